@@ -1,0 +1,51 @@
+// What nvidia-smi says about our cards. A missing, hanging or garbled tool gives no readings.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace partune::launcher {
+
+struct GpuInfo {
+  std::string label;
+  std::string model;
+  std::string driver_version;
+  double memory_mib = 0;
+};
+
+std::vector<GpuInfo> query_gpus(const std::vector<std::string>& labels);
+
+struct DeviceUsage {
+  // The most that our processes held on any one of our cards.
+  std::optional<double> peak_memory_mib;
+  // Someone else's use of our cards changed. Process ids that we cannot match, as in a container,
+  // are no evidence of that by themselves.
+  bool disturbed = false;
+  std::string disturbance;  // what was seen, for people
+};
+
+// Samples in the background from construction, which should precede the workers' start, and writes
+// Paddle's GPU log unless its path is empty.
+class DeviceMonitor {
+ public:
+  DeviceMonitor(std::vector<std::string> labels, std::filesystem::path gpu_log);
+  ~DeviceMonitor();
+
+  // Call it regularly while the job runs; our_processes is invoked only when a sample is due.
+  void update(const std::function<std::vector<pid_t>()>& our_processes);
+
+  // Ends the sampling, without waiting for a query in progress.
+  DeviceUsage finish();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace partune::launcher

@@ -1,0 +1,60 @@
+// A group of worker processes that succeed, fail and stop together.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "launcher/options.h"
+
+namespace partune::launcher {
+
+struct Worker {
+  std::vector<std::string> argv;
+  Environment env;  // what we set, on top of the inherited environment
+  std::filesystem::path log;
+  int rank = 0;
+  int node = 0;
+};
+
+struct WorkerExit {
+  std::size_t worker = 0;   // index into the job's workers
+  int code = 0;             // negative: ended by that signal
+  bool after_stop = false;  // stop() had been called, so this says nothing about the worker
+};
+
+// Never blocks, except in its destructor. No descendant of a worker outlives the Job or this
+// process, however either ends, and no other process is ever signalled.
+class Job {
+ public:
+  // Starts the workers, with their log and environment files. One that cannot be started has the
+  // reason in its log and exits with 127.
+  Job(std::span<const Worker> workers, const LaunchOptions& options);
+  ~Job();  // kills what is left, and waits until it is gone
+
+  // Readable when poll() has something to do.
+  int event_fd() const;
+
+  // The exits since the last call, in the order in which they happened. A failure stops nothing
+  // by itself: the caller decides. Once all workers have ended, what they left behind is stopped.
+  std::vector<WorkerExit> poll();
+
+  // SIGTERM to every process now, SIGKILL after the grace. A later call can only shorten it.
+  void stop(double grace_s);
+  void send_signal(int signal);  // to the workers
+
+  // Every worker and every descendant is gone, and poll() has returned every exit.
+  bool finished() const;
+
+  std::vector<pid_t> process_ids() const;  // living workers and their descendants
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace partune::launcher

@@ -1,0 +1,121 @@
+// One point of the search space, and the table of dimensions that describes it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace partune::search {
+
+using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string>;
+
+// The value as Python prints it (True, None, 4, 0.5), which is what training scripts expect.
+std::string to_text(const Value& value);
+
+struct Setting {
+  std::string name;
+  Value value;
+  bool operator==(const Setting&) const = default;
+};
+
+// The dimensions whose effect the rules and models know, in the order of Paddle's history file.
+enum class Dim {
+  kMp,
+  kSharding,
+  kPp,
+  kDp,
+  kStage,
+  kMicroBatch,
+  kVpp,
+  kRecompute,
+  kGranularity,
+  kCp,
+  kEp,
+  kSequenceParallel,
+};
+inline constexpr std::size_t kDimCount = 12;
+
+// How much of a layer is recomputed. Dim::kGranularity holds the last three.
+enum RecomputeLevel : int { kNoRecompute = 0, kCoreAttention = 1, kFullAttention = 2, kFull = 3 };
+
+enum class DimKind { kCount, kSwitch, kGranularity };
+
+struct Dimension {
+  Dim dim;
+  std::string_view key;    // in tuner files, JSON and CSV
+  std::string_view label;  // in patterns and one-line summaries
+  DimKind kind;
+  int neutral;    // what a configuration that leaves it unset behaves as
+  bool standard;  // one of Paddle's nine, which are listed even when unset
+};
+
+std::span<const Dimension> dimensions();
+const Dimension& dimension(Dim dim);
+const Dimension* find_dimension(std::string_view key);  // null for a custom dimension
+
+// Between a dimension's number in a Config and its value in files. encode() gives nothing for a
+// value that the dimension cannot take.
+Value decode(Dim dim, int number);
+std::optional<int> encode(Dim dim, const Value& value);
+
+class Config {
+ public:
+  // Switches read as 0 or 1, and an unset dimension as its neutral value.
+  int operator[](Dim dim) const { return has(dim) ? numbers_[index(dim)] : dimension(dim).neutral; }
+  bool has(Dim dim) const { return numbers_[index(dim)] != kUnset; }
+  Config& set(Dim dim, int number) {
+    numbers_[index(dim)] = number;
+    return *this;
+  }
+
+  // Sets a known dimension or an extra one; null unsets a known one. Throws std::invalid_argument
+  // for a value that a known dimension cannot take.
+  Config& set(std::string_view name, const Value& value);
+  Value get(std::string_view name) const;  // null if unset
+
+  // Dimensions outside the table: custom ones, and refined recompute counts.
+  const std::vector<Setting>& extras() const { return extras_; }
+
+  // The standard dimensions, then the other known ones that are set, then the extras.
+  std::vector<Setting> settings() const;
+
+  int data_parallel_size() const { return (*this)[Dim::kDp] * (*this)[Dim::kSharding]; }
+  int gpu_count() const;
+  std::int64_t accumulation_steps(std::int64_t global_batch_size) const;
+  RecomputeLevel recompute_level() const;
+
+  // Equal for configurations that train alike: it ignores the stage when sharding is 1, the
+  // granularity when recompute is off, and the order of the extras.
+  std::string identity() const;
+
+  // For people: "dp2 mp2 pp1 mbs4 recompute=full".
+  std::string summary() const;
+
+  bool operator==(const Config&) const = default;
+
+ private:
+  static constexpr int kUnset = -1;
+  static constexpr std::size_t index(Dim dim) { return static_cast<std::size_t>(dim); }
+  static constexpr std::array<int, kDimCount> all_unset() {
+    std::array<int, kDimCount> numbers{};
+    numbers.fill(kUnset);
+    return numbers;
+  }
+
+  std::array<int, kDimCount> numbers_ = all_unset();
+  std::vector<Setting> extras_;
+};
+
+// A configuration that will not run, and why.
+struct RuledOut {
+  Config config;
+  std::string rule;    // a short stable name: "S7", "H2b", "unlikely_to_win"
+  std::string reason;  // for people
+};
+
+}  // namespace partune::search

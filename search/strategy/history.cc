@@ -1,0 +1,35 @@
+#include "search/strategy/history.h"
+
+#include <algorithm>
+#include <array>
+
+namespace partune::search {
+namespace {
+
+constexpr std::array<std::string_view, 9> kOutcomeNames{"ok",         "oom",   "invalid_config",
+                                                        "comm_error", "nan",   "hang",
+                                                        "no_metric",  "error", "interrupted"};
+constexpr std::array<std::string_view, 4> kPurposeNames{"search", "retry", "run_off", "verify"};
+
+template <typename Enum, std::size_t kCount>
+std::optional<Enum> parse(const std::array<std::string_view, kCount>& names,
+                          std::string_view name) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) return std::nullopt;
+  return static_cast<Enum>(found - names.begin());
+}
+
+}  // namespace
+
+std::string_view to_string(Outcome outcome) { return kOutcomeNames[static_cast<int>(outcome)]; }
+std::string_view to_string(Purpose purpose) { return kPurposeNames[static_cast<int>(purpose)]; }
+
+std::optional<Outcome> parse_outcome(std::string_view name) {
+  return parse<Outcome>(kOutcomeNames, name);
+}
+
+std::optional<Purpose> parse_purpose(std::string_view name) {
+  return parse<Purpose>(kPurposeNames, name);
+}
+
+}  // namespace partune::search

@@ -1,0 +1,71 @@
+// What trials have shown so far. Everything here was measured; predictions live elsewhere.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "search/space/config.h"
+
+namespace partune::search {
+
+enum class Outcome {
+  kOk,
+  kOom,
+  kInvalidConfig,
+  kCommError,
+  kNan,
+  kHang,
+  kNoMetric,
+  kError,
+  kInterrupted,
+};
+std::string_view to_string(Outcome outcome);
+std::optional<Outcome> parse_outcome(std::string_view name);
+
+enum class Purpose { kSearch, kRetry, kRunOff, kVerify };
+std::string_view to_string(Purpose purpose);
+std::optional<Purpose> parse_purpose(std::string_view name);
+
+enum class Direction { kMaximize, kMinimize };
+
+inline bool is_better(Direction direction, double score, double other) {
+  return direction == Direction::kMaximize ? score > other : score < other;
+}
+
+struct Result {
+  Outcome outcome = Outcome::kError;
+  std::string cause;  // finer than the outcome: "gpu_oom", "nccl_timeout"; empty for a plain ok
+  std::optional<double> score;        // only with kOk
+  std::optional<double> score_error;  // its standard error
+  std::optional<double> peak_memory_mib;
+  bool memory_of_first_stage = false;  // the peak covers only the first pipeline stage
+  bool memory_growing = false;         // it was still rising at the end
+  bool device_oom = false;       // the workers' own device ran out, undisturbed: a bound on memory
+  std::optional<double> step_s;  // typical time of one step
+  std::optional<double> startup_s;  // from launch to the first step
+  double duration_s = 0;
+};
+
+struct Observation {
+  std::int64_t trial_id = 0;
+  Config config;
+  Purpose purpose = Purpose::kSearch;
+  std::optional<Result> result;  // nothing while the trial runs
+};
+
+// In order of starting. Trials that were set aside, to be run again, are not part of it.
+using History = std::vector<Observation>;
+
+// One reading of the metric.
+struct Sample {
+  std::optional<std::int64_t> step;
+  int rank = 0;
+  double value = 0;      // as printed
+  double elapsed_s = 0;  // since the trial's launch
+  bool steady = false;   // counted in the score
+};
+
+}  // namespace partune::search

@@ -1,0 +1,26 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+find_package(benchmark REQUIRED)
+include(GoogleTest)
+
+# Tests run from the repository root, so they name fixtures by relative paths.
+foreach(library search launcher storage tuner)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${library}/*.cc)
+  if(NOT sources)
+    continue()
+  endif()
+  add_executable(${library}_tests ${sources})
+  # Optimising test code triples its build time and tests nothing more.
+  target_compile_options(${library}_tests PRIVATE -O0)
+  target_link_libraries(${library}_tests PRIVATE
+    partune_${library} GTest::gmock_main rapidcheck rapidcheck_gtest)
+  gtest_discover_tests(${library}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    PROPERTIES TIMEOUT 600 ENVIRONMENT RC_PARAMS=seed=1)
+endforeach()
+
+file(GLOB bench_sources CONFIGURE_DEPENDS bench/*_bench.cc)
+if(bench_sources)
+  add_executable(partune_bench ${bench_sources})
+  target_link_libraries(partune_bench PRIVATE partune_tuner benchmark::benchmark_main)
+endif()

@@ -1,0 +1,25 @@
+find_package(CLI11 REQUIRED)
+find_package(yaml-cpp REQUIRED)
+pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
+
+include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+file(GLOB_RECURSE data_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/configs
+  ${PROJECT_SOURCE_DIR}/configs/*)
+list(FILTER data_files EXCLUDE REGEX "^examples/")
+foreach(name IN LISTS data_files)
+  partune_embed(${name} ${PROJECT_SOURCE_DIR}/configs/${name})
+endforeach()
+partune_write_embedded(${CMAKE_CURRENT_BINARY_DIR}/builtin_table.cc)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/cli/[^/]*$")
+add_library(partune_tuner STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/builtin_table.cc)
+target_link_libraries(partune_tuner
+  PUBLIC partune_search partune_launcher partune_storage nlohmann_json::nlohmann_json
+  PRIVATE PkgConfig::RE2 spdlog::spdlog yaml-cpp)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(partune ${cli_sources})
+target_link_libraries(partune PRIVATE partune_tuner CLI11::CLI11)
+set_source_files_properties(cli/main.cc PROPERTIES
+  COMPILE_DEFINITIONS PARTUNE_VERSION="${PROJECT_VERSION}")

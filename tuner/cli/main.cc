@@ -1,0 +1,79 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <exception>
+#include <string_view>
+
+#include "launcher/options.h"
+#include "tuner/cli/command_line.h"
+#include "tuner/input_error.h"
+#include "tuner/text.h"
+
+namespace partune::tuner {
+
+// Each lives in the file of its name, takes the words after that name and returns the exit code.
+int run_launch(Arguments args);
+
+namespace {
+
+struct Command {
+  std::string_view name;
+  int (*run)(Arguments);
+  std::string_view summary;
+};
+
+constexpr Command kCommands[] = {
+    {"launch", run_launch, "launch a job; with --auto_tuner_json, tune it first"},
+};
+
+void print_usage(std::FILE* stream) {
+  fmt::print(stream, "partune finds the fastest way to spread a training job over GPUs.\n\n");
+  fmt::print(stream, "Usage: partune COMMAND [ARGS]\n\n");
+  for (const Command& command : kCommands) {
+    fmt::print(stream, "  {:<11}{}\n", command.name, command.summary);
+  }
+  fmt::print(stream, "\n`partune COMMAND --help` describes a command.\n");
+}
+
+int dispatch(Arguments args) {
+  if (args.empty()) {
+    print_usage(stderr);
+    return 2;
+  }
+  const std::string& name = args.front();
+  if (name == "--help" || name == "-h" || name == "help") {
+    print_usage(stdout);
+    return 0;
+  }
+  if (name == "--version") {
+    fmt::print("partune {}\n", PARTUNE_VERSION);
+    return 0;
+  }
+  const auto* command = std::ranges::find(kCommands, name, &Command::name);
+  if (command == std::end(kCommands)) {
+    throw InputError(fmt::format("\"{}\" is not a command; see `partune --help`", name));
+  }
+  return command->run(args.subspan(1));
+}
+
+int fail(const std::exception& error, int exit_code) {
+  std::fprintf(stderr, "partune: error: %s\n", printable(error.what()).c_str());
+  return exit_code;
+}
+
+}  // namespace
+}  // namespace partune::tuner
+
+int main(int argc, char** argv) {
+  using namespace partune;
+  try {
+    return tuner::dispatch(std::vector<std::string>(argv + 1, argv + argc));
+  } catch (const tuner::InputError& error) {
+    return tuner::fail(error, 2);
+  } catch (const launcher::UsageError& error) {
+    return tuner::fail(error, 2);
+  } catch (const std::exception& error) {
+    return tuner::fail(error, 1);
+  }
+}

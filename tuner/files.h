@@ -1,0 +1,17 @@
+// Whole-file reading and writing, with errors that name the file.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace partune::tuner {
+
+// Throws InputError.
+std::string read_file(const std::filesystem::path& path);
+
+// Readers see the old content or the new, never a part. Creates missing folders, and keeps the
+// permissions of a file that it replaces. Throws std::runtime_error.
+void write_file_atomically(const std::filesystem::path& path, std::string_view content);
+
+}  // namespace partune::tuner

@@ -1,0 +1,27 @@
+// Spec + cluster size -> what a strategy searches.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "search/strategy/strategy.h"
+#include "tuner/spec/spec.h"
+
+namespace partune::tuner {
+
+struct Plan {
+  search::Problem problem;
+  std::map<std::string, std::int64_t> ruled_out;  // by static rule
+  std::vector<std::string> warnings;              // such as listed values that cannot be used
+};
+
+// `found` holds the cluster's size and whatever the devices told us; the file's `cluster` object
+// overrides it and the table of accelerators fills the gaps. There may be no candidates.
+Plan make_plan(const Spec& spec, const search::Hardware& found);
+
+// Throws InputError, saying which rules removed them, if the plan has no candidates.
+void require_candidates(const Spec& spec, const Plan& plan);
+
+}  // namespace partune::tuner

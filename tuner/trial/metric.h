@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+namespace partune::tuner {
+
+// What to read from the logs.
+struct Metric {
+  std::string name;   // plain text, never a pattern
+  std::string regex;  // RE2 with one group around the number; empty to go by the name
+};
+
+// Throws InputError, without naming a file, if the regex cannot be used.
+void check_metric(const Metric& metric);
+
+}  // namespace partune::tuner

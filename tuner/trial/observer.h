@@ -1,0 +1,63 @@
+// Watches one trial's logs and exits, says when to end it, and gives the verdict. It reads no
+// files or clocks: times are seconds since the trial's launch.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "launcher/process/device_monitor.h"
+#include "search/strategy/history.h"
+#include "tuner/trial/metric.h"
+#include "tuner/trial/verdict.h"
+
+namespace partune::tuner {
+
+enum class StopReason {
+  kWorkerFailed,
+  kTimeLimit,
+  kInterrupted,
+  kScoreTight,
+  kCannotWin,
+  kHang,
+  kLingering,  // training is complete, but the workers do not exit
+};
+
+struct TrialPolicy {
+  search::Direction direction = search::Direction::kMaximize;
+  double time_limit_s = 1800;
+  bool early_stop = false;
+  bool hang_detection = false;
+  double tolerance = 0.02;
+  std::optional<double> best_score;  // to beat; absent when the trial must be measured in full
+  std::optional<double> slowest_startup_s;  // to the first step, over earlier trials
+  std::optional<double> slowest_step_s;     // over earlier trials
+  bool on_cpu = false;                      // then the host is the workers' device
+};
+
+class TrialObserver {
+ public:
+  TrialObserver(const Metric& metric, const TrialPolicy& policy);
+  ~TrialObserver();
+
+  // The next bytes of a rank's log, cut anywhere.
+  void feed(int rank, std::string_view bytes, double elapsed_s);
+
+  // A negative code is a signal. Feed the rank's log up to its end first.
+  void worker_exited(int rank, int code, double elapsed_s);
+
+  // Why the trial should be stopped now, if it should. Cheap enough to ask on every wake-up.
+  std::optional<StopReason> advice(double elapsed_s);
+
+  // We are about to signal the workers: errors from here on are our own doing. Feed every log up
+  // to its end first.
+  void stopping(StopReason reason, double elapsed_s);
+
+  Verdict finish(double elapsed_s, const launcher::DeviceUsage& devices);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace partune::tuner
