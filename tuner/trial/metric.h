@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace partune::tuner {
 
@@ -12,5 +13,8 @@ struct Metric {
 
 // Throws InputError, without naming a file, if the regex cannot be used.
 void check_metric(const Metric& metric);
+
+// The same for any regex that must have one group. The message offers the example.
+void check_capture(const std::string& regex, std::string_view example);
 
 }  // namespace partune::tuner
