@@ -1,0 +1,39 @@
+#include "search/strategy/strategy.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "search/strategy/grid.h"
+
+namespace partune::search {
+namespace {
+
+struct Entry {
+  std::string_view name;
+  std::unique_ptr<Strategy> (*make)(const Problem&);
+};
+
+constexpr Entry kStrategies[] = {
+    {"grid", make_grid},
+};
+
+}  // namespace
+
+std::span<const std::string_view> strategy_names() {
+  static const std::vector<std::string_view> names = [] {
+    std::vector<std::string_view> all;
+    for (const Entry& entry : kStrategies) all.push_back(entry.name);
+    return all;
+  }();
+  return names;
+}
+
+std::unique_ptr<Strategy> make_strategy(const Problem& problem) {
+  const auto* entry = std::ranges::find(kStrategies, problem.options.algorithm, &Entry::name);
+  if (entry == std::end(kStrategies)) {
+    throw std::invalid_argument("no search algorithm is named " + problem.options.algorithm);
+  }
+  return entry->make(problem);
+}
+
+}  // namespace partune::search
