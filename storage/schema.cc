@@ -1,1 +1,170 @@
-// The tables of a sweep database.
+#include "storage/schema.h"
+
+#include <SQLiteCpp/Database.h>
+#include <SQLiteCpp/Transaction.h>
+#include <fmt/core.h>
+
+#include <array>
+
+#include "storage/records.h"
+
+namespace partune::storage {
+namespace {
+
+constexpr int kApplicationId = 0x5054554e;  // "PTUN"
+
+constexpr const char* kVersion1 = R"sql(
+CREATE TABLE runs (
+  id INTEGER PRIMARY KEY,
+  started_unix_s REAL NOT NULL,
+  name TEXT NOT NULL,
+  tuner_file TEXT NOT NULL,
+  spec_json TEXT NOT NULL,
+  metric_name TEXT NOT NULL,
+  direction TEXT NOT NULL CHECK (direction IN ('maximize', 'minimize')),
+  memory_limit_mib REAL,
+  algorithm TEXT NOT NULL,
+  model TEXT NOT NULL,
+  hardware TEXT NOT NULL,
+  script TEXT NOT NULL,
+  python TEXT NOT NULL,
+  working_dir TEXT NOT NULL,
+  simulated_nodes INTEGER NOT NULL,
+  candidate_count INTEGER NOT NULL,
+  search_s REAL NOT NULL,
+  trials_left INTEGER NOT NULL,
+  ending TEXT NOT NULL,
+  ending_reason TEXT NOT NULL
+);
+CREATE TABLE run_facts (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  kind TEXT NOT NULL,
+  name TEXT NOT NULL,
+  value TEXT NOT NULL,
+  PRIMARY KEY (run_id, kind, name)
+) WITHOUT ROWID;
+CREATE TABLE trials (
+  id INTEGER PRIMARY KEY,
+  run_id INTEGER NOT NULL REFERENCES runs,
+  config TEXT NOT NULL,
+  identity TEXT NOT NULL,
+  purpose TEXT NOT NULL,
+  retry_of INTEGER REFERENCES trials,
+  reason TEXT NOT NULL,
+  predicted_score REAL,
+  predicted_memory_mib REAL,
+  predicted_fit_probability REAL,
+  global_batch_size INTEGER NOT NULL,
+  log_dir TEXT NOT NULL,
+  hosts TEXT NOT NULL,
+  devices TEXT NOT NULL,
+  started_unix_s REAL NOT NULL,
+  set_aside INTEGER NOT NULL,
+  out_of_space INTEGER NOT NULL
+);
+CREATE INDEX trials_by_identity ON trials (identity);
+CREATE TABLE results (
+  trial_id INTEGER PRIMARY KEY REFERENCES trials,
+  outcome TEXT NOT NULL,
+  cause TEXT NOT NULL,
+  score REAL,
+  score_error REAL,
+  peak_memory_mib REAL,
+  memory_of_first_stage INTEGER NOT NULL,
+  memory_growing INTEGER NOT NULL,
+  device_oom INTEGER NOT NULL,
+  step_s REAL,
+  startup_s REAL,
+  duration_s REAL NOT NULL,
+  rank INTEGER,
+  evidence TEXT NOT NULL,
+  exit_code INTEGER,
+  memory_kind TEXT NOT NULL,
+  log_memory_mib REAL,
+  device_memory_mib REAL,
+  flags TEXT NOT NULL
+);
+CREATE TABLE samples (
+  trial_id INTEGER NOT NULL REFERENCES trials,
+  position INTEGER NOT NULL,
+  step INTEGER,
+  rank INTEGER NOT NULL,
+  value REAL,
+  elapsed_s REAL NOT NULL,
+  steady INTEGER NOT NULL,
+  PRIMARY KEY (trial_id, position)
+) WITHOUT ROWID;
+CREATE TABLE launches (
+  id INTEGER PRIMARY KEY,
+  trial_id INTEGER NOT NULL REFERENCES trials,
+  is_final INTEGER NOT NULL,
+  node INTEGER NOT NULL,
+  output_dir TEXT,
+  UNIQUE (trial_id, is_final, node)
+);
+CREATE TABLE launch_words (
+  launch_id INTEGER NOT NULL REFERENCES launches,
+  position INTEGER NOT NULL,
+  is_program INTEGER NOT NULL,
+  word TEXT NOT NULL,
+  PRIMARY KEY (launch_id, position)
+) WITHOUT ROWID;
+CREATE TABLE launch_variables (
+  launch_id INTEGER NOT NULL REFERENCES launches,
+  name TEXT NOT NULL,
+  value TEXT NOT NULL,
+  PRIMARY KEY (launch_id, name)
+) WITHOUT ROWID;
+CREATE TABLE launch_files (
+  launch_id INTEGER NOT NULL REFERENCES launches,
+  original TEXT NOT NULL,
+  path TEXT NOT NULL,
+  content TEXT NOT NULL
+);
+CREATE INDEX launch_files_by_launch ON launch_files (launch_id);
+CREATE TABLE pruned (
+  identity TEXT NOT NULL UNIQUE,
+  config TEXT NOT NULL,
+  rule TEXT NOT NULL,
+  reason TEXT NOT NULL
+);
+CREATE TABLE static_rule_counts (
+  rule TEXT PRIMARY KEY,
+  count INTEGER NOT NULL
+);
+)sql";
+
+// Step n leads from format n to n + 1. A released step never changes: add one instead.
+constexpr std::array kMigrations{kVersion1};
+
+int pragma(SQLite::Database& database, const char* name) {
+  return database.execAndGet(fmt::format("PRAGMA {}", name)).getInt();
+}
+
+}  // namespace
+
+void migrate(SQLite::Database& database, const std::string& shown_path) {
+  const int version = pragma(database, "user_version");
+  const bool is_empty = database.execAndGet("SELECT count(*) FROM sqlite_master").getInt() == 0;
+  if (version < 0 || (!is_empty && pragma(database, "application_id") != kApplicationId)) {
+    throw OpenError(fmt::format(
+        "{} is an SQLite database, but not one of partune's; name the STEM.db of a sweep",
+        shown_path));
+  }
+  const int current = std::ssize(kMigrations);
+  if (version > current) {
+    throw OpenError(
+        fmt::format("{} was written by a newer partune (format {}; this one reads up to {}); "
+                    "upgrade partune to open it",
+                    shown_path, version, current));
+  }
+  if (version == current) return;
+
+  SQLite::Transaction transaction(database);
+  for (int step = version; step < current; ++step) database.exec(kMigrations[step]);
+  database.exec(
+      fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, current));
+  transaction.commit();
+}
+
+}  // namespace partune::storage

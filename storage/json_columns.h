@@ -1,0 +1,20 @@
+// The values that are stored as JSON objects, so that a new dimension or field needs no migration.
+#pragma once
+
+#include <string>
+
+#include "search/space/config.h"
+#include "search/space/workload.h"
+
+namespace partune::storage {
+
+std::string to_column(const search::Config& config);
+std::string to_column(const search::ModelShape& model);
+std::string to_column(const search::Hardware& hardware);
+
+// These throw std::exception for text that the above did not write.
+void from_column(const std::string& text, search::Config& config);
+void from_column(const std::string& text, search::ModelShape& model);
+void from_column(const std::string& text, search::Hardware& hardware);
+
+}  // namespace partune::storage

@@ -1,0 +1,145 @@
+#include "storage/open.h"
+
+#include <SQLiteCpp/Database.h>
+#include <fmt/core.h>
+#include <sqlite3.h>
+
+#include <cerrno>
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <thread>
+
+#include "storage/schema.h"
+
+namespace partune::storage {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kMagic("SQLite format 3\0", 16);
+constexpr std::size_t kHeaderBytes = 100;  // holds a counter that every commit raises
+constexpr int kSnapshotAttempts = 500;
+constexpr int kOpenTimeoutMs = 30'000;
+
+std::string read_start(const fs::path& path, std::size_t max_bytes) {
+  std::error_code missing;
+  const std::uintmax_t size = fs::file_size(path, missing);
+  std::string bytes(missing ? 0 : std::min<std::uintmax_t>(size, max_bytes), '\0');
+  std::ifstream stream(path, std::ios::binary);
+  stream.read(bytes.data(), std::ssize(bytes));
+  bytes.resize(stream.gcount());
+  return bytes;
+}
+
+fs::path journal_of(const fs::path& database) { return database.string() + "-journal"; }
+
+class ScratchFolder {
+ public:
+  ScratchFolder() {
+    std::error_code unusable;
+    const fs::path parent = fs::temp_directory_path(unusable);
+    std::string name = (unusable ? "/tmp" : parent) / "partune-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) {
+      throw OpenError(fmt::format("cannot create {}: {}; set TMPDIR to a writable folder", name,
+                                  std::strerror(errno)));
+    }
+    path_ = name;
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
+// A commit saves the old pages in the journal before it touches the file. So if header and journal
+// are the same after the copy as before, copy and journal together are a state that SQLite can
+// recover, whether the writer is idle, in mid-commit or dead.
+bool copy_consistently(const fs::path& source, const fs::path& copy) {
+  const std::string header = read_start(source, kHeaderBytes);
+  const std::string journal = read_start(journal_of(source), SIZE_MAX);
+  fs::copy_file(source, copy, fs::copy_options::overwrite_existing);
+  fs::permissions(copy, fs::perms::owner_read | fs::perms::owner_write);
+  if (read_start(journal_of(source), SIZE_MAX) != journal ||
+      read_start(source, kHeaderBytes) != header) {
+    return false;
+  }
+  if (!journal.empty()) std::ofstream(journal_of(copy), std::ios::binary) << journal;
+  return true;
+}
+
+void require_sqlite_file(const fs::path& path) {
+  if (!std::ifstream(path) || fs::is_directory(path)) {
+    const int error_number = fs::is_directory(path) ? EISDIR : errno;
+    throw OpenError(fmt::format("cannot read {}: {}; name the STEM.db of a sweep", path.string(),
+                                std::strerror(error_number)));
+  }
+  const std::string start = read_start(path, kMagic.size());
+  if (!start.empty() && start != kMagic) {
+    throw OpenError(
+        fmt::format("{} is not a partune database; name the STEM.db of a sweep", path.string()));
+  }
+}
+
+std::unique_ptr<SQLite::Database> open_and_migrate(const fs::path& path, const std::string& shown,
+                                                   const char* settings) {
+  try {
+    auto database = std::make_unique<SQLite::Database>(
+        path.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE, kOpenTimeoutMs);
+    database->exec("PRAGMA trusted_schema = OFF; PRAGMA foreign_keys = ON");
+    migrate(*database, shown);
+    database->exec(settings);
+    return database;
+  } catch (const SQLite::Exception& error) {
+    if (error.getErrorCode() == SQLITE_CORRUPT || error.getErrorCode() == SQLITE_NOTADB) {
+      throw damaged(shown, error.what());
+    }
+    throw OpenError(fmt::format(
+        "cannot open {}: {}; check its folder's permissions and free space, and that no other "
+        "program holds it",
+        shown, error.what()));
+  }
+}
+
+}  // namespace
+
+OpenError damaged(const std::string& shown_path, std::string_view detail) {
+  return OpenError{fmt::format(
+      "{} is damaged ({}); restore it from a copy, or salvage it with sqlite3's .recover",
+      shown_path, detail)};
+}
+
+std::unique_ptr<SQLite::Database> open_snapshot(const fs::path& path) {
+  require_sqlite_file(path);
+  const ScratchFolder scratch;
+  const fs::path copy = scratch.path() / "snapshot.db";
+  try {
+    // The journal lies beside the file itself, not beside a link to it.
+    for (int attempt = 1; !copy_consistently(fs::canonical(path), copy); ++attempt) {
+      if (attempt == kSnapshotAttempts) {
+        throw OpenError(fmt::format("{} changes too fast to be read; try again", path.string()));
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(attempt % 10));
+    }
+  } catch (const fs::filesystem_error& error) {
+    throw OpenError(
+        fmt::format("cannot copy {} to {} for reading: {}; set TMPDIR to a folder with room",
+                    path.string(), scratch.path().string(), error.code().message()));
+  }
+  // The open file stays readable after its folder is gone.
+  return open_and_migrate(copy, path.string(), "PRAGMA query_only = ON");
+}
+
+std::unique_ptr<SQLite::Database> open_for_writing(const fs::path& path) {
+  if (fs::exists(path)) require_sqlite_file(path);
+  // A write-ahead log needs shared memory, which NFS and Lustre cannot give.
+  return open_and_migrate(path, path.string(), "PRAGMA journal_mode = DELETE");
+}
+
+}  // namespace partune::storage

@@ -1,0 +1,173 @@
+#include "storage/reader.h"
+
+#include <SQLiteCpp/Database.h>
+#include <SQLiteCpp/Statement.h>
+
+#include <sstream>
+
+#include "storage/json_columns.h"
+#include "storage/open.h"
+#include "storage/rows.h"
+
+namespace partune::storage {
+namespace {
+
+using SQLite::Column;
+using SQLite::Statement;
+
+void read(const Column& column, std::string& text) { text = column.getString(); }
+void read(const Column& column, double& real) { real = column.getDouble(); }
+void read(const Column& column, std::integral auto& number) { number = column.getInt64(); }
+
+void read(const Column& column, search::Outcome& outcome) {
+  outcome = search::parse_outcome(column.getText()).value();
+}
+
+void read(const Column& column, search::Purpose& purpose) {
+  purpose = search::parse_purpose(column.getText()).value();
+}
+
+void read(const Column& column, search::Direction& direction) {
+  const bool minimize = column.getString() == "minimize";
+  direction = minimize ? search::Direction::kMinimize : search::Direction::kMaximize;
+}
+
+void read(const Column& column, std::vector<std::string>& words) {
+  if (column.getBytes() == 0) return;
+  std::istringstream stream(column.getString());
+  for (std::string word; stream >> word;) words.push_back(word);
+}
+
+template <typename Record>
+  requires requires(Record record) { from_column("", record); }
+void read(const Column& column, Record& record) {
+  from_column(column.getString(), record);
+}
+
+template <typename Held>
+void read(const Column& column, std::optional<Held>& value) {
+  if (!column.isNull()) read(column, value.emplace());
+}
+
+template <typename Record>
+Record read_row(const Statement& query) {
+  Record record;
+  each_column(record, [&](const char* name, auto& field) { read(query.getColumn(name), field); });
+  return record;
+}
+
+// Calls on_row for each row. The SQL may have one parameter, the key.
+void select(const SQLite::Database& database, const char* sql, std::optional<std::int64_t> key,
+            const auto& on_row) {
+  Statement query(database, sql);
+  if (key) query.bind(1, *key);
+  while (query.executeStep()) on_row(query);
+}
+
+template <typename Record>
+std::vector<Record> select_all(const SQLite::Database& database, const char* sql,
+                               std::optional<std::int64_t> key = {}) {
+  std::vector<Record> records;
+  select(database, sql, key, [&](Statement& row) { records.push_back(read_row<Record>(row)); });
+  return records;
+}
+
+void read_launch_details(const SQLite::Database& database, std::int64_t id, Launch& launch) {
+  select(database,
+         "SELECT is_program, word FROM launch_words WHERE launch_id = ? ORDER BY position", id,
+         [&](Statement& row) {
+           auto& words = row.getColumn(0).getInt() != 0 ? launch.program : launch.script_args;
+           words.push_back(row.getColumn(1).getString());
+         });
+  select(database, "SELECT name, value FROM launch_variables WHERE launch_id = ?", id,
+         [&](Statement& row) {
+           launch.env[row.getColumn(0).getString()] = row.getColumn(1).getString();
+         });
+  launch.files = select_all<StoredFile>(
+      database, "SELECT * FROM launch_files WHERE launch_id = ? ORDER BY rowid", id);
+}
+
+auto reading(const std::string& shown_path, const auto& work) {
+  try {
+    return work();
+  } catch (const std::exception& error) {
+    throw damaged(shown_path, error.what());
+  }
+}
+
+}  // namespace
+
+Reader::Reader(const std::filesystem::path& path) : Reader(open_snapshot(path), path.string()) {}
+
+Reader::Reader(std::unique_ptr<SQLite::Database> database, std::string shown_path)
+    : database_(std::move(database)), shown_path_(std::move(shown_path)) {}
+
+Reader::Reader(Reader&& other) noexcept = default;
+Reader::~Reader() = default;
+
+std::vector<Run> Reader::runs() const {
+  return reading(shown_path_, [&] {
+    auto runs = select_all<Run>(*database_, "SELECT * FROM runs ORDER BY id");
+    for (Run& run : runs) {
+      select(*database_, "SELECT kind, name, value FROM run_facts WHERE run_id = ?", run.id,
+             [&](Statement& row) {
+               for (const auto& [kind, facts] : kFactKinds) {
+                 if (row.getColumn(0).getString() != kind) continue;
+                 (run.*facts)[row.getColumn(1).getString()] = row.getColumn(2).getString();
+               }
+             });
+    }
+    return runs;
+  });
+}
+
+std::vector<Trial> Reader::trials() const {
+  return reading(shown_path_, [&] {
+    std::vector<Trial> trials;
+    select(*database_, "SELECT * FROM trials LEFT JOIN results ON trial_id = id ORDER BY id", {},
+           [&](Statement& row) {
+             Trial& trial = trials.emplace_back(read_row<Trial>(row));
+             if (row.getColumn("outcome").isNull()) return;
+             trial.result = read_row<search::Result>(row);
+             trial.evidence = read_row<Evidence>(row);
+           });
+    return trials;
+  });
+}
+
+std::vector<search::Sample> Reader::samples(std::int64_t trial_id) const {
+  return reading(shown_path_, [&] {
+    return select_all<search::Sample>(
+        *database_, "SELECT * FROM samples WHERE trial_id = ? ORDER BY position", trial_id);
+  });
+}
+
+std::vector<Launch> Reader::launches(std::int64_t trial_id) const {
+  return reading(shown_path_, [&] {
+    std::vector<Launch> launches;
+    select(*database_, "SELECT * FROM launches WHERE trial_id = ? ORDER BY is_final, node",
+           trial_id, [&](Statement& row) {
+             Launch& launch = launches.emplace_back(read_row<Launch>(row));
+             read_launch_details(*database_, row.getColumn("id").getInt64(), launch);
+           });
+    return launches;
+  });
+}
+
+std::vector<search::RuledOut> Reader::pruned() const {
+  return reading(shown_path_, [&] {
+    return select_all<search::RuledOut>(*database_, "SELECT * FROM pruned ORDER BY rowid");
+  });
+}
+
+std::map<std::string, std::int64_t> Reader::static_rule_counts() const {
+  return reading(shown_path_, [&] {
+    std::map<std::string, std::int64_t> counts;
+    select(*database_, "SELECT rule, count FROM static_rule_counts", {}, [&](Statement& row) {
+      counts[row.getColumn(0).getString()] = row.getColumn(1).getInt64();
+    });
+    return counts;
+  });
+}
+
+}  // namespace partune::storage

@@ -1,0 +1,41 @@
+// Reads a sweep's database, running or not.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "storage/records.h"
+
+namespace SQLite {
+class Database;
+}
+
+namespace partune::storage {
+
+// Every method throws OpenError if the file turns out to be damaged.
+class Reader {
+ public:
+  // Works on a private snapshot: it takes no lock, so it cannot hold up a running sweep, and it
+  // never changes the file, not even to migrate it or to recover it after a crash.
+  explicit Reader(const std::filesystem::path& path);
+  Reader(Reader&& other) noexcept;
+  ~Reader();
+
+  std::vector<Run> runs() const;      // oldest first
+  std::vector<Trial> trials() const;  // by id
+  std::vector<search::Sample> samples(std::int64_t trial_id) const;
+  std::vector<Launch> launches(std::int64_t trial_id) const;  // the trial's, then the final ones
+  std::vector<search::RuledOut> pruned() const;
+  std::map<std::string, std::int64_t> static_rule_counts() const;
+
+ protected:
+  Reader(std::unique_ptr<SQLite::Database> database, std::string shown_path);
+
+  std::unique_ptr<SQLite::Database> database_;
+  std::string shown_path_;
+};
+
+}  // namespace partune::storage

@@ -1,0 +1,122 @@
+// What a sweep's database holds, as plain values.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "search/space/workload.h"
+#include "search/strategy/strategy.h"
+
+namespace partune::storage {
+
+// The message names the file and the remedy.
+class StorageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// The file is missing, damaged, not ours, too new or in use: found on opening it.
+class OpenError : public StorageError {
+ public:
+  using StorageError::StorageError;
+};
+
+using Facts = std::map<std::string, std::string>;
+
+// One invocation of the sweep. Resuming adds a run; the latest describes the sweep.
+struct Run {
+  std::int64_t id = 0;
+  double started_unix_s = 0;
+  std::string name;  // the tuner file's stem
+  std::string tuner_file;
+  std::string spec_json;
+  std::string metric_name;
+  search::Goal goal;
+  std::string algorithm;
+  search::ModelShape model;
+  search::Hardware hardware;
+  std::string script;
+  std::string python;
+  std::string working_dir;
+  int simulated_nodes = 0;
+  std::int64_t candidate_count = 0;
+
+  Facts defining;     // old trials are stale if one of these changes
+  Facts versions;     // partune, interpreter, driver, git commit
+  Facts environment;  // the variables that affect speed; no secrets
+  Facts notes;        // for the report, by topic
+
+  // Progress, kept current as trials end.
+  double search_s = 0;           // charged to max_search_time
+  std::int64_t trials_left = 0;  // an estimate
+  std::string ending;            // "finished", "interrupted" or "failed"; empty if it never ended
+  std::string ending_reason;
+};
+
+struct StoredFile {
+  std::string original;
+  std::string path;
+  std::string content;
+  bool operator==(const StoredFile&) const = default;
+};
+
+// What the workers of one node run.
+struct Launch {
+  bool is_final = false;  // as the real job, rather than as a trial
+  int node = 0;
+  std::vector<std::string> program;  // the interpreter, its options and the script
+  std::vector<std::string> script_args;
+  Facts env;
+  std::optional<std::string> output_dir;
+  std::vector<StoredFile> files;
+  bool operator==(const Launch&) const = default;
+};
+
+// Where a trial ran.
+struct Site {
+  std::string log_dir;  // relative to the database's folder
+  std::string hosts;    // separated by commas
+  std::string devices;  // the labels on each host, separated by commas
+};
+
+// How a result was arrived at.
+struct Evidence {
+  std::optional<int> rank;
+  std::string line;
+  std::optional<int> exit_code;
+  std::string memory_kind;
+  std::optional<double> log_memory_mib;
+  std::optional<double> device_memory_mib;
+  std::vector<std::string> flags;  // single words
+};
+
+struct Trial {
+  std::int64_t id = 0;
+  std::int64_t run_id = 0;
+  search::Config config;
+  search::Purpose purpose = search::Purpose::kSearch;
+  std::optional<std::int64_t> retry_of;
+  std::string reason;  // why the strategy chose it
+  search::Prediction prediction;
+  std::int64_t global_batch_size = 0;
+  Site site;
+  double started_unix_s = 0;
+
+  std::optional<search::Result> result;  // nothing while it runs, or if the sweep was killed
+  Evidence evidence;
+
+  // Either of these keeps a trial on record but out of the search and the ranking.
+  bool set_aside = false;     // its result says nothing about the candidate
+  bool out_of_space = false;  // the tuner file no longer allows the candidate
+
+  bool counts() const { return !set_aside && !out_of_space; }
+};
+
+// The trials that count, as a strategy sees them: a retry takes on the first attempt's purpose.
+search::History history_of(const std::vector<Trial>& trials);
+
+}  // namespace partune::storage

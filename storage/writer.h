@@ -1,0 +1,48 @@
+// Records a sweep as it goes.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "storage/reader.h"
+
+namespace partune::storage {
+
+// Each method is one transaction, on disk when it returns, and throws StorageError if it is not.
+// Hold the SweepLock first.
+class Writer : public Reader {
+ public:
+  static constexpr const char* kInMemory = ":memory:";
+
+  explicit Writer(const std::filesystem::path& path);
+
+  // While another program locks the file, a write waits for as long as this returns true.
+  void on_blocked(std::function<bool(double waited_s)> keep_waiting);
+
+  // Gives the run its id, and replaces the earlier runs' pruning, which the new run redoes.
+  void begin_run(Run& run, std::span<const search::RuledOut> pruned,
+                 const std::map<std::string, std::int64_t>& static_rule_counts);
+  void save_progress(const Run& run);
+
+  // A candidate that has a trial that counts is never listed as pruned.
+  void add_pruned(std::span<const search::RuledOut> pruned);
+
+  // Called before the workers start, so that no trial is ever run without a record.
+  void begin_trial(const Run& run, const Trial& trial, std::span<const Launch> launches);
+
+  // A trial's result is written once and never changed.
+  void finish_trial(const Run& run, const Trial& trial, std::span<const search::Sample> samples);
+
+  // Adds trials that already have their results.
+  void import_trials(std::span<const Trial> trials);
+
+  // Saves set_aside and out_of_space.
+  void save_standing(std::span<const Trial> trials);
+
+ private:
+  void transact(const std::function<void()>& work);
+
+  std::function<bool(double)> keep_waiting_;
+};
+
+}  // namespace partune::storage
