@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "launcher/options.h"
+#include "storage/records.h"
 #include "tuner/cli/command_line.h"
 #include "tuner/input_error.h"
 #include "tuner/text.h"
@@ -72,6 +73,8 @@ int main(int argc, char** argv) {
   } catch (const tuner::InputError& error) {
     return tuner::fail(error, 2);
   } catch (const launcher::UsageError& error) {
+    return tuner::fail(error, 2);
+  } catch (const storage::OpenError& error) {
     return tuner::fail(error, 2);
   } catch (const std::exception& error) {
     return tuner::fail(error, 1);

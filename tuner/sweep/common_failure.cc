@@ -1,0 +1,105 @@
+#include "tuner/sweep/common_failure.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <unordered_set>
+
+namespace partune::tuner {
+namespace {
+
+using search::Outcome;
+using storage::Trial;
+
+// The failure without what differs between any two trials: folder names, ranks, times, ports.
+std::string signature(const Trial& trial) {
+  if (trial.result->outcome == Outcome::kNoMetric) return "no_metric";
+  std::string line = trial.evidence.line;
+  const std::string& folder = trial.site.log_dir;
+  for (auto at = line.find(folder); !folder.empty() && at != std::string::npos;
+       at = line.find(folder, at)) {
+    line.erase(at, folder.size());
+  }
+  std::erase_if(line, [](unsigned char letter) { return std::isdigit(letter); });
+  return fmt::format("{} {} {}", to_string(trial.result->outcome), trial.result->cause, line);
+}
+
+int differences(const search::Config& one, const search::Config& other) {
+  int count = 0;
+  for (const search::Dimension& row : search::dimensions()) count += one[row.dim] != other[row.dim];
+  for (const search::Setting& extra : one.extras()) count += extra.value != other.get(extra.name);
+  return count;
+}
+
+}  // namespace
+
+std::vector<const Trial*> common_failures(const std::vector<Trial>& trials) {
+  std::vector<const Trial*> failures;
+  bool some_config_failed = false;
+  for (const Trial& trial : trials) {
+    if (!trial.counts() || !trial.result) continue;
+    const Outcome outcome = trial.result->outcome;
+    if (outcome == Outcome::kOk) return {};
+    if (outcome == Outcome::kOom || outcome == Outcome::kInvalidConfig) {
+      some_config_failed = true;
+    } else if (failures.empty() || signature(trial) == signature(*failures.front())) {
+      failures.push_back(&trial);
+    } else {
+      return {};
+    }
+  }
+  // A trial that ran out of memory may have got past the others' error, but not past a metric
+  // that is never printed.
+  if (some_config_failed && !failures.empty() &&
+      failures.front()->result->outcome != Outcome::kNoMetric) {
+    return {};
+  }
+  return failures;
+}
+
+std::optional<search::Config> least_similar(std::span<const search::Config> candidates,
+                                            std::span<const Trial* const> failures,
+                                            const search::History& history) {
+  std::unordered_set<std::string> tried;
+  for (const search::Observation& trial : history) tried.insert(trial.config.identity());
+
+  std::optional<search::Config> farthest;
+  int greatest_distance = 0;
+  for (const search::Config& candidate : candidates) {
+    int distance = 0;
+    for (const Trial* failure : failures) distance += differences(candidate, failure->config);
+    if (distance > greatest_distance && !tried.contains(candidate.identity())) {
+      farthest = candidate;
+      greatest_distance = distance;
+    }
+  }
+  return farthest;
+}
+
+std::string describe_common_failure(std::span<const Trial* const> failures,
+                                    const std::string& metric_name,
+                                    std::span<const std::string> metric_names_seen) {
+  const Trial& last = *failures.back();
+  const std::string subject =
+      failures.size() == 1 ? "the trial" : fmt::format("all {} trials", failures.size());
+  if (last.result->outcome != Outcome::kNoMetric) {
+    return fmt::format(
+        "{} failed with the same {}, which does not depend on the configuration:\n  {}\n"
+        "The logs are in {}. Fix that, then run the same command again",
+        subject,
+        last.result->outcome == Outcome::kError ? "error" : to_string(last.result->outcome),
+        last.evidence.line.empty() ? last.result->cause : last.evidence.line, last.site.log_dir);
+  }
+  const bool timed_out = std::ranges::count(last.evidence.flags, "time_limit") > 0;
+  return fmt::format(
+      "{} ran without printing the metric \"{}\". {} The logs are in {}. Correct metric_cfg.name "
+      "(or give metric_cfg.regex){}, then run the same command again",
+      subject, metric_name,
+      metric_names_seen.empty()
+          ? "No other metric was seen either."
+          : fmt::format("The names seen were: {}.", fmt::join(metric_names_seen, ", ")),
+      last.site.log_dir, timed_out ? ", or raise max_time_per_task, which the trial reached" : "");
+}
+
+}  // namespace partune::tuner

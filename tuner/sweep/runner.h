@@ -1,0 +1,54 @@
+// Where trials run: on this machine, on several nodes, or in a recording.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "storage/records.h"
+#include "tuner/trial/observer.h"
+
+namespace partune::tuner {
+
+struct TrialOrder {
+  std::int64_t id = 0;
+  search::Config config;
+  TrialPolicy policy;
+};
+
+// What goes on record before a trial starts.
+struct PreparedTrial {
+  storage::Site site;
+  std::vector<storage::Launch> launches;
+};
+
+struct TrialEnd {
+  std::int64_t id = 0;
+  Verdict verdict;
+};
+
+class TrialRunner {
+ public:
+  virtual ~TrialRunner() = default;  // leaves nothing running
+
+  virtual int capacity() const { return 1; }  // trials at once
+
+  // Decides where and how the trial will run. start() follows, with the same order.
+  virtual PreparedTrial prepare(const TrialOrder& order) = 0;
+  virtual void start(const TrialOrder& order) = 0;
+
+  // The trials that have ended, with all their processes gone. Returns when there is one, when
+  // there is a halt reason to act on, or after about the timeout.
+  virtual std::vector<TrialEnd> events(double timeout_s) = 0;
+
+  // Begins to end the running trials; events() then reports them as interrupted.
+  virtual void stop() = 0;
+
+  // Why the sweep must stop for now, to be resumed later: a signal, a lost node.
+  virtual std::optional<std::string> halt_reason() { return std::nullopt; }
+
+  virtual double now_s() const = 0;  // steady, from any origin
+};
+
+}  // namespace partune::tuner

@@ -1,0 +1,310 @@
+#include "tuner/sweep/sweep.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <unordered_set>
+
+#include "tuner/sweep/common_failure.h"
+#include "tuner/sweep/retries.h"
+
+namespace partune::tuner {
+namespace {
+
+using search::Decision;
+using search::Outcome;
+using search::Purpose;
+using storage::Trial;
+
+constexpr double kTickS = 0.5;
+constexpr std::size_t kFailuresBeforeProbe = 2;
+constexpr int kMaxInterruptionsInARow = 3;
+
+double unix_now_s() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+storage::Evidence evidence_of(const Verdict& verdict) {
+  return {verdict.rank,           verdict.evidence,          verdict.exit_code, verdict.memory_kind,
+          verdict.log_memory_mib, verdict.device_memory_mib, verdict.flags};
+}
+
+// A user's limit that has been reached.
+struct Limit {
+  std::string key;
+  std::string reason;
+};
+
+class Sweep {
+ public:
+  Sweep(const search::Problem& problem, const SweepRules& rules, TrialRunner& runner,
+        storage::Writer& store, storage::Run run, SweepListener& listener)
+      : problem_(problem),
+        rules_(rules),
+        runner_(runner),
+        store_(store),
+        listener_(listener),
+        strategy_(search::make_strategy(problem)),
+        state_{std::move(run), store.trials()},
+        started_s_(runner.now_s()) {
+    for (const storage::Run& earlier : store.runs()) earlier_runs_s_ += earlier.search_s;
+    close_abandoned_trials();
+    refresh();
+  }
+
+  SweepState run() && {
+    for (fill_slots(); running_ > 0; fill_slots()) await_an_end();
+    if (state_.run.ending != kInterrupted) give_up_on_common_failure();
+    state_.run.trials_left = state_.run.ending == kFinished ? 0 : state_.run.trials_left;
+    store_.save_progress(state_.run);
+    return std::move(state_);
+  }
+
+ private:
+  void close_abandoned_trials() {
+    for (Trial& trial : state_.trials) {
+      if (trial.result) continue;
+      trial.result = {.outcome = Outcome::kInterrupted, .cause = "sweep_killed"};
+      trial.set_aside = true;
+      store_.finish_trial(state_.run, trial, {});
+    }
+  }
+
+  void refresh() {
+    history_ = storage::history_of(state_.trials);
+    state_.ranking = search::rank_candidates(history_, problem_.goal);
+  }
+
+  bool has_ended() const { return !state_.run.ending.empty(); }
+
+  void end(std::string_view ending, std::string reason) {
+    if (has_ended()) return;
+    state_.run.ending = ending;
+    state_.run.ending_reason = std::move(reason);
+    if (running_ > 0) runner_.stop();
+  }
+
+  void heed_halt() {
+    if (auto reason = runner_.halt_reason()) end(kInterrupted, std::move(*reason));
+  }
+
+  void fill_slots() {
+    heed_halt();
+    while (!has_ended() && running_ < runner_.capacity() && !(running_ > 0 && running_alone_)) {
+      if (!start_retry() && !start_proposal()) return;
+    }
+  }
+
+  void await_an_end() {
+    std::vector<TrialEnd> ends;
+    while (ends.empty()) {
+      listener_.waiting(state_);
+      ends = runner_.events(kTickS);
+      heed_halt();
+    }
+    for (const TrialEnd& each : ends) record(each);
+  }
+
+  search::Budget budget() const {
+    search::Budget left{
+        .trials = std::max<std::int64_t>(0, rules_.limits.task_limit - std::ssize(history_))};
+    if (const auto& limit_s = rules_.limits.max_search_time_s) {
+      left.seconds = std::max(0.0, *limit_s - earlier_runs_s_ - state_.run.search_s);
+    }
+    return left;
+  }
+
+  std::optional<Limit> reached_limit() const {
+    const search::Budget left = budget();
+    if (left.trials == 0) {
+      return Limit{"task_limit",
+                   fmt::format("task_limit ({}) was reached", rules_.limits.task_limit)};
+    }
+    if (left.seconds == 0.0) {
+      return Limit{"max_search_time", fmt::format("max_search_time ({:g} s) was reached",
+                                                  *rules_.limits.max_search_time_s)};
+    }
+    return std::nullopt;
+  }
+
+  // Retries may overrun max_search_time: the candidate has been paid for but not yet measured.
+  bool start_retry() {
+    const Trial* owed = next_retry(state_.trials);
+    if (owed == nullptr || budget().trials == 0) return false;
+    start({.config = owed->config,
+           .purpose = Purpose::kRetry,
+           .retry_of = owed->id,
+           .reason = fmt::format("trial {} was set aside", owed->id),
+           .prediction = owed->prediction});
+    return true;
+  }
+
+  bool start_proposal() {
+    const auto failures = suspicious_failures();
+    if (failures.size() >= kFailuresBeforeProbe && running_ > 0) return false;
+    if (failures.size() > kFailuresBeforeProbe) return false;  // run() gives up
+
+    // Asked even when a limit has been reached, so that a resumed sweep redoes its pruning.
+    const Decision decision = strategy_->next(history_, budget());
+    rule_out(decision.ruled_out);
+    state_.pruned_count += std::ssize(decision.ruled_out);
+    listener_.pruned(decision.ruled_out);
+    if (decision.action != Decision::Action::kRun) {
+      if (running_ == 0) end(kFinished, decision.reason);
+      return false;
+    }
+    if (const auto limit = reached_limit()) {
+      if (running_ == 0) finish_at(*limit);
+      return false;
+    }
+
+    state_.run.trials_left = std::min(decision.trials_left, *budget().trials);
+    Trial trial{.config = decision.config,
+                .purpose = decision.purpose,
+                .reason = decision.reason,
+                .prediction = decision.prediction};
+    if (failures.size() == kFailuresBeforeProbe) {
+      if (auto probe = least_similar(problem_.candidates, failures, history_)) {
+        trial = {.config = std::move(*probe),
+                 .reason = "unlike the first trials, to see whether their failure is general"};
+      }
+    }
+    if (trial.purpose == Purpose::kRunOff && running_ > 0) return false;
+    start(std::move(trial));
+    return true;
+  }
+
+  void rule_out(const std::vector<search::RuledOut>& candidates) {
+    for (const search::RuledOut& each : candidates) explained_.insert(each.config.identity());
+    store_.add_pruned(candidates);
+  }
+
+  void finish_at(const Limit& limit) {
+    std::vector<search::RuledOut> unreached;
+    for (const search::Config& candidate : problem_.candidates) {
+      if (explained_.contains(candidate.identity())) continue;
+      unreached.push_back({candidate, limit.key, limit.reason + " first"});
+    }
+    rule_out(unreached);
+    end(kFinished, limit.reason);
+  }
+
+  std::vector<const Trial*> suspicious_failures() const {
+    if (!rules_.stop_on_common_failure) return {};
+    return common_failures(state_.trials);
+  }
+
+  // The failures are set aside, so that the same command tries again once the cause is fixed.
+  void give_up_on_common_failure() {
+    const auto failures = suspicious_failures();
+    if (failures.empty() || state_.run.ending == kFailed) return;
+    state_.run.ending = kFailed;
+    state_.run.ending_reason =
+        describe_common_failure(failures, state_.run.metric_name, metric_names_seen_);
+    for (const Trial* failure : failures) find(failure->id).set_aside = true;
+    store_.save_standing(state_.trials);
+  }
+
+  TrialPolicy policy_for(Purpose purpose) const {
+    const Limits& limits = rules_.limits;
+    TrialPolicy policy{
+        .direction = problem_.goal.direction,
+        .time_limit_s = any_ended_ ? limits.max_time_per_task_s : limits.first_trial_s,
+        .early_stop = limits.early_stop,
+        .hang_detection = limits.hang_detection,
+        .tolerance = problem_.options.tolerance,
+        .on_cpu = problem_.hardware.is_cpu};
+    const auto& standings = state_.ranking.standings;
+    if (purpose == Purpose::kSearch && !standings.empty() && standings[0].within_memory_limit) {
+      policy.best_score = standings[0].score;
+    }
+    // Caches may be cold at the start of a run, so its first trial gets no deadline from history.
+    for (const search::Observation& earlier : history_) {
+      if (!earlier.result || !any_ended_) continue;
+      policy.slowest_startup_s = std::max(policy.slowest_startup_s, earlier.result->startup_s);
+      policy.slowest_step_s = std::max(policy.slowest_step_s, earlier.result->step_s);
+    }
+    return policy;
+  }
+
+  void start(Trial proposed) {
+    proposed.id = state_.trials.empty() ? 1 : state_.trials.back().id + 1;
+    proposed.run_id = state_.run.id;
+    proposed.global_batch_size = problem_.model.global_batch_size;
+    proposed.started_unix_s = unix_now_s();
+    Trial& trial = state_.trials.emplace_back(std::move(proposed));
+    history_ = storage::history_of(state_.trials);
+
+    const Purpose purpose = history_.back().purpose;
+    const TrialOrder order{trial.id, trial.config, policy_for(purpose)};
+    const PreparedTrial prepared = runner_.prepare(order);
+    trial.site = prepared.site;
+    store_.begin_trial(state_.run, trial, prepared.launches);
+    listener_.trial_started(state_, trial);
+    runner_.start(order);
+    ++running_;
+    running_alone_ = purpose == Purpose::kRunOff;
+  }
+
+  void record(const TrialEnd& ended) {
+    --running_;
+    any_ended_ = true;
+    const Verdict& verdict = ended.verdict;
+    Trial& trial = find(ended.id);
+    trial.result = verdict.result;
+    trial.evidence = evidence_of(verdict);
+    if (!verdict.metric_names_seen.empty()) metric_names_seen_ = verdict.metric_names_seen;
+
+    const bool mismatch = verdict.result.cause == "setting_mismatch";
+    trial.set_aside = mismatch || deserves_retry(trial, state_.trials);
+    if (verdict.result.outcome != Outcome::kInterrupted) {
+      state_.run.search_s = runner_.now_s() - started_s_;
+    }
+    if (!trial.set_aside)
+      state_.run.trials_left = std::max<std::int64_t>(0, state_.run.trials_left - 1);
+    store_.finish_trial(state_.run, trial, verdict.samples);
+    refresh();
+    listener_.trial_ended(state_, trial);
+
+    if (mismatch) {
+      end(kFailed, fmt::format("trial {} did not run the settings that it was given:\n  {}\nCheck "
+                               "run_cmd, and that nothing in the script overrides them",
+                               trial.id, verdict.evidence));
+    } else if (interruptions_in_a_row(trial, state_.trials) >= kMaxInterruptionsInARow) {
+      end(kInterrupted,
+          fmt::format("{} was interrupted {} times in a row ({})", trial.config.summary(),
+                      kMaxInterruptionsInARow, verdict.result.cause));
+    }
+  }
+
+  Trial& find(std::int64_t id) {
+    return *std::ranges::lower_bound(state_.trials, id, {}, &Trial::id);
+  }
+
+  const search::Problem& problem_;
+  const SweepRules& rules_;
+  TrialRunner& runner_;
+  storage::Writer& store_;
+  SweepListener& listener_;
+  const std::unique_ptr<search::Strategy> strategy_;
+
+  SweepState state_;
+  search::History history_;
+  std::unordered_set<std::string> explained_;  // identities that the strategy has ruled out
+  std::vector<std::string> metric_names_seen_;
+  const double started_s_;
+  double earlier_runs_s_ = 0;
+  int running_ = 0;
+  bool running_alone_ = false;  // a run-off, which neighbours must not decide
+  bool any_ended_ = false;
+};
+
+}  // namespace
+
+SweepState run_sweep(const search::Problem& problem, const SweepRules& rules, TrialRunner& runner,
+                     storage::Writer& store, storage::Run run, SweepListener& listener) {
+  return Sweep(problem, rules, runner, store, std::move(run), listener).run();
+}
+
+}  // namespace partune::tuner

@@ -1,0 +1,48 @@
+// The loop: ask the strategy, run the trial, record the verdict.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "search/strategy/ranking.h"
+#include "storage/writer.h"
+#include "tuner/spec/spec.h"
+#include "tuner/sweep/runner.h"
+
+namespace partune::tuner {
+
+// The values of storage::Run::ending.
+inline constexpr std::string_view kFinished = "finished";
+inline constexpr std::string_view kInterrupted = "interrupted";
+inline constexpr std::string_view kFailed = "failed";
+
+struct SweepState {
+  storage::Run run;
+  std::vector<storage::Trial> trials;  // of every run, by id
+  search::Ranking ranking;
+  std::int64_t pruned_count = 0;  // by the strategy, in this run
+};
+
+class SweepListener {
+ public:
+  virtual ~SweepListener() = default;
+  virtual void trial_started(const SweepState& /*state*/, const storage::Trial& /*trial*/) {}
+  virtual void trial_ended(const SweepState& /*state*/, const storage::Trial& /*trial*/) {}
+  virtual void pruned(std::span<const search::RuledOut> /*candidates*/) {}
+  virtual void waiting(const SweepState& /*state*/) {}  // about twice a second during trials
+};
+
+struct SweepRules {
+  Limits limits;
+  // Give up when the first trials all fail alike. A recording's failures say too little for that.
+  bool stop_on_common_failure = true;
+};
+
+// Carries on from whatever the store holds, until the strategy, a limit or the runner ends the
+// search. `run` has been given to store.begin_run(); it comes back with its ending.
+SweepState run_sweep(const search::Problem& problem, const SweepRules& rules, TrialRunner& runner,
+                     storage::Writer& store, storage::Run run, SweepListener& listener);
+
+}  // namespace partune::tuner
