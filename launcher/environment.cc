@@ -1,8 +1,8 @@
+#include "launcher/environment.h"
+
 #include <unistd.h>
 
 #include <string_view>
-
-#include "launcher/options.h"
 
 namespace partune::launcher {
 
@@ -16,6 +16,15 @@ Environment current_environment() {
     }
   }
   return environment;
+}
+
+std::optional<std::string> lookup(const Environment& environment, const std::string& name) {
+  const auto found = environment.find(name);
+  return found == environment.end() ? std::nullopt : std::optional(found->second);
+}
+
+void overlay(Environment& base, const Environment& top) {
+  for (const auto& [name, value] : top) base[name] = value;
 }
 
 }  // namespace partune::launcher

@@ -1,23 +1,14 @@
 // The launcher's front door: from options to workers, and from workers to an exit code.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "launcher/options.h"
 #include "launcher/process/job.h"
+#include "launcher/roles/command.h"
 
 namespace partune::launcher {
-
-// What the workers of one node pass to the script.
-struct NodeCommand {
-  std::vector<std::string> script_args;
-  Environment env;
-};
-
-// When given, it replaces options.script_args, and output directories are the caller's business.
-using CommandForNode = std::function<NodeCommand(int node)>;
 
 // The size of the job as this node sees it, found without opening a connection.
 struct JobShape {
@@ -25,8 +16,8 @@ struct JobShape {
   int devices_per_node = 1;
   bool has_remote_nodes = false;
   std::string device_kind;  // "cpu", "gpu", "xpu", "npu", ...
-  std::vector<std::string>
-      device_labels;  // those in use on this machine, as the vendor's tool has them
+  // Those in use on this machine, as the vendor's tool has them.
+  std::vector<std::string> device_labels;
 };
 JobShape job_shape(const LaunchOptions& options);
 

@@ -8,6 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "launcher/devices.h"
+#include "launcher/environment.h"
+
 namespace partune::launcher {
 
 // Bad flags or variables, found before anything ran.
@@ -16,9 +19,6 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-using Environment = std::map<std::string, std::string>;
-Environment current_environment();
-
 // A flag that the caller adds to the launcher's own.
 struct ExtraFlag {
   std::string name;        // without dashes
@@ -26,17 +26,82 @@ struct ExtraFlag {
   std::string help;
 };
 
+enum class Mode { kCollective, kPs, kRpc };
+
+// How the nodes find each other.
+struct ClusterOptions {
+  std::string master;  // "host:port", without a scheme
+  bool master_is_etcd = false;
+  int min_nodes = 1;
+  int max_nodes = 1;
+  int rank = -1;  // negative: any
+  bool sort_ip = false;
+  std::string host;  // this node's address, if given
+  std::vector<std::string> ips;
+  int start_port = 6070;
+  std::string rank_table_file;
+  double join_timeout_s = 1800;
+  double heartbeat_timeout_s = 10;
+};
+
+struct ElasticOptions {
+  int level = -1;
+  int max_restart = 3;
+  double timeout_s = 30;
+};
+
+// One role of a parameter-server job: by its list, its count, or both.
+struct RoleOptions {
+  std::vector<std::string> endpoints;
+  std::optional<int> count;
+};
+
+struct PsOptions {
+  RoleOptions servers;
+  RoleOptions trainers;
+  int gloo_port = 6767;
+  std::string with_gloo = "1";
+  // The legacy launcher's:
+  RoleOptions coordinators;
+  std::vector<RoleOptions> heter_stages;
+  std::vector<std::string> heter_devices;  // one a stage
+  std::optional<int> http_port;
+};
+
+enum class TunerRunMode { kTunerAndRun, kTunerOnly, kRunOnly };
+
 struct LaunchOptions {
   std::string script;
+  bool script_is_module = false;  // -m
   std::vector<std::string> script_args;
   std::string python;
   std::string log_dir = "log";
   std::string job_id = "default";
   bool log_overwrite = false;
+  bool enable_gpu_log = true;
   bool dry_run = false;
   int simulate_nodes = 0;  // 0: off
   double stop_grace_s = 30;
-  Environment environment;  // what workers inherit
+  double failure_grace_s = 3;  // for the others, once a worker has failed
+
+  Mode mode = Mode::kCollective;
+  bool legacy = false;
+  std::string legacy_backend;
+  Devices devices;
+  int nproc_per_node = 0;  // 0: one a device
+  bool per_node = false;
+  ClusterOptions cluster;
+  ElasticOptions elastic;
+  PsOptions ps;
+
+  std::string auto_parallel_config;  // the path as given; empty if none
+  TunerRunMode tuner_run_mode = TunerRunMode::kTunerAndRun;
+  bool auto_cluster_config = false;
+
+  std::string pod_name;            // this launcher's random name
+  std::vector<std::string> words;  // the command line as given
+  Environment environment;         // what workers inherit
+  Environment moved_proxies;       // http_proxy_original and https_proxy_original
 
   // Every value given for each ExtraFlag that occurred; a switch has one empty value.
   std::map<std::string, std::vector<std::string>> extra;

@@ -34,18 +34,24 @@ struct DeviceUsage {
 // Paddle's GPU log unless its path is empty.
 class DeviceMonitor {
  public:
-  DeviceMonitor(std::vector<std::string> labels, std::filesystem::path gpu_log);
+  enum class Purpose { kUsage, kLogOnly };  // the latter samples seldom, and finds no usage
+
+  DeviceMonitor(std::vector<std::string> labels, std::filesystem::path gpu_log,
+                Purpose purpose = Purpose::kUsage);
   ~DeviceMonitor();
 
   // Call it regularly while the job runs; our_processes is invoked only when a sample is due.
   void update(const std::function<std::vector<pid_t>()>& our_processes);
+
+  // Lets a very short job leave a GPU log with something in it.
+  void wait_for_first_sample(double timeout_s);
 
   // Ends the sampling, without waiting for a query in progress.
   DeviceUsage finish();
 
  private:
   struct State;
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;  // shared with the sampling thread
 };
 
 }  // namespace partune::launcher

@@ -8,7 +8,7 @@
 namespace partune::launcher {
 
 // While one exists, INT, TERM, HUP, QUIT, USR1 and USR2 are queued instead of ending the process.
-// HUP stays ignored under nohup. Instances may nest, and share one queue.
+// HUP stays ignored under nohup, and PIPE is dropped. Instances may nest, and share one queue.
 class SignalQueue {
  public:
   SignalQueue();

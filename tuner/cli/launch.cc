@@ -1,8 +1,12 @@
+#include "launcher/launch.h"
+
 #include "tuner/cli/command_line.h"
-#include "tuner/input_error.h"
 
 namespace partune::tuner {
 
-int run_launch(Arguments /*args*/) { throw InputError("this build has no launcher"); }
+int run_launch(Arguments args) {
+  const auto options = launcher::parse_launch_options(args, {}, launcher::current_environment());
+  return options ? launcher::launch(*options) : 0;
+}
 
 }  // namespace partune::tuner

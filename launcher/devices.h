@@ -1,0 +1,31 @@
+// The accelerators of this machine, and how a worker is pointed at some of them.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "launcher/environment.h"
+
+namespace partune::launcher {
+
+struct Devices {
+  std::string kind = "cpu";           // "cpu", "gpu", "xpu", or a custom backend such as "npu"
+  bool custom = false;                // reached through Paddle's plug-in interface
+  std::string visible_variable;       // CUDA_VISIBLE_DEVICES or its like
+  std::vector<std::string> visible;   // the labels that a process sees if we change nothing
+  std::vector<std::string> selected;  // those that the job may use
+
+  std::string selection_variable() const { return "FLAGS_selected_" + kind + "s"; }
+};
+
+// From the *_VISIBLE_DEVICES variables, else from the hardware. No `wanted` labels means all.
+// Throws UsageError.
+Devices find_devices(const Environment& environment, const std::vector<std::string>& wanted);
+
+// Narrows the visible devices to the node's, if they differ, and selects
+// `count` of them from position `first` on.
+Environment device_variables(const Devices& devices, std::span<const std::string> node_labels,
+                             std::size_t first, std::size_t count);
+
+}  // namespace partune::launcher

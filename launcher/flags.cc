@@ -1,0 +1,138 @@
+// Python's argparse is imitated by hand: no C++ parser has its prefixes and its end of options.
+#include "launcher/flags.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "launcher/text.h"
+
+namespace partune::launcher {
+namespace {
+
+using Spellings = std::map<std::string, Flag>;
+
+Spellings all_spellings(std::span<const ExtraFlag> extra_flags) {
+  Spellings spellings{{"help", {.name = "help"}}};
+  for (const Flag& flag : launcher_flags()) spellings.emplace(flag.name, flag);
+  for (const std::string kind : {"gpus", "npus", "xpus"}) {
+    spellings[kind] = spellings.at("devices");
+    spellings["selected_" + kind] = {"devices", "LIST", "", "", FlagOrigin::kLegacy};
+  }
+  for (const ExtraFlag& flag : extra_flags) {
+    spellings[flag.name] = {flag.name, flag.value_name, "", flag.help, FlagOrigin::kExtra};
+  }
+  return spellings;
+}
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t at = 1; at < row.size(); ++at) {
+      const std::size_t replace = diagonal + (letter == to[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({replace, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+std::string suggestion(const Spellings& spellings, const std::string& name) {
+  static const std::map<std::string, std::string> kTorchrun{{"node_rank", "--rank"},
+                                                            {"master_addr", "--master HOST:PORT"},
+                                                            {"master_port", "--master HOST:PORT"},
+                                                            {"rdzv_endpoint", "--master HOST:PORT"},
+                                                            {"rdzv_id", "--job_id"}};
+  if (kTorchrun.contains(name)) return fmt::format("did you mean {}?", kTorchrun.at(name));
+  const auto distance = [&](const auto& entry) { return edit_distance(name, entry.first); };
+  const auto nearest = std::ranges::min_element(spellings, {}, distance);
+  if (distance(*nearest) <= std::max<std::size_t>(2, name.size() / 3)) {
+    return fmt::format("did you mean --{}?", nearest->first);
+  }
+  return "the script's own flags go after its name; see `partune launch --help`";
+}
+
+const Flag& find_flag(const Spellings& spellings, std::string name) {
+  std::ranges::replace(name, '-', '_');
+  if (spellings.contains(name)) return spellings.at(name);
+  // Paddle's flags come first, so that ours make no prefix ambiguous that works there.
+  for (const bool paddle_only : {true, false}) {
+    std::vector<std::string> matches;
+    for (const auto& [spelling, flag] : spellings) {
+      if (paddle_only && flag.origin != FlagOrigin::kPaddle) continue;
+      if (spelling.starts_with(name)) matches.push_back(spelling);
+    }
+    if (matches.size() == 1) return spellings.at(matches.front());
+    if (matches.size() > 1) {
+      throw UsageError(fmt::format("--{} is ambiguous: write --{}", name, join(matches, " or --")));
+    }
+  }
+  throw UsageError(fmt::format("unknown flag --{}; {}", name, suggestion(spellings, name)));
+}
+
+// Takes one flag and its value off the front of the words.
+void take_flag(std::span<const std::string>& words, const Spellings& spellings,
+               ParsedWords& parsed) {
+  const std::string& word = words.front();
+  words = words.subspan(1);
+  if (!word.starts_with("--")) {
+    throw UsageError(fmt::format("unknown flag {}; flags begin with two dashes", word));
+  }
+  const std::size_t equals = word.find('=');
+  const Flag& flag = find_flag(spellings, word.substr(0, equals).substr(2));
+  const std::string name(flag.name);
+  if (flag.origin == FlagOrigin::kRefused)
+    throw UsageError(fmt::format("--{}: {}", name, flag.help));
+
+  const bool is_switch = flag.value_name.empty();
+  std::string value = "true";
+  if (equals != std::string::npos) {
+    value = word.substr(equals + 1);
+  } else if (!is_switch && (words.empty() || words.front().starts_with("--"))) {
+    throw UsageError(fmt::format("--{0} needs a value: --{0} {1}", name, flag.value_name));
+  } else if (!is_switch || (words.size() > 1 && to_bool(words.front()))) {
+    value = words.front();  // Paddle's users write a value after every flag
+    words = words.subspan(1);
+  }
+  if (is_switch && !to_bool(value)) {
+    throw UsageError(
+        fmt::format("--{} is \"{}\"; give it no value, or true or false", name, value));
+  }
+
+  if (flag.origin == FlagOrigin::kLegacy) parsed.legacy_flags.push_back(word.substr(0, equals));
+  if (flag.origin != FlagOrigin::kExtra) {
+    parsed.values[name] = value;
+  } else if (!is_switch || *to_bool(value)) {
+    parsed.extra[name].push_back(is_switch ? "" : value);
+  }
+}
+
+}  // namespace
+
+ParsedWords parse_words(std::span<const std::string> words,
+                        std::span<const ExtraFlag> extra_flags) {
+  const Spellings spellings = all_spellings(extra_flags);
+  ParsedWords parsed;
+  while (!words.empty() && words.front().starts_with('-')) {
+    if (words.front() == "--" || words.front() == "-m" || words.front() == "--module") {
+      parsed.module = words.front() != "--";
+      words = words.subspan(1);
+      break;
+    }
+    if (words.front() != "-h")
+      take_flag(words, spellings, parsed);
+    else
+      parsed.values["help"] = "true";
+    if (parsed.values.contains("help")) return {.wants_help = true};
+  }
+  parsed.command.assign(words.begin(), words.end());
+  if (parsed.command.size() > 1 && parsed.command[1] == "--") {
+    parsed.command.erase(parsed.command.begin() + 1);
+  }
+  return parsed;
+}
+
+}  // namespace partune::launcher

@@ -1,0 +1,18 @@
+// The launcher's own messages, on stderr and in Paddle's format. Safe from any thread.
+#pragma once
+
+#include <string_view>
+
+namespace partune::launcher {
+
+enum class LogLevel { kDebug, kInfo, kWarning, kError, kCritical };
+
+void set_log_level(LogLevel lowest_shown);
+
+// Control characters other than newlines and tabs are shown as "?".
+void log_debug(std::string_view message);
+void log_info(std::string_view message);
+void log_warning(std::string_view message);
+void log_error(std::string_view message);
+
+}  // namespace partune::launcher

@@ -1,0 +1,24 @@
+// From samples of the cards to a verdict on whose memory it was.
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+
+#include "launcher/process/device_monitor.h"
+
+namespace partune::launcher {
+
+struct CardSample {
+  std::optional<double> used_mib;       // by everybody
+  std::map<pid_t, double> process_mib;  // read just after it
+  // Our processes were listed afterwards, so one of them cannot pass for a stranger.
+  bool checked = false;
+};
+
+using CardHistories = std::map<std::string, std::vector<CardSample>>;  // by the card's index
+
+// `ours` holds every process that the job has had.
+DeviceUsage judge_usage(const CardHistories& cards, const std::set<pid_t>& ours);
+
+}  // namespace partune::launcher

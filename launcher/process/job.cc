@@ -1,0 +1,85 @@
+#include "launcher/process/job.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "launcher/process/process_tree.h"
+#include "launcher/text.h"
+
+namespace partune::launcher {
+namespace {
+
+constexpr double kLeftoverGraceS = 3;
+constexpr int kDefaultEnvLimit = 48000;
+
+std::vector<std::string> as_assignments(const Environment& environment) {
+  std::vector<std::string> lines;
+  lines.reserve(environment.size());
+  for (const auto& [name, value] : environment) lines.push_back(name + "=" + value);
+  return lines;
+}
+
+void write_private(const std::filesystem::path& path, bool truncate, std::string_view text) {
+  if (!write_all(open_log(path, truncate, Readers::kOwner).get(), text)) {
+    throw_errno("cannot write " + path.string());
+  }
+}
+
+// Paddle reads from the backup file the lists that would be too long for exec.
+void back_up(Environment& environment, const std::string& path) {
+  nlohmann::json backup(environment);
+  backup.erase("PADDLE_BACKUP_ENV_PATH");
+  write_private(path, true, backup.dump(4, ' ', true, nlohmann::json::error_handler_t::replace));
+  const int limit =
+      to_int(lookup(environment, "PADDLE_ENV_LIMIT_LEN").value_or("")).value_or(kDefaultEnvLimit);
+  for (const char* name : {"PADDLE_TRAINER_ENDPOINTS", "TRAINER_IP_PORT_LIST"}) {
+    if (std::ssize(lookup(environment, name).value_or("")) >= limit) environment.erase(name);
+  }
+}
+
+Program prepare(const Worker& worker, const LaunchOptions& options, int output_fd) {
+  Environment environment = options.environment;
+  overlay(environment, worker.env);
+  if (!worker.env_log.empty()) {
+    write_private(worker.env_log, options.log_overwrite,
+                  join(as_assignments(environment), "\n") + "\n");
+  }
+  if (const auto path = lookup(worker.env, "PADDLE_BACKUP_ENV_PATH")) back_up(environment, *path);
+  const std::string& name = worker.argv.at(0);
+  // A name that is not on PATH must not fall to a file in the working directory.
+  const std::string unfound = name.find('/') == std::string::npos ? "" : name;
+  return {.executable = find_program(name, lookup(environment, "PATH")).value_or(unfound),
+          .argv = worker.argv,
+          .environment = as_assignments(environment),
+          .output_fd = output_fd};
+}
+
+}  // namespace
+
+struct Job::State {
+  std::vector<std::shared_ptr<const void>> port_claims;
+  std::optional<ProcessTree> tree;
+};
+
+Job::Job(std::span<const Worker> workers, const LaunchOptions& options)
+    : state_(std::make_unique<State>()) {
+  std::vector<Descriptor> logs;
+  std::vector<Program> programs;
+  for (const Worker& worker : workers) {
+    logs.push_back(open_log(worker.log, options.log_overwrite));
+    programs.push_back(prepare(worker, options, logs.back().get()));
+    state_->port_claims.push_back(worker.port_claims);
+  }
+  state_->tree.emplace(programs, std::min(options.stop_grace_s, kLeftoverGraceS));
+}
+
+Job::~Job() = default;
+
+int Job::event_fd() const { return state_->tree->event_fd(); }
+std::vector<WorkerExit> Job::poll() { return state_->tree->poll(); }
+void Job::stop(double grace_s) { state_->tree->order({.grace_s = grace_s}); }
+void Job::send_signal(int signal) { state_->tree->order({.signal = signal}); }
+bool Job::finished() const { return state_->tree->finished(); }
+std::vector<pid_t> Job::process_ids() const { return state_->tree->process_ids(); }
+
+}  // namespace partune::launcher

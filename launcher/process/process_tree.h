@@ -1,0 +1,35 @@
+// Programs and all that they start, held by a keeper process. Job documents the guarantees.
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "launcher/process/descriptor.h"
+#include "launcher/process/job.h"
+#include "launcher/process/keeper.h"
+
+namespace partune::launcher {
+
+class ProcessTree {
+ public:
+  // Each program needs an output descriptor of its own, which the caller may close afterwards.
+  ProcessTree(std::span<const Program> programs, double leftover_grace_s);
+  ProcessTree(const ProcessTree&) = delete;
+  ~ProcessTree();
+
+  int event_fd() const { return channel_.get(); }
+  std::vector<WorkerExit> poll();
+  void order(const KeeperOrder& order) const;
+  bool finished() const { return keeper_ == 0; }
+  std::vector<pid_t> process_ids() const;
+
+ private:
+  void reap_keeper();
+
+  Descriptor channel_;
+  pid_t keeper_ = 0;
+  std::map<std::size_t, pid_t> unfinished_;  // by program; 0 until it has started
+};
+
+}  // namespace partune::launcher

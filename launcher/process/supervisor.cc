@@ -1,0 +1,173 @@
+#include "launcher/process/supervisor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+
+#include "launcher/deadline.h"
+#include "launcher/log.h"
+#include "launcher/process/console.h"
+#include "launcher/process/log_tail.h"
+#include "launcher/text.h"
+
+namespace partune::launcher {
+namespace {
+
+using Cause = Ending::Cause;
+
+constexpr std::uint64_t kLastBytes = 3000;
+constexpr double kImpatientS = 2;  // what a second signal leaves of any wait
+
+std::uint64_t size_of(const std::filesystem::path& file) {
+  std::error_code absent;
+  const std::uint64_t size = std::filesystem::file_size(file, absent);
+  return absent ? 0 : size;
+}
+
+std::string signal_name(int signal) {
+  const char* name = sigabbrev_np(signal);
+  return name ? fmt::format("signal {} (SIG{})", signal, name) : fmt::format("signal {}", signal);
+}
+
+std::string last_lines(const std::filesystem::path& log, std::uint64_t run_start) {
+  const std::uint64_t size = size_of(log);
+  const bool cut = size > run_start + kLastBytes;
+  std::string text;
+  LogTail(log, cut ? size - kLastBytes : run_start).read([&](auto bytes) { text += bytes; });
+  std::ranges::replace(text, '\r', '\n');
+  const std::size_t first_break = text.find('\n');
+  if (cut && first_break < text.size() - 1) text.erase(0, first_break);
+  return std::string(trim(text));
+}
+
+std::vector<std::uint64_t> log_starts(std::span<const Worker> workers,
+                                      const LaunchOptions& options) {
+  std::vector<std::uint64_t> starts;
+  for (const Worker& worker : workers)
+    starts.push_back(options.log_overwrite ? 0 : size_of(worker.log));
+  return starts;
+}
+
+class Supervisor {
+ public:
+  Supervisor(std::span<const Worker> workers, const LaunchOptions& options, SignalQueue& signals,
+             Peers* peers)
+      : workers_(workers), options_(options), signals_(signals), peers_(peers) {}
+
+  Ending run() {
+    while (!job_.finished()) {
+      const bool listening = peers_ != nullptr && !ending_;
+      signals_.wait(std::array{job_.event_fd(), listening ? peers_->event_fd() : -1},
+                    Deadline::never().left_s());
+      take_signals();
+      for (const WorkerExit& exit : job_.poll()) on_exit(exit);
+      if (listening && !ending_) take_news();
+    }
+    drain_console();
+    if (first_failed_) report_failure(*first_failed_);
+    return *ending_;
+  }
+
+ private:
+  void end(const Ending& ending) {
+    ending_ = ending;
+    if (peers_) peers_->tell(ending);
+  }
+
+  void on_exit(const WorkerExit& exit) {
+    const Worker& worker = workers_[exit.worker];
+    if (ending_) return;
+    if (exit.code != 0) {
+      job_.stop(options_.failure_grace_s);
+      first_failed_ = exit.worker;
+      const std::string how = exit.code > 0 ? fmt::format("exited with code {}", exit.code)
+                                            : "was killed by " + signal_name(-exit.code);
+      end({Cause::kWorkerFailed, exit.code > 0 ? exit.code : 128 - exit.code,
+           fmt::format("{} {} {}", worker.role, worker.rank, how)});
+      log_error(ending_->reason + "; stopping the job");
+    } else if (!worker.serves_others && --awaited_ == 0) {
+      end({});
+      if (std::ranges::any_of(workers_, &Worker::serves_others)) {
+        job_.stop(options_.failure_grace_s);
+        log_info("all workers have ended; all parameter server are killed");  // as Paddle says it
+      }
+    }
+  }
+
+  void take_signals() {
+    while (const std::optional<int> signal = signals_.take()) {
+      const std::optional<Ending> ending = ending_by_signal(*signal);
+      if (!ending) {
+        job_.send_signal(*signal);
+        continue;
+      }
+      job_.stop(signalled_ ? kImpatientS : options_.stop_grace_s);
+      signalled_ = true;
+      log_warning(ending->reason + "; stopping the job");
+      if (!ending_) end(*ending);
+      ending_->cause = Cause::kSignalled;  // an earlier failure keeps its code, but is not retried
+    }
+  }
+
+  void take_news() {
+    ending_ = peers_->news();
+    if (!ending_) return;
+    job_.stop(options_.failure_grace_s);
+    log_error(ending_->reason + "; stopping this node's workers");
+  }
+
+  // A slow reader gets all of the output, unless we have been told to stop.
+  void drain_console() {
+    const Event& done = console_.finish();
+    while (!done.wait(signalled_ ? kImpatientS : 0) && !signalled_) {
+      signals_.wait(std::array{done.fd()}, Deadline::never().left_s());
+      take_signals();
+    }
+  }
+
+  void report_failure(std::size_t index) const {
+    const Worker& worker = workers_[index];
+    std::string report =
+        fmt::format("{}{}\n  command: {}\n  log: {}", options_.legacy ? "ABORT!!! " : "",
+                    ending_->reason, command_text(worker.argv), worker.log.string());
+    if (to_bool(lookup(options_.environment, "FLAGS_print_launcher_env").value_or("")) == true) {
+      Environment environment = options_.environment;
+      overlay(environment, worker.env);
+      for (const auto& [name, value] : environment)
+        report += fmt::format("\n  env: {}={}", name, value);
+    }
+    const std::string lines = last_lines(worker.log, log_starts_[index]);
+    log_error(report + (lines.empty() ? "\nIt wrote nothing." : "\nIts last lines:\n" + lines));
+  }
+
+  std::span<const Worker> workers_;
+  const LaunchOptions& options_;
+  SignalQueue& signals_;
+  Peers* peers_;
+  std::vector<std::uint64_t> log_starts_ = log_starts(workers_, options_);
+  Job job_{workers_, options_};
+  Console console_{workers_.front().log, log_starts_.front()};
+  std::ptrdiff_t awaited_ = std::ranges::count(workers_, false, &Worker::serves_others);
+  std::optional<Ending> ending_;
+  std::optional<std::size_t> first_failed_;
+  bool signalled_ = false;
+};
+
+}  // namespace
+
+std::optional<Ending> ending_by_signal(int signal) {
+  if (signal == SIGUSR1 || signal == SIGUSR2) return std::nullopt;
+  return Ending{Cause::kSignalled, 128 + signal, "the launcher received " + signal_name(signal)};
+}
+
+Ending supervise(std::span<const Worker> workers, const LaunchOptions& options,
+                 SignalQueue& signals, Peers* peers) {
+  if (!workers.empty()) return Supervisor(workers, options, signals, peers).run();
+  if (peers) peers->tell({});
+  return {};
+}
+
+}  // namespace partune::launcher

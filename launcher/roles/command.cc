@@ -1,0 +1,130 @@
+#include "launcher/roles/command.h"
+
+#include <fmt/core.h>
+
+#include <fstream>
+
+#include "launcher/process/spawn.h"
+#include "launcher/text.h"
+
+namespace partune::launcher {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_file(const std::string& path) {
+  std::error_code absent;
+  return fs::exists(path, absent) && !fs::is_directory(path, absent);
+}
+
+std::optional<std::string> on_path(const std::string& name, const Environment& environment) {
+  return find_program(name, lookup(environment, "PATH"));
+}
+
+// The words after "#!", as the kernel splits them.
+std::vector<std::string> named_interpreter(const std::string& script) {
+  std::string line(256, '\0');
+  std::ifstream(script).read(line.data(), std::ssize(line));
+  if (!line.starts_with("#!")) return {};
+  const std::string_view words =
+      trim(std::string_view(line.c_str() + 2).substr(0, line.find('\n') - 2));
+  const std::size_t space = words.find_first_of(" \t");
+  if (space == std::string_view::npos) return split(words);
+  return {std::string(words.substr(0, space)), std::string(trim(words.substr(space)))};
+}
+
+// The words that go before the script's arguments.
+std::vector<std::string> script_words(const LaunchOptions& options) {
+  const std::string& script = options.script;
+  if (options.script_is_module || script.ends_with(".py")) {
+    std::vector<std::string> words{options.python, "-u"};
+    if (lookup(options.environment, "WITH_COVERAGE") == "ON") {
+      words.insert(words.end(), {"-m", "coverage", "run", "--branch", "-p"});
+    }
+    if (options.script_is_module) words.emplace_back("-m");
+    words.push_back(script);
+    return words;
+  }
+  if (script.ends_with(".pyxes")) return {options.python, script};
+  const bool runnable = on_path(script, options.environment).has_value();
+  if (!is_file(script) || (runnable && !script.ends_with(".sh"))) return {script};
+
+  std::vector<std::string> words = named_interpreter(script);
+  const std::string path = script.find('/') == std::string::npos ? "./" + script : script;
+  if (words.empty() && script.ends_with(".sh")) {
+    words = {on_path("bash", options.environment) ? "bash" : "sh"};
+  } else if (find_program(path, {})) {
+    return {path};
+  }
+  words.push_back(path);
+  return words;
+}
+
+// Simulated nodes share a disk, but each expects an output directory of its own.
+std::vector<std::string> with_node_output(std::vector<std::string> args, int node) {
+  for (std::size_t at = 0; at < args.size(); ++at) {
+    const bool follows_flag =
+        at > 0 && args[at - 1] == "--output_dir" && !args[at].starts_with("--");
+    if (follows_flag || args[at].starts_with("--output_dir=")) {
+      const bool separated =
+          args[at].empty() || args[at].ends_with('/') || args[at] == "--output_dir=";
+      args[at] += fmt::format("{}node_{}", separated ? "" : "/", node);
+    }
+  }
+  return args;
+}
+
+}  // namespace
+
+std::string default_python(const Environment& environment) {
+  return !on_path("python3", environment) && on_path("python", environment) ? "python" : "python3";
+}
+
+void check_script(const LaunchOptions& options) {
+  const std::string program = script_words(options).front();
+  const bool interpreted = program == options.python && program != options.script;
+  if (interpreted && !options.script_is_module && !is_file(options.script)) {
+    throw UsageError(fmt::format("there is no script {} (looked from {})", options.script,
+                                 fs::current_path().string()));
+  }
+  if (on_path(program, options.environment)) return;
+  if (interpreted) {
+    throw UsageError(fmt::format("cannot run {}; name the interpreter with --python", program));
+  }
+  throw UsageError(fmt::format(
+      is_file(program) ? fmt::runtime("{0} is not executable; run `chmod +x {0}`")
+                       : fmt::runtime("there is no script or program {0}, here or on PATH"),
+      program));
+}
+
+Worker node_worker(const LaunchOptions& options, int node, const CommandForNode& command) {
+  NodeCommand own = command ? command(node) : NodeCommand{options.script_args};
+  if (!command && options.simulate_nodes > 1) {
+    own.script_args = with_node_output(std::move(own.script_args), node);
+  }
+  Worker worker{.argv = script_words(options), .env = std::move(own.env), .node = node};
+  worker.argv.insert(worker.argv.end(), own.script_args.begin(), own.script_args.end());
+  return worker;
+}
+
+Worker with_role(Worker worker, const LaunchOptions& options, const std::string& log_name,
+                 const std::string& env_log_suffix, const Environment& variables) {
+  fs::path folder = fs::absolute(options.log_dir).lexically_normal();
+  if (!folder.has_filename()) folder = folder.parent_path();
+  worker.log = folder / log_name;
+  Environment& env = worker.env;  // insert() keeps what the caller has set
+  env.insert(variables.begin(), variables.end());
+  env.insert(options.moved_proxies.begin(), options.moved_proxies.end());
+  env.emplace("PARTUNE_WORKER", "1");
+  if (!options.environment.contains("OMP_NUM_THREADS")) env.emplace("OMP_NUM_THREADS", "1");
+  if (options.legacy) return worker;
+
+  worker.env_log = folder / ("envlog." + env_log_suffix);
+  env.insert({{"POD_NAME", options.pod_name}, {"PADDLE_LOG_DIR", folder}});
+  if (const auto id = lookup(variables, "PADDLE_TRAINER_ID")) {
+    env["PADDLE_BACKUP_ENV_PATH"] = folder / fmt::format("backup_env.{}.json", *id);
+  }
+  return worker;
+}
+
+}  // namespace partune::launcher

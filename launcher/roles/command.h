@@ -1,0 +1,34 @@
+// What every worker has in common, whatever its role.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "launcher/options.h"
+#include "launcher/process/job.h"
+
+namespace partune::launcher {
+
+// What the workers of one node pass to the script.
+struct NodeCommand {
+  std::vector<std::string> script_args;
+  Environment env;
+};
+
+// When given, it replaces options.script_args, and output directories are the caller's business.
+using CommandForNode = std::function<NodeCommand(int node)>;
+
+std::string default_python(const Environment& environment);
+
+// Throws UsageError if the script or its interpreter is missing.
+void check_script(const LaunchOptions& options);
+
+// A worker of that node with its command, and no role yet.
+Worker node_worker(const LaunchOptions& options, int node, const CommandForNode& command);
+
+// Gives it its files in the log directory, and its role's variables with the common ones.
+Worker with_role(Worker worker, const LaunchOptions& options, const std::string& log_name,
+                 const std::string& env_log_suffix, const Environment& variables);
+
+}  // namespace partune::launcher

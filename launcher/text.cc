@@ -1,0 +1,91 @@
+#include "launcher/text.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+
+namespace partune::launcher {
+namespace {
+
+template <typename Number>
+std::optional<Number> to_number(std::string_view text) {
+  text = trim(text);
+  if (text.starts_with('+')) text.remove_prefix(1);
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+std::string map_letters(std::string_view text, int (*change)(int)) {
+  std::string changed;
+  for (const unsigned char letter : text) changed += static_cast<char>(change(letter));
+  return changed;
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpaces = " \t\r\n";
+  const std::size_t first = text.find_first_not_of(kSpaces);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kSpaces) - first + 1);
+}
+
+std::string to_lower(std::string_view text) { return map_letters(text, ::tolower); }
+std::string to_upper(std::string_view text) { return map_letters(text, ::toupper); }
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> items;
+  while (!text.empty()) {
+    const std::size_t end = std::min(text.find(separator), text.size());
+    const std::string_view item = trim(text.substr(0, end));
+    if (!item.empty()) items.emplace_back(item);
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return items;
+}
+
+std::string join(std::span<const std::string> items, std::string_view separator) {
+  std::string text;
+  for (const std::string& item : items) {
+    if (&item != items.data()) text += separator;
+    text += item;
+  }
+  return text;
+}
+
+std::optional<int> to_int(std::string_view text) { return to_number<int>(text); }
+
+std::optional<double> to_double(std::string_view text) {
+  const std::optional<double> value = to_number<double>(text);
+  return value && std::isfinite(*value) ? value : std::nullopt;
+}
+
+std::optional<bool> to_bool(std::string_view text) {
+  const std::string word = to_lower(trim(text));
+  for (const char* yes : {"y", "yes", "t", "true", "on", "1"}) {
+    if (word == yes) return true;
+  }
+  for (const char* no : {"n", "no", "f", "false", "off", "0"}) {
+    if (word == no) return false;
+  }
+  return std::nullopt;
+}
+
+std::string command_text(std::span<const std::string> words) {
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./@%";
+  std::vector<std::string> quoted(words.begin(), words.end());
+  for (std::string& word : quoted) {
+    if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) continue;
+    for (auto at = word.find('\''); at != std::string::npos; at = word.find('\'', at + 4)) {
+      word.replace(at, 1, "'\\''");
+    }
+    word = "'" + word + "'";
+  }
+  return join(quoted, " ");
+}
+
+}  // namespace partune::launcher

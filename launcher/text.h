@@ -1,0 +1,28 @@
+// Small string helpers.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace partune::launcher {
+
+std::string_view trim(std::string_view text);
+std::string to_lower(std::string_view text);
+std::string to_upper(std::string_view text);
+
+// The trimmed items, empty ones left out.
+std::vector<std::string> split(std::string_view text, char separator = ',');
+std::string join(std::span<const std::string> items, std::string_view separator = ",");
+
+// Nothing unless the whole text, spaces aside, is the value.
+std::optional<int> to_int(std::string_view text);
+std::optional<double> to_double(std::string_view text);
+std::optional<bool> to_bool(std::string_view text);  // Paddle's spellings
+
+// A command that a POSIX shell reads back as these words.
+std::string command_text(std::span<const std::string> words);
+
+}  // namespace partune::launcher
