@@ -6,6 +6,7 @@ import math
 import os
 import re
 import socket
+import statistics
 import subprocess
 from contextlib import ExitStack
 
@@ -158,7 +159,7 @@ def test_the_model_learns_the_data_when_started_by_hand(tmp_path):
     output = subprocess.run([PYTHON, TRAIN, *arguments], cwd=tmp_path, env={"PATH": "/usr/bin"},
                             check=True, capture_output=True, text=True, timeout=DEADLINE_S).stdout
     # Doing better than the coin toss in the data would mean that the model sees the future.
-    assert numbers("loss", output)[-1] == pytest.approx(math.log(2), abs=0.05)
+    assert math.log(2) < statistics.mean(numbers("loss", output)[-50:]) < math.log(2) + 0.1
 
 
 def test_the_tuner_file_describes_the_model(tmp_path):
