@@ -15,6 +15,7 @@ namespace partune::tuner {
 
 // Each lives in the file of its name, takes the words after that name and returns the exit code.
 int run_launch(Arguments args);
+int run_metrics(Arguments args);
 
 namespace {
 
@@ -26,6 +27,7 @@ struct Command {
 
 constexpr Command kCommands[] = {
     {"launch", run_launch, "launch a job; with --auto_tuner_json, tune it first"},
+    {"metrics", run_metrics, "show what a sweep would read from a log"},
 };
 
 void print_usage(std::FILE* stream) {

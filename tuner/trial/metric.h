@@ -11,6 +11,13 @@ struct Metric {
   std::string regex;  // RE2 with one group around the number; empty to go by the name
 };
 
+// A setting that the script echoes, to check that it took the value that we gave it.
+struct ExpectedSetting {
+  std::string name;      // for the message
+  std::string pattern;   // RE2 with one group around the echoed value
+  std::string expected;  // case is ignored, "2" equals "2.0", and "true" equals "1"
+};
+
 // Throws InputError, without naming a file, if the regex cannot be used.
 void check_metric(const Metric& metric);
 

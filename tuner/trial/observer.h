@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "launcher/process/device_monitor.h"
 #include "search/strategy/history.h"
@@ -12,6 +13,8 @@
 #include "tuner/trial/verdict.h"
 
 namespace partune::tuner {
+
+struct Digest;
 
 enum class StopReason {
   kWorkerFailed,
@@ -33,10 +36,12 @@ struct TrialPolicy {
   std::optional<double> slowest_startup_s;  // to the first step, over earlier trials
   std::optional<double> slowest_step_s;     // over earlier trials
   bool on_cpu = false;                      // then the host is the workers' device
+  std::vector<ExpectedSetting> settings;    // another value in a log makes the trial invalid_config
 };
 
 class TrialObserver {
  public:
+  // Throws InputError if a regex cannot be used.
   TrialObserver(const Metric& metric, const TrialPolicy& policy);
   ~TrialObserver();
 
@@ -53,6 +58,14 @@ class TrialObserver {
   // to its end first.
   void stopping(StopReason reason, double elapsed_s);
 
+  // On a node that does not decide: what its own ranks have shown since the last call (see
+  // digest.h). Take one more after the last exit.
+  Digest take_digest(double elapsed_s);
+
+  // On the node that decides, in the order taken: advice() and finish() then cover those ranks too.
+  void absorb(const Digest& digest, double elapsed_s);
+
+  // With several nodes, pass the highest peak, and any node's disturbance.
   Verdict finish(double elapsed_s, const launcher::DeviceUsage& devices);
 
  private:

@@ -1,0 +1,168 @@
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "tuner/cli/command_line.h"
+#include "tuner/input_error.h"
+#include "tuner/trial/observer.h"
+
+namespace partune::tuner {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+bool is_compressed(std::string_view start) {
+  return start.starts_with("\x1f\x8b") || start.starts_with("\x28\xb5\x2f\xfd") ||
+         start.starts_with("\xfd\x37zXZ") || start.starts_with("PK\x03\x04");
+}
+
+void feed_file(const std::string& path, TrialObserver& observer) {
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(
+      std::fopen(path == "-" ? "/dev/stdin" : path.c_str(), "rb"), close);
+  std::string buffer(std::size_t{1} << 16, '\0');
+  for (bool first = true; file && !std::ferror(file.get()); first = false) {
+    if (std::feof(file.get())) return;
+    const std::string_view bytes(buffer.data(),
+                                 std::fread(buffer.data(), 1, buffer.size(), file.get()));
+    if (first && is_compressed(bytes)) {
+      throw InputError(
+          fmt::format("{} is compressed; unpack it, or pipe it to `partune metrics -`", path));
+    }
+    observer.feed(0, bytes, 0);
+  }
+  throw InputError(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
+}
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+void print_json(const Verdict& verdict) {
+  Json values = Json::array();
+  Json steps = Json::array();
+  Json steady = Json::array();
+  for (const search::Sample& sample : verdict.samples) {
+    values.push_back(sample.value);
+    steps.push_back(or_null(sample.step));
+    steady.push_back(sample.steady);
+  }
+  const search::Result& result = verdict.result;
+  const Json json{{"values", values},
+                  {"steps", steps},
+                  {"steady", steady},
+                  {"score", or_null(result.score)},
+                  {"score_error", or_null(result.score_error)},
+                  {"peak_memory_mib", or_null(result.peak_memory_mib)},
+                  {"memory_kind", or_null(verdict.memory_kind)},
+                  {"memory_growing", result.memory_growing},
+                  {"outcome", search::to_string(result.outcome)},
+                  {"cause", or_null(result.cause)},
+                  {"evidence", or_null(verdict.evidence)},
+                  {"flags", verdict.flags},
+                  {"names_seen", verdict.metric_names_seen}};
+  fmt::print("{}\n", json.dump());
+}
+
+void print_row(std::string_view label, const std::string& text) {
+  if (!text.empty()) fmt::print("{:<12} {}\n", label, text);
+}
+
+std::string joined(const std::vector<std::string>& words, std::string_view between) {
+  std::string text;
+  for (const std::string& word : words) text.append(text.empty() ? "" : between).append(word);
+  return text;
+}
+
+std::string describe_values(const std::vector<search::Sample>& samples) {
+  constexpr std::size_t kShownAtEachEnd = 15;
+  std::vector<std::string> words;
+  for (std::size_t index = 0; index < samples.size(); ++index) {
+    const search::Sample& sample = samples[index];
+    if (index < kShownAtEachEnd || index + kShownAtEachEnd >= samples.size()) {
+      const std::string value = fmt::format("{:.7g}", sample.value);
+      words.push_back(sample.steady ? value : "(" + value + ")");
+    } else if (index == kShownAtEachEnd) {
+      words.emplace_back("...");
+    }
+  }
+  return joined(words, " ");
+}
+
+void print_text(const Verdict& verdict) {
+  const search::Result& result = verdict.result;
+  print_row("outcome", fmt::format("{}{}", search::to_string(result.outcome),
+                                   result.cause.empty() ? "" : " (" + result.cause + ")"));
+  print_row("evidence", verdict.evidence);
+  if (result.score) {
+    const auto error = result.score_error ? fmt::format(" +- {:.2g}", *result.score_error) : "";
+    print_row("score", fmt::format("{:.7g}{}", *result.score, error));
+  }
+  print_row("steps",
+            verdict.samples.empty()
+                ? "none with this metric"
+                : fmt::format("{}; warm-up and outliers are in brackets", verdict.samples.size()));
+  print_row("values", describe_values(verdict.samples));
+  if (result.peak_memory_mib) {
+    print_row("peak memory",
+              fmt::format("{:.0f} MiB {}{}", *result.peak_memory_mib, verdict.memory_kind,
+                          result.memory_growing ? ", still growing" : ""));
+  }
+  print_row("flags", joined(verdict.flags, ", "));
+  print_row("names seen", joined(verdict.metric_names_seen, ", "));
+}
+
+void check_arguments(const Metric& metric, std::optional<std::int64_t> exit_code) {
+  if (metric.name.empty() && metric.regex.empty()) {
+    throw InputError("say which metric to read, with --name or --regex");
+  }
+  if (exit_code && (*exit_code < -64 || *exit_code > 255)) {
+    throw InputError(
+        fmt::format("--exit_code is {}; give 0 to 255, or a signal as -1 to -64", *exit_code));
+  }
+  try {
+    check_metric(metric);
+  } catch (const InputError& error) {
+    throw InputError(std::string("--regex: ") + error.what());
+  }
+}
+
+}  // namespace
+
+int run_metrics(Arguments args) {
+  std::string log;
+  Metric metric;
+  std::optional<std::int64_t> exit_code;
+  bool json = false;
+  CommandLine line("metrics", "Shows what a sweep would read from one worker's log.",
+                   "  partune metrics workerlog.0 --name interval_samples_per_second\n"
+                   "  partune metrics train.log --regex 'took ([0-9.]+) s' --exit_code 1 --json");
+  line.positional("LOG", log, "the log; - for standard input");
+  line.option("--name", metric.name, "the metric, as metric_cfg.name");
+  line.option("--regex", metric.regex, "RE2 with one group around the number, as metric_cfg.regex");
+  line.option("--exit_code", exit_code,
+              "the worker's; negative for a signal (default: go by the log alone)");
+  line.flag("--json", json, "print JSON");
+  if (!line.parse(args)) return 0;
+  check_arguments(metric, exit_code);
+
+  TrialObserver observer(metric, {});
+  feed_file(log, observer);
+  if (exit_code) observer.worker_exited(0, static_cast<int>(*exit_code), 0);
+  Verdict verdict = observer.finish(0, {});
+  // In a sweep, another rank may print the metric.
+  if (verdict.result.outcome == search::Outcome::kNoMetric) {
+    verdict.result.outcome = search::Outcome::kOk;
+  }
+  json ? print_json(verdict) : print_text(verdict);
+  return 0;
+}
+
+}  // namespace partune::tuner

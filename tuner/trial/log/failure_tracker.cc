@@ -1,0 +1,134 @@
+#include "tuner/trial/log/failure_tracker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <utility>
+
+#include "tuner/text.h"
+
+namespace partune::tuner {
+namespace {
+
+using search::Outcome;
+
+constexpr std::size_t kLongestEvidence = 1000;
+constexpr double kFlushAtExitS = 2;
+
+// A shell reports its child's signal as 128 and the number.
+int signal_of(int code) {
+  if (code < 0) return -code;
+  return code > 128 && code <= 128 + SIGTERM ? code - 128 : 0;
+}
+
+Failure failure_of_exit(int code, std::string_view last_line, double elapsed_s) {
+  Failure failure{.weight = Weight::kCrash, .elapsed_s = elapsed_s};
+  const int signal = signal_of(code);
+  if (signal == 0) {
+    failure.cause = "exit_code";
+    failure.evidence = fmt::format("exited with code {}", code);
+    if (!last_line.empty()) failure.evidence += " after: " + quote_line(last_line);
+    return failure;
+  }
+  failure.evidence = fmt::format("ended by signal {} ({})", signal, strsignal(signal));
+  if (signal == SIGKILL) {
+    failure.cause = "killed";
+    failure.evidence += "; the kernel does that when the host runs out of memory";
+  } else {
+    const bool asked = signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+    failure.cause = asked ? "terminated" : "crash";
+  }
+  return failure;
+}
+
+}  // namespace
+
+std::string quote_line(std::string_view line) {
+  line.remove_prefix(skip_spaces(line, 0));
+  if (line.size() <= kLongestEvidence) return printable(line);
+  constexpr std::size_t kHalf = kLongestEvidence / 2;
+  return printable(line.substr(0, kHalf)) + " ... " + printable(line.substr(line.size() - kHalf));
+}
+
+bool FailureTracker::read(const ScannedLine& line, double elapsed_s, double last_step_s) {
+  // Frames quote source code, which may mention any error.
+  if (in_traceback_ && line.text().starts_with(' ')) return true;
+  const bool ends_traceback = std::exchange(in_traceback_, line.is(Role::kTraceback));
+  if (in_traceback_) return true;
+  chained_ |= line.is(Role::kChained);
+  const bool raised = line.is(Role::kRaised) || (ends_traceback && line.is(Role::kExceptionName));
+  const Rule* rule = line.failure(raised);
+  if (!rule || (!raised && line.is(Role::kHarmless))) return false;
+  if (stopped_ && rule->failure.outcome != Outcome::kOom) return true;
+
+  Failure failure = rule->failure;
+  failure.elapsed_s = elapsed_s;
+  failure.raised = raised;
+  failure.after_stop = stopped_ && !dying_at_stop_;
+  forget_if_outlived(last_step_s);
+  if (replaces_held(failure)) {
+    failure.raised |= held_ && held_->raised && held_->outcome == failure.outcome;
+    failure.evidence = quote_line(line.text());
+    held_ = std::move(failure);
+  }
+  chained_ &= !raised;
+  return raised || rule->failure.weight > Weight::kMention;
+}
+
+bool FailureTracker::replaces_held(const Failure& failure) const {
+  if (!held_) return true;
+  const Failure& held = *held_;
+  if (failure.cause == held.cause && failure.weight == held.weight) {
+    return failure.raised || !held.raised || failure.weight >= Weight::kHostMemory;
+  }
+  if (failure.after_stop && held.raised && held.outcome != Outcome::kCommError) return false;
+  if (std::max(failure.weight, held.weight) >= Weight::kHostMemory) {
+    return failure.weight > held.weight;
+  }
+  if (failure.weight <= Weight::kMention) return !held.raised && failure.weight > held.weight;
+  if (!failure.raised) {
+    // A watchdog ends the process without raising, so an exception before it was caught.
+    return failure.weight == Weight::kTimeout || (!held.raised && failure.weight > held.weight);
+  }
+  // Otherwise the last exception is the one that ended the process, unless it merely followed.
+  if (held.weight == Weight::kTimeout) return false;
+  return !chained_ || (held.weight == Weight::kException && failure.weight > held.weight);
+}
+
+void FailureTracker::forget_if_outlived(double last_step_s) {
+  if (held_ && last_step_s > held_->elapsed_s + kLongestDeathS) held_.reset();
+}
+
+void FailureTracker::carried_on() {
+  if (!held_) return;
+  if (held_->raised) before_steps_ = std::move(held_);
+  held_.reset();
+}
+
+void FailureTracker::stopping(bool in_mid_line) {
+  stopped_ = true;
+  dying_at_stop_ = in_traceback_ || in_mid_line || (held_ && held_->outcome == Outcome::kOom);
+}
+
+void FailureTracker::failed(int code, std::string_view last_line, double elapsed_s,
+                            double last_step_s) {
+  forget_if_outlived(last_step_s);
+  if (held_ && held_->weight > Weight::kMention) {
+    // An exception that ends a process does not kill it, so this one was caught.
+    const bool caught = signal_of(code) == SIGKILL && held_->weight >= Weight::kException &&
+                        held_->weight < Weight::kHostMemory;
+    if (!caught || held_->outcome == Outcome::kInterrupted) return;
+  }
+  // Python flushes buffered step lines at exit, after the traceback.
+  if (code == 1 && before_steps_ && elapsed_s - before_steps_->elapsed_s <= kFlushAtExitS) {
+    held_ = before_steps_;
+  } else if (held_ && signal_of(code) == 0) {
+    held_->weight = Weight::kCrash;
+  } else {
+    held_ = failure_of_exit(code, last_line, elapsed_s);
+  }
+}
+
+}  // namespace partune::tuner

@@ -1,0 +1,57 @@
+#include "tuner/trial/trial_state.h"
+
+#include "tuner/trial/log/failure_tracker.h"
+
+namespace partune::tuner {
+
+void TrialState::update(RankState rank) {
+  // Ranks need not print equally many lines, so any rank's step is a sign of life.
+  RankState& known = ranks_[rank.rank];
+  if (rank.steps > known.steps) {
+    if (pace_.steps == 0) pace_.first_s = pace_.last_s = rank.last_step_s;
+    const double gap_s = rank.last_step_s - pace_.last_s;
+    if (gap_s > 0 && rank.steps > pace_.steps) ++pace_.gaps;
+    pace_.longest_gap_s = std::max(pace_.longest_gap_s, gap_s);
+    pace_.last_s = std::max(pace_.last_s, rank.last_step_s);
+    pace_.steps = std::max(pace_.steps, rank.steps);
+  }
+  known = std::move(rank);
+}
+
+void TrialState::stopping(StopReason reason) {
+  if (!stop_reason_) stop_reason_ = reason;
+  interrupted_ |= reason == StopReason::kInterrupted;
+}
+
+const Score* TrialState::score() const {
+  if (samples_.steps().empty()) return nullptr;
+  if (scored_changes_ != samples_.changes()) {
+    score_ = estimate_score(samples_.steps(), is_running_rate_);
+    scored_changes_ = samples_.changes();
+  }
+  return &score_;
+}
+
+const Failure* TrialState::open_failure(const RankState& rank) const {
+  if (!rank.failure) return nullptr;
+  const Failure& failure = *rank.failure;
+  if (has_failed(rank)) return &failure;
+  // The others may finish the step that they were in.
+  const double grace_s = 1.5 * pace_.usual_gap_s() + (failure.raised ? kLongestDeathS : 0);
+  return pace_.steps > 0 && pace_.last_s > failure.elapsed_s + grace_s ? nullptr : &failure;
+}
+
+bool TrialState::memory_growing() const {
+  return find_rank([](const RankState& rank) { return rank.memory.growing; }) != nullptr;
+}
+
+std::optional<double> TrialState::since_last_step(
+    std::optional<double> RankState::* event_s) const {
+  // One rank's line may be read a little before the step line that another printed first.
+  constexpr double kReadingLagS = 2;
+  std::optional<double> latest_s;
+  for (const auto& [number, rank] : ranks_) latest_s = std::max(latest_s, rank.*event_s);
+  return latest_s >= pace_.last_s - kReadingLagS ? latest_s : std::nullopt;
+}
+
+}  // namespace partune::tuner
