@@ -30,11 +30,6 @@ bool succeeded(const Result& result) {
   return result.outcome == Outcome::kOk && result.score && std::isfinite(*result.score);
 }
 
-bool blames_candidate(Outcome outcome) {
-  return outcome != Outcome::kOk && outcome != Outcome::kCommError &&
-         outcome != Outcome::kInterrupted;
-}
-
 // One entry per candidate that succeeded, in order of first success.
 std::vector<Runs> group_runs(const History& history) {
   std::vector<Runs> groups;
@@ -145,6 +140,11 @@ void prefer_headroom(Ranking& ranking, Direction direction) {
 }
 
 }  // namespace
+
+bool blames_candidate(Outcome outcome) {
+  return outcome != Outcome::kOk && outcome != Outcome::kCommError &&
+         outcome != Outcome::kInterrupted;
+}
 
 Margin margin_between(const Standing& leader, const Standing& other, Direction direction) {
   // A job that takes half the time is 100% better, like one with twice the throughput.

@@ -21,6 +21,8 @@ struct Standing {
   bool memory_growing = false;
   bool failed_on_repeat = false;  // it worked, and later ran out of memory or crashed
   int run_off_trials = 0;
+
+  bool is_safe() const { return within_memory_limit && !failed_on_repeat; }
 };
 
 // The winner's lead over the runner-up as a fraction (0.05 is 5% better), with its 95% interval.
@@ -45,5 +47,8 @@ struct Ranking {
 Ranking rank_candidates(const History& history, const Goal& goal);
 
 Margin margin_between(const Standing& leader, const Standing& other, Direction direction);
+
+// Whether a trial that ended so speaks against its candidate, rather than against the cluster.
+bool blames_candidate(Outcome outcome);
 
 }  // namespace partune::search

@@ -4,6 +4,8 @@
 #include <stdexcept>
 
 #include "search/strategy/grid.h"
+#include "search/strategy/guided.h"
+#include "search/strategy/random.h"
 
 namespace partune::search {
 namespace {
@@ -14,7 +16,9 @@ struct Entry {
 };
 
 constexpr Entry kStrategies[] = {
+    {"guided", make_guided},
     {"grid", make_grid},
+    {"random", make_random},
 };
 
 }  // namespace

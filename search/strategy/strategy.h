@@ -38,7 +38,7 @@ struct OrderedDimension {
 };
 
 struct SearchOptions {
-  std::string algorithm = "grid";
+  std::string algorithm = "guided";
   std::uint64_t seed = 0;
   std::vector<Pattern> schedule_prior;
 

@@ -1,0 +1,127 @@
+#include "search/model/features.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace partune::search {
+namespace {
+
+constexpr std::size_t kMostSegments = 3;  // of the curve fitted to a numeric knob
+
+template <Dim kDim>
+double doublings(const Config& config) {
+  return std::log2(config[kDim]);
+}
+
+template <Dim kDim>
+double in_use(const Config& config) {
+  return config[kDim] > dimension(kDim).neutral ? 1 : 0;
+}
+
+template <int kStage>
+double shards_from(const Config& config) {
+  return config[Dim::kSharding] > 1 && config[Dim::kStage] >= kStage ? 1 : 0;
+}
+
+template <RecomputeLevel kLevel>
+double recomputes(const Config& config) {
+  return config.recompute_level() >= kLevel ? 1 : 0;
+}
+
+double tensor_in_pipeline(const Config& config) {
+  return doublings<Dim::kMp>(config) * in_use<Dim::kPp>(config);
+}
+
+double hybrid_sharding(const Config& config) {
+  return doublings<Dim::kDp>(config) * in_use<Dim::kSharding>(config);
+}
+
+struct BuiltIn {
+  double (*value)(const Config&);
+  Influence influence;
+};
+
+constexpr BuiltIn kBuiltIn[] = {
+    {doublings<Dim::kMp>, {0.04, 0.5, 0.06, 0.04}},
+    {doublings<Dim::kPp>, {0.03, 0.3, 0.08, 0.04}},
+    {doublings<Dim::kMicroBatch>, {0.03, 0.4, 0.06, 0}},
+    {doublings<Dim::kVpp>, {0.04, 0.4, 0.08, 0}},
+    {doublings<Dim::kCp>, {0.08, 0.5, 0.1, 0.1}},
+    {doublings<Dim::kEp>, {0.08, 0.5, 0.1, 0.1}},
+    {in_use<Dim::kPp>, {0.05, 0.5, 0.12, 0.1}},
+    {in_use<Dim::kSequenceParallel>, {0.05, 0.3, 0.1, 0}},
+    {shards_from<1>, {0.04, 0.3, 0, 0.12}},
+    {shards_from<2>, {0.05, 0.4, 0, 0.15}},
+    {shards_from<3>, {0.08, 0.5, 0.05, 0.2}},
+    {recomputes<kCoreAttention>, {0.04, 0.3, 0.15, 0}},
+    {recomputes<kFullAttention>, {0.03, 0.3, 0.15, 0}},
+    {recomputes<kFull>, {0.04, 0.3, 0.25, 0}},
+    {tensor_in_pipeline, {0.04, 0.2, 0, 0}},
+    {hybrid_sharding, {0.015, 0.15, 0, 0.04}},
+};
+
+// Two values of a knob differ in two features, so by 1.4 times this.
+constexpr Influence kKnobInfluence{0.12, 0.4, 0.25, 0.1, true};
+
+std::optional<double> as_number(const Value& value) {
+  if (const auto* integer = std::get_if<std::int64_t>(&value)) return *integer;
+  if (const auto* real = std::get_if<double>(&value)) return *real;
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::size_t Features::Knob::width() const {
+  return ordered ? std::min(values.size() - 1, kMostSegments) : values.size();
+}
+
+void Features::Knob::append(const Value& value, std::vector<double>& features) const {
+  const std::size_t rank = std::ranges::find(values, value) - values.begin();
+  const double position = static_cast<double>(rank * width()) / (values.size() - 1);
+  for (std::size_t i = 0; i < width(); ++i) {
+    const double is_this_value = i == rank ? 1 : 0;
+    features.push_back(ordered ? std::clamp(position - i, 0.0, 1.0) - 0.5 : is_this_value);
+  }
+}
+
+Features::Features(std::span<const Config* const> configs) {
+  for (std::size_t row = 0; row < std::size(kBuiltIn); ++row) {
+    const auto value = kBuiltIn[row].value;
+    const auto differs = [&](const Config* config) { return value(*config) != value(*configs[0]); };
+    if (std::ranges::none_of(configs, differs)) continue;
+    varying_.push_back(row);
+    influences_.push_back(kBuiltIn[row].influence);
+  }
+  for (const Config* config : configs) {
+    for (const Setting& extra : config->extras()) {
+      auto knob = std::ranges::find(knobs_, extra.name, &Knob::name);
+      if (knob == knobs_.end()) knob = knobs_.insert(knob, {extra.name});
+      if (std::ranges::count(knob->values, extra.value) == 0) knob->values.push_back(extra.value);
+    }
+  }
+  std::erase_if(knobs_, [](const Knob& knob) { return knob.values.size() < 2; });
+  for (Knob& knob : knobs_) {
+    knob.ordered = knob.values.size() > 2 && std::ranges::all_of(knob.values, [](const Value& v) {
+                     return as_number(v).has_value();
+                   });
+    if (knob.ordered) std::ranges::sort(knob.values, {}, as_number);
+    influences_.insert(influences_.end(), knob.width(), kKnobInfluence);
+  }
+}
+
+std::vector<double> Features::of(const Config& config) const {
+  std::vector<double> features;
+  features.reserve(influences_.size());
+  for (const std::size_t row : varying_) features.push_back(kBuiltIn[row].value(config));
+  for (const Knob& knob : knobs_) knob.append(config.get(knob.name), features);
+  return features;
+}
+
+Profile::Profile(const Job& job, const Features& encoding, const Config& config)
+    : features(encoding.of(config)) {
+  const Layout layout(job, config);
+  memory = memory_terms(job, layout);
+  time = time_terms(job, layout);
+}
+
+}  // namespace partune::search

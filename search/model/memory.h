@@ -1,0 +1,68 @@
+// Peak device memory. Terms count what a configuration holds; rates price it in bytes, and are
+// what trials correct.
+#pragma once
+
+#include <optional>
+
+#include "search/model/job.h"
+
+namespace partune::search {
+
+// Bytes of activations, by what shrinks them.
+struct Activations {
+  double split = 0;   // already divided among tensor ranks
+  double whole = 0;   // divided only by sequence parallelism
+  double scores = 0;  // attention matrices, which a fused kernel never stores
+};
+
+struct StageTerms {
+  double weights = 0;  // parameters with a copy on this device
+  double gradients = 0;
+  double optimizer = 0;
+  double logits = 0;
+  Activations activations;
+};
+
+// The first stage holds the most activations and the last the logits; none between needs more.
+struct MemoryTerms {
+  StageTerms first;
+  StageTerms last;
+  double tensor = 1;
+  std::optional<bool> sequence_parallel;
+};
+
+// The defaults are 16-bit training with Adam, 32-bit gradients and fused attention.
+struct MemoryRates {
+  double weight_bytes = 2;
+  double gradient_bytes = 4;
+  double optimizer_bytes = 12;
+  double logit_bytes = 6;
+  double activation_factor = 1;
+  double stored_scores = 0;      // 1 without fused attention
+  double sequence_parallel = 1;  // from 0 to 1, where the job does not say
+  double overhead_mib = 1024;
+};
+
+struct MemoryParts {
+  double weights_mib = 0;
+  double gradients_mib = 0;
+  double optimizer_mib = 0;
+  double activations_mib = 0;
+  double logits_mib = 0;
+  double overhead_mib = 0;
+
+  double state_mib() const { return weights_mib + gradients_mib + optimizer_mib; }
+  double total_mib() const { return state_mib() + activations_mib + logits_mib + overhead_mib; }
+};
+
+MemoryTerms memory_terms(const Job& job, const Layout& layout);
+MemoryRates nominal_memory_rates(const Job& job);
+
+// `stage` is terms.first or terms.last.
+MemoryParts stage_memory(const MemoryTerms& terms, const StageTerms& stage,
+                         const MemoryRates& rates);
+
+// The fuller of the two stages.
+MemoryParts peak_memory(const MemoryTerms& terms, const MemoryRates& rates);
+
+}  // namespace partune::search

@@ -1,0 +1,43 @@
+// A Gaussian process over what the time formula gets wrong: similar configurations err alike. It
+// takes its points one at a time; a point's surprise is the part of its residual that the earlier
+// points did not foretell, in standard deviations. The first point only fixes the metric's unit.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "search/model/features.h"
+
+namespace partune::search {
+
+class ResidualProcess {
+ public:
+  // A residual is the weighted sum of the points' surprises, give or take `spread`.
+  struct Projection {
+    std::vector<double> weights;
+    double spread = 0;
+
+    double mean(std::span<const double> surprises) const;
+  };
+
+  explicit ResidualProcess(std::span<const Influence> influences) : influences_(influences) {}
+
+  // `noise` is the measurement's own standard deviation. The features must outlive the process.
+  void add(std::span<const double> features, double noise);
+
+  // On the first `most` points.
+  Projection project(std::span<const double> features, std::size_t most = SIZE_MAX) const;
+
+  // Of a point that was added, on those before it.
+  const Projection& projection(std::size_t point) const { return projections_[point]; }
+
+ private:
+  double covariance(std::span<const double> a, std::span<const double> b) const;
+
+  std::span<const Influence> influences_;
+  std::vector<std::span<const double>> points_;
+  std::vector<Projection> projections_;  // the rows of the covariance's Cholesky factor
+};
+
+}  // namespace partune::search

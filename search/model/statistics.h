@@ -1,0 +1,44 @@
+// The distributions that the fits share.
+#pragma once
+
+#include <cmath>
+#include <numbers>
+
+namespace partune::search {
+
+inline double normal_cdf(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
+
+inline double logistic(double x) { return 1 / (1 + std::exp(-x)); }
+
+// Turns a standard normal into a variable with the same core and heavier tails: 1 in 20 lies
+// beyond 2.7, and 1 in 400 beyond 5.7.
+inline double heavy_tailed(double normal) { return normal * (1 + 0.1 * normal * normal); }
+
+// Student's t with four degrees of freedom, up to a constant factor.
+inline double student_density(double x) {
+  const double base = 1 / (1 + x * x / 4);
+  return base * base * std::sqrt(base);
+}
+
+inline double student_cdf(double x) {
+  const double sine = x / std::sqrt(4 + x * x);
+  return 0.5 + 0.25 * sine * (3 - sine * sine);
+}
+
+// The logarithm of a product of many small factors, for less than a logarithm each.
+class LogProduct {
+ public:
+  void multiply(double factor) {
+    product_ *= factor;
+    if (product_ > 1e-100 && product_ < 1e100) return;
+    logarithm_ += std::log(product_);
+    product_ = 1;
+  }
+  double value() const { return logarithm_ + std::log(product_); }
+
+ private:
+  double product_ = 1;
+  double logarithm_ = 0;
+};
+
+}  // namespace partune::search

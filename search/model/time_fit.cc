@@ -1,0 +1,127 @@
+#include "search/model/time_fit.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "search/model/unknown_reader.h"
+
+namespace partune::search {
+namespace {
+
+// A larger surprise is passed on to the neighbours as if it were this size.
+constexpr double kLargestSurprise = 3;
+
+TimeRates read_rates(const Job& job, UnknownReader& read) {
+  TimeRates rates = nominal_time_rates(job);
+  const bool vague = job.size_is_guessed || job.sequence_is_guessed || job.hardware.is_cpu;
+  const double wide = 1;
+  rates.matmul_slowdown *= read.factor(vague ? 0.8 : 0.25);
+  rates.half_speed_tokens *= read.factor(wide * 0.8);
+  rates.half_speed_width *= read.factor(wide * 0.8);
+  rates.elementwise_slowdown *= read.factor(wide * 0.7);
+  rates.launch_s *= read.factor(wide * 0.7);
+  rates.collective_launch_s *= read.factor(wide * 0.8);
+  rates.intra_node_slowdown *= read.factor(wide * 0.7);
+  rates.inter_node_slowdown *= read.factor(wide * 0.9);
+  rates.intra_node_latency_s *= read.factor(wide * 1.0);
+  rates.inter_node_latency_s *= read.factor(wide * 1.0);
+  rates.handoff_s *= read.factor(wide * 1.2);
+  rates.optimizer_slowdown *= read.factor(wide * 0.7);
+  rates.weight_sync_factor *= read.factor(wide * 0.9);
+  rates.exposed_gradients = read.share(rates.exposed_gradients, 1.5);
+  rates.exposed_sharding = read.share(rates.exposed_sharding, 1.5);
+  rates.exposed_context = read.share(rates.exposed_context, 1.5);
+  rates.stage_balance = read.share(rates.stage_balance, 2.5);
+  rates.sequence_parallel = read.share(rates.sequence_parallel, 2);
+  return rates;
+}
+
+}  // namespace
+
+double TimeHypothesis::cost(const Profile& profile, double pressure) const {
+  const double sample_s = step_time(profile.time, rates).total_s() / profile.time.samples;
+  double result = relevance * (std::log(sample_s) + profile.known_error) + pressure * pressure_cost;
+  const auto knobs = std::span(profile.features).last(knob_effects.size());
+  for (std::size_t i = 0; i < knobs.size(); ++i) result += knobs[i] * knob_effects[i];
+  return result;
+}
+
+TimeModel::TimeModel(const Job& job, const Features& features, std::vector<TimeEvidence> evidence)
+    : job_(job),
+      features_(features),
+      evidence_(std::move(evidence)),
+      residuals_(features.influences()) {
+  // Accidents make trials slow, not fast. With the best first, an outlier is judged by the sound
+  // trials and not they by it.
+  std::ranges::stable_sort(evidence_, {}, &TimeEvidence::cost);
+  for (const TimeEvidence& trial : evidence_) {
+    residuals_.add(trial.profile->features, std::hypot(trial.noise, 0.1 * trial.pressure));
+  }
+}
+
+std::size_t TimeModel::interpret(std::span<const double> unknowns,
+                                 TimeHypothesis& hypothesis) const {
+  UnknownReader read(unknowns);
+  hypothesis.rates = read_rates(job_, read);
+  hypothesis.pressure_cost = 0.05 * std::exp(1.5 * read.normal());
+  hypothesis.error_scale = std::exp(0.5 * read.normal());
+  // One metric in 40 follows speed only loosely, or even opposes it.
+  hypothesis.relevance = std::clamp(1 - 2 * (read.normal() - 2), -1.0, 1.0);
+  hypothesis.knob_effects.clear();
+  for (const Influence& influence : features_.influences()) {
+    if (influence.is_knob) hypothesis.knob_effects.push_back(read.shift(influence.time));
+  }
+  return read.count();
+}
+
+double TimeModel::confront(TimeHypothesis& hypothesis) const {
+  hypothesis.surprises.assign(evidence_.size(), 0);
+  if (evidence_.empty()) return 0;
+  const TimeEvidence& best = evidence_.front();
+  hypothesis.offset = best.cost - hypothesis.cost(*best.profile, best.pressure);
+  LogProduct likelihood;
+  if (best.step_s) {
+    // Scores only compare trials. One true duration also tells overheads from real work.
+    const double expected_s = step_time(best.profile->time, hypothesis.rates).total_s();
+    const double miss = std::log(*best.step_s / expected_s) / 0.2;
+    likelihood.multiply(0.01 + student_density(miss));
+  }
+  const double scale = hypothesis.error_scale;
+  for (std::size_t i = 1; i < evidence_.size(); ++i) {
+    const TimeEvidence& trial = evidence_[i];
+    const ResidualProcess::Projection& row = residuals_.projection(i);
+    const double expected = hypothesis.offset + hypothesis.cost(*trial.profile, trial.pressure) +
+                            row.mean(hypothesis.surprises);
+    const double surprise = (trial.cost - expected) / (row.spread * scale);
+    const double accident =
+        surprise > 0 ? 0.1 * row.spread * student_density((trial.cost - expected) / 0.7) / 0.7 : 0;
+    likelihood.multiply(student_density(surprise) / scale + accident);
+    hypothesis.surprises[i] = scale * std::clamp(surprise, -kLargestSurprise, kLargestSurprise);
+  }
+  return likelihood.value();
+}
+
+std::size_t TimeModel::unknown_count() const {
+  TimeHypothesis unused;
+  return interpret({}, unused);
+}
+
+std::vector<Unknowns> TimeModel::fit(const Prior& prior, std::uint64_t seed) const {
+  TimeHypothesis hypothesis;
+  const auto likelihood = [&](const Unknowns& unknowns) {
+    interpret(unknowns, hypothesis);
+    return confront(hypothesis);
+  };
+  return sample_posterior(prior, likelihood, effort_for(evidence_.size()), seed);
+}
+
+std::vector<TimeHypothesis> TimeModel::hypotheses(std::span<const Unknowns> draws) const {
+  std::vector<TimeHypothesis> result(draws.size());
+  for (std::size_t i = 0; i < draws.size(); ++i) {
+    interpret(draws[i], result[i]);
+    confront(result[i]);
+  }
+  return result;
+}
+
+}  // namespace partune::search

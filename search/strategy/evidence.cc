@@ -1,0 +1,81 @@
+#include "search/strategy/evidence.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+namespace partune::search {
+namespace {
+
+std::optional<double> if_positive(std::optional<double> value) {
+  return value && std::isfinite(*value) && *value > 0 ? value : std::nullopt;
+}
+
+}  // namespace
+
+CostScale::CostScale(const Ranking& ranking, Direction direction)
+    : sign_(direction == Direction::kMaximize ? -1 : 1) {
+  if (std::ranges::all_of(ranking.standings, [](const Standing& s) { return s.score > 0; })) return;
+  double largest = 0;
+  for (const Standing& standing : ranking.standings) {
+    largest = std::max(largest, std::abs(standing.score));
+  }
+  const double best = std::abs(ranking.standings.front().score);
+  unit_ = largest > 0 ? std::max(best, largest / 10) : 1;
+}
+
+double CostScale::cost(double score) const {
+  return sign_ * (unit_ ? score / *unit_ : std::log(score));
+}
+
+double CostScale::score(double cost) const {
+  return unit_ ? sign_ * cost * *unit_ : std::exp(sign_ * cost);
+}
+
+double CostScale::noise(const Standing& standing) const {
+  return standing.score_error.value_or(0) / unit_.value_or(standing.score);
+}
+
+Evidence::Evidence(const History& history, const Goal& goal,
+                   const std::function<Profile(const Config&)>& profile_of)
+    : ranking(rank_candidates(history, goal)), scale(ranking, goal.direction) {
+  std::unordered_map<std::int64_t, const Standing*> by_typical_trial;
+  for (const Standing& standing : ranking.standings) {
+    by_typical_trial[standing.typical_trial_id] = &standing;
+    if (!best_cost && standing.is_safe()) best_cost = scale.cost(standing.score);
+  }
+  for (const Observation& trial : history) {
+    const Profile* profile = &profiles.emplace_back(profile_of(trial.config));
+    if (!trial.result) {
+      running.push_back(profile);
+    } else if (const auto found = by_typical_trial.find(trial.trial_id);
+               found != by_typical_trial.end()) {
+      const Standing& standing = *found->second;
+      timings.push_back({.profile = profile,
+                         .cost = scale.cost(standing.score),
+                         .noise = scale.noise(standing),
+                         .step_s = if_positive(trial.result->step_s)});
+      memory.push_back({profile, true, if_positive(standing.peak_memory_mib),
+                        trial.result->memory_of_first_stage});
+      successes.push_back(traits_of(trial.config));
+    } else if (trial.result->outcome == Outcome::kOom && trial.result->device_oom) {
+      memory.push_back({profile, false});
+    } else if (blames_candidate(trial.result->outcome)) {
+      failures.push_back(traits_of(trial.config));
+    }
+  }
+}
+
+std::vector<TimeEvidence> Evidence::timings_under(
+    std::span<const MemoryHypothesis> hypotheses) const {
+  std::vector<TimeEvidence> result = timings;
+  for (TimeEvidence& trial : result) {
+    for (const MemoryHypothesis& hypothesis : hypotheses) {
+      const double peak_mib = hypothesis.usage(*trial.profile).peak_mib;
+      trial.pressure += hypothesis.pressure(peak_mib) / hypotheses.size();
+    }
+  }
+  return result;
+}
+
+}  // namespace partune::search

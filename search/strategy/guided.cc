@@ -1,0 +1,252 @@
+#include "search/strategy/guided.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "search/strategy/forecast.h"
+#include "search/strategy/run_off.h"
+
+namespace partune::search {
+namespace {
+
+// A candidate with a lesser chance of beating the best is not worth a trial.
+constexpr double kWorthATrial = 0.07;
+// With fewer scores than this, a confident forecast would rest on the prior alone.
+constexpr std::size_t kLeastScores = 3;
+// While nothing has worked, the search goes on for longer, and for a smaller chance.
+constexpr std::size_t kLeastTrialsToGiveUp = 12;
+constexpr double kWorthALastTry = 0.02;
+constexpr double kLargestReserve = 0.3;  // the run-off's share of a budget
+
+std::string percent(double fraction) {
+  if (fraction > 0 && fraction < 0.005) return "under 1%";
+  return fmt::format("{:.0f}%", 100 * fraction);
+}
+
+bool is_running(const Observation& trial) { return !trial.result; }
+bool is_run_off(const Observation& trial) { return trial.purpose == Purpose::kRunOff; }
+
+// What the next trial is likely to take.
+double typical_duration_s(const History& history) {
+  std::vector<double> durations;
+  for (const Observation& trial : history) {
+    if (trial.result && trial.result->outcome == Outcome::kOk) {
+      durations.push_back(trial.result->duration_s);
+    }
+  }
+  std::ranges::sort(durations);
+  return durations.empty() ? 0 : durations[durations.size() / 2];
+}
+
+// The budget in trials, if there is one.
+std::optional<double> affordable_trials(const History& history, const Budget& budget) {
+  std::optional<double> trials = budget.trials;
+  const double duration_s = typical_duration_s(history);
+  if (budget.seconds && duration_s > 0) {
+    trials = std::min(std::floor(*budget.seconds / duration_s), trials.value_or(HUGE_VAL));
+  }
+  return trials;
+}
+
+class Guided : public Strategy {
+ public:
+  explicit Guided(const Problem& problem) : problem_(problem), forecaster_(problem) {
+    const auto candidates = forecaster_.candidates();
+    for (std::size_t i = 0; i < candidates.size(); ++i) {
+      index_.try_emplace(candidates[i]->identity(), i);
+    }
+  }
+
+  Decision next(const History& history, const Budget& budget) override {
+    const auto is_running_off = [](const Observation& t) { return is_running(t) && is_run_off(t); };
+    if (std::ranges::any_of(history, is_running_off)) return wait("the run-off runs alone");
+    const std::vector<std::size_t> untried = list_untried(history);
+    if (auto decision = follow_schedule_prior(history, untried)) return *decision;
+
+    const Ranking ranking = rank_candidates(history, problem_.goal);
+    const Forecast forecast = forecaster_.forecast(history, untried);
+    const std::vector<Outlook>& outlooks = forecast.outlooks;
+    const std::vector<Config> round = affordable_round(history, ranking, budget);
+    auto ending = reason_to_stop(history, ranking, forecast);
+    if (!ending && is_reserved(round, history, budget)) {
+      ending = {"budget", "the rest of the budget is kept for the run-off"};
+    }
+    if (!ending) return propose(outlooks, round.size());
+
+    if (std::ranges::any_of(history, is_running))
+      return wait("running trials may change the outlook");
+    if (round.empty()) return stop(*ending, outlooks);
+    return {.action = Decision::Action::kRun,
+            .config = round.front(),
+            .purpose = Purpose::kRunOff,
+            .reason = "the leaders are within noise of each other",
+            .trials_left = std::ssize(round)};
+  }
+
+ private:
+  struct Ending {
+    std::string rule;  // for the candidates that still had a chance
+    std::string reason;
+  };
+
+  static Decision wait(std::string reason) {
+    return {.action = Decision::Action::kWait, .reason = std::move(reason)};
+  }
+
+  const Config& config_of(const Outlook& outlook) const {
+    return *forecaster_.candidates()[outlook.candidate];
+  }
+
+  std::vector<std::size_t> list_untried(const History& history) const {
+    std::vector<bool> is_open(forecaster_.candidates().size());
+    for (const auto& [identity, i] : index_) is_open[i] = true;
+    for (const Observation& trial : history) {
+      const auto found = index_.find(trial.config.identity());
+      if (found != index_.end()) is_open[found->second] = false;
+    }
+    std::vector<std::size_t> untried;
+    for (std::size_t i = 0; i < is_open.size(); ++i) {
+      if (is_open[i]) untried.push_back(i);
+    }
+    return untried;
+  }
+
+  // The most promising match of the first pattern that no trial has matched.
+  std::optional<Decision> follow_schedule_prior(const History& history,
+                                                std::span<const std::size_t> untried) const {
+    for (const Pattern& pattern : problem_.options.schedule_prior) {
+      const auto matches = [&](const Observation& trial) { return pattern.matches(trial.config); };
+      if (std::ranges::any_of(history, matches)) continue;
+      std::vector<std::size_t> wanted;
+      for (const std::size_t i : untried) {
+        if (pattern.matches(*forecaster_.candidates()[i])) wanted.push_back(i);
+      }
+      if (wanted.empty()) continue;
+      Decision decision = propose(forecaster_.forecast(history, wanted).outlooks, 0);
+      decision.reason = fmt::format("schedule_prior asks for {}", pattern.text());
+      return decision;
+    }
+    return std::nullopt;
+  }
+
+  std::vector<Config> affordable_round(const History& history, const Ranking& ranking,
+                                       const Budget& budget) const {
+    if (!problem_.options.run_off) return {};
+    std::vector<Config> round =
+        run_off_round(history, ranking, problem_.goal.direction, problem_.options.tolerance);
+    const double least = std::ranges::any_of(history, is_run_off) ? 1 : 2;
+    if (affordable_trials(history, budget).value_or(least) < least) round.clear();
+    return round;
+  }
+
+  static bool is_reserved(const std::vector<Config>& round, const History& history,
+                          const Budget& budget) {
+    const auto trials = affordable_trials(history, budget);
+    if (!trials || round.empty()) return false;
+    return *trials <= round.size() && *trials <= kLargestReserve * (*trials + history.size());
+  }
+
+  std::optional<Ending> reason_to_stop(const History& history, const Ranking& ranking,
+                                       const Forecast& forecast) const {
+    const std::vector<Outlook>& outlooks = forecast.outlooks;
+    if (outlooks.empty()) return Ending{.reason = "every candidate has been tried"};
+    if (!problem_.options.stop_rule) return std::nullopt;
+    const double chance = std::ranges::max(outlooks, {}, &Outlook::chance_to_win).chance_to_win;
+    if (ranking.standings.empty() || !ranking.standings.front().is_safe()) {
+      if (history.size() < kLeastTrialsToGiveUp || chance >= kWorthALastTry) return std::nullopt;
+      return Ending{.reason = "no untried candidate is likely to fit in memory and run"};
+    }
+    if (auto ending = reason_not_to_pay(history, ranking.standings.front(), outlooks.front())) {
+      return ending;
+    }
+    // Only real news from a run-off reopens the search.
+    const double needed = kWorthATrial * (std::ranges::any_of(history, is_run_off) ? 2 : 1);
+    const bool informed =
+        ranking.standings.size() >= kLeastScores || history.size() >= 2 * kLeastScores;
+    if (!informed || chance >= needed || forecast.chance_of_better >= needed * 3)
+      return std::nullopt;
+    return Ending{"unlikely_to_win",
+                  fmt::format("no untried candidate is likely to beat the best by more than {:g}% "
+                              "(the highest chance is {})",
+                              100 * problem_.options.tolerance, percent(chance))};
+  }
+
+  std::optional<Ending> reason_not_to_pay(const History& history, const Standing& best,
+                                          const Outlook& next) const {
+    const SearchOptions& options = problem_.options;
+    std::optional<double> training_s = options.planned_seconds;
+    const auto trial = std::ranges::find(history, best.typical_trial_id, &Observation::trial_id);
+    if (options.planned_steps && trial->result->step_s) {
+      training_s = *options.planned_steps * *trial->result->step_s;
+    }
+    if (!training_s) return std::nullopt;
+    const double saving_s = *training_s * -std::expm1(-next.gain);
+    const double cost_s = typical_duration_s(history);
+    if (saving_s >= cost_s) return std::nullopt;
+    return Ending{"not_worth_a_trial",
+                  fmt::format("another trial would take {:.3g} s and is expected to save only "
+                              "{:.3g} s of the planned training",
+                              cost_s, saving_s)};
+  }
+
+  Decision propose(std::span<const Outlook> outlooks, std::size_t run_off_trials) const {
+    const Outlook& best = outlooks.front();
+    const auto promising = std::ranges::count_if(
+        outlooks, [](const Outlook& outlook) { return outlook.chance_to_win >= kWorthATrial; });
+    // Each trial settles the fate of a good share of those still in the running.
+    const double search_trials =
+        problem_.options.stop_rule ? 1 + 1.5 * std::log2(1 + promising) : outlooks.size();
+    return {.action = Decision::Action::kRun,
+            .config = config_of(best),
+            .prediction = {best.score, best.peak_memory_mib, best.chance_to_fit},
+            .reason = fmt::format("the most promising; its chance of fitting is {}",
+                                  percent(best.chance_to_fit)),
+            .trials_left =
+                std::lround(std::min<double>(search_trials, outlooks.size()) + run_off_trials)};
+  }
+
+  RuledOut explain(const Outlook& outlook, const Ending& ending) const {
+    const Config& config = config_of(outlook);
+    if (outlook.chance_to_win >= 2 * kWorthATrial) return {config, ending.rule, ending.reason};
+    if (outlook.chance_to_fit < 0.5) {
+      return {config, "unlikely_to_fit",
+              fmt::format("predicted to need {:.0f} MiB; its chance of fitting is {}",
+                          outlook.peak_memory_mib, percent(outlook.chance_to_fit))};
+    }
+    if (outlook.chance_to_work < 0.5 || !outlook.score) {
+      return {config, "unlikely_to_run",
+              fmt::format("its settings are likely to fail; its chance of running is {}",
+                          percent(outlook.chance_to_work))};
+    }
+    return {config, "unlikely_to_win",
+            fmt::format("predicted to score {:.6g}; its chance of beating the best by more than "
+                        "{:g}% is {}",
+                        *outlook.score, 100 * problem_.options.tolerance,
+                        percent(outlook.chance_to_win))};
+  }
+
+  Decision stop(const Ending& ending, std::span<const Outlook> outlooks) const {
+    Decision decision{.reason = ending.reason};
+    for (const Outlook& outlook : outlooks) {
+      // The reprieved already have a static rule to their name.
+      if (outlook.candidate >= problem_.candidates.size()) continue;
+      decision.ruled_out.push_back(explain(outlook, ending));
+    }
+    return decision;
+  }
+
+  const Problem& problem_;
+  Forecaster forecaster_;
+  std::unordered_map<std::string, std::size_t> index_;  // by identity
+};
+
+}  // namespace
+
+std::unique_ptr<Strategy> make_guided(const Problem& problem) {
+  return std::make_unique<Guided>(problem);
+}
+
+}  // namespace partune::search
