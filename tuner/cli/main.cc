@@ -16,6 +16,7 @@ namespace partune::tuner {
 // Each lives in the file of its name, takes the words after that name and returns the exit code.
 int run_launch(Arguments args);
 int run_metrics(Arguments args);
+int run_plan(Arguments args);
 
 namespace {
 
@@ -28,6 +29,7 @@ struct Command {
 constexpr Command kCommands[] = {
     {"launch", run_launch, "launch a job; with --auto_tuner_json, tune it first"},
     {"metrics", run_metrics, "show what a sweep would read from a log"},
+    {"plan", run_plan, "list a tuner file's candidates without running anything"},
 };
 
 void print_usage(std::FILE* stream) {

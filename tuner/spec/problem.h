@@ -21,7 +21,10 @@ struct Plan {
 // overrides it and the table of accelerators fills the gaps. There may be no candidates.
 Plan make_plan(const Spec& spec, const search::Hardware& found);
 
-// Throws InputError, saying which rules removed them, if the plan has no candidates.
+// Says which rules removed them all.
+std::string explain_no_candidates(const Spec& spec, const Plan& plan);
+
+// Throws InputError with that explanation if the plan has no candidates.
 void require_candidates(const Spec& spec, const Plan& plan);
 
 }  // namespace partune::tuner

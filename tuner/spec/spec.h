@@ -10,6 +10,7 @@
 
 #include "search/space/space.h"
 #include "search/strategy/strategy.h"
+#include "tuner/spec/run_cmd.h"
 #include "tuner/trial/metric.h"
 
 namespace partune::tuner {
@@ -23,8 +24,29 @@ struct Limits {
   bool hang_detection = true;
 };
 
-// How a candidate reaches the script.
-struct RunCmd {};
+// search_algo's keys for dp_estimation.
+struct DpEstimation {
+  int estimated_num_gpus = 0;
+  std::string step_time_label;  // empty: nothing is extrapolated
+  std::vector<double> bandwidths_gb_per_s{100};
+  std::int64_t model_size_b = 7;
+  bool amp = false;
+  bool need_unify = false;
+};
+
+// memory_estimation_tool.
+struct MemoryEstimator {
+  std::filesystem::path tool;
+  double limit_mib = 0;
+  std::vector<std::string> model_args;  // --hidden_size 4096 ..., as far as model_cfg gives them
+};
+
+// A log line in which the framework repeats one of its settings.
+struct SettingEcho {
+  std::string name;
+  std::string regex;            // RE2, with one group around the value
+  search::Expression expected;  // what search::to_text() of it should read; null: do not check
+};
 
 struct Spec {
   std::filesystem::path path;  // as given
@@ -43,14 +65,26 @@ struct Spec {
   std::optional<std::filesystem::path> best_cfg_dir;
   std::optional<std::filesystem::path> resume_csv;
 
+  std::string framework;  // the preset's name or path; empty without one
+  std::vector<SettingEcho> echoes;
+  std::optional<std::filesystem::path> configs_csv;  // its rows are the candidates
+  std::optional<MemoryEstimator> estimator;
+  std::optional<DpEstimation> dp_estimation;
+  // The batch size is to be found first (gbs); until it is set, model.global_batch_size is 0.
+  bool search_batch_size = false;
+
   // The keys that decide what a trial measures ("model_cfg.num_layers", "metric_cfg.name",
   // "run_cmd.mp_degree"), with their values as JSON. Old trials are stale if one changes.
   std::map<std::string, std::string> defining_keys;
 
-  std::vector<std::string> warnings;  // for the caller to show
+  std::vector<std::string> known_keys;  // all that were looked for; the schema is checked by them
+  std::vector<std::string> warnings;    // for the caller to show
 };
 
 // Throws InputError.
 Spec load_spec(const std::filesystem::path& path);
+
+// For --search_algo: checks the name, and that the file has what it needs. Throws InputError.
+void set_algorithm(Spec& spec, const std::string& name);
 
 }  // namespace partune::tuner

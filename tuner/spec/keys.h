@@ -1,0 +1,20 @@
+// The readers of a tuner file's parts. Each takes the file's root and throws InputError.
+#pragma once
+
+#include "tuner/spec/field.h"
+#include "tuner/spec/spec.h"
+
+namespace partune::tuner {
+
+// In the order of calling, since the later ones use what the earlier ones filled in.
+void read_search_keys(const Field& root, Spec& spec);   // search_algo, limits, the metric, memory
+void read_space_keys(const Field& root, Spec& spec);    // dimensions and rules
+void read_run_cmd_keys(const Field& root, Spec& spec);  // run_cmd, sharding_overlap, output folders
+void read_model_keys(const Field& root, Spec& spec);    // model_cfg, mode, cluster
+
+std::vector<search::Pattern> read_patterns(const Field& field);
+
+// A size in MiB. Text may carry its unit ("80GiB"); a bare number is in units of `unit_mib`.
+double read_memory_mib(const Field& field, double unit_mib);
+
+}  // namespace partune::tuner

@@ -1,0 +1,139 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "tuner/input_error.h"
+#include "tuner/spec/keys.h"
+#include "tuner/spec/spelling.h"
+
+namespace partune::tuner {
+namespace {
+
+constexpr double kMibPerGib = 1024;
+
+int read_size(const Field& field) { return field ? field.integer(0) : 0; }
+
+void read_shape(const Field& section, search::ModelShape& model) {
+  model.num_layers = section.first_of({"num_layers", "num_hidden_layers"}).integer(1);
+  model.hidden_size = read_size(section["hidden_size"]);
+  model.intermediate_size = read_size(section.first_of({"intermediate_size", "ffn_hidden_size"}));
+  model.num_attention_heads = read_size(section["num_attention_heads"]);
+  model.num_key_value_heads = read_size(section["num_key_value_heads"]);
+  model.vocab_size = read_size(section["vocab_size"]);
+  model.seq_length =
+      read_size(section.first_of({"seq_length", "max_sequence_length", "max_seq_length"}));
+  model.num_experts = read_size(section.first_of({"num_experts", "num_local_experts"}));
+  model.experts_per_token =
+      read_size(section.first_of({"experts_per_token", "num_experts_per_tok"}));
+  model.expert_intermediate_size =
+      read_size(section.first_of({"expert_intermediate_size", "moe_intermediate_size"}));
+  model.gated_mlp = section["gated_mlp"].maybe_boolean();
+  model.tied_embeddings =
+      section.first_of({"tied_embeddings", "tie_word_embeddings"}).maybe_boolean();
+}
+
+// Most tuner files leave the sequence length to the argument file; 0 if that is silent too.
+int sequence_length_in(const std::filesystem::path& argument_file) try {
+  const Node root = load_document(argument_file).root;
+  for (const char* key : {"seq_length", "max_seq_length", "max_sequence_length", "max_seq_len",
+                          "max_length", "block_size", "cutoff_len"}) {
+    const Node* node = root.find(key);
+    const double length = node ? parse_number(node->text).value_or(0) : 0;
+    if (length >= 1 && length <= std::numeric_limits<int>::max()) return static_cast<int>(length);
+  }
+  return 0;
+} catch (const InputError&) {
+  return 0;  // a plan needs no argument files, and a sweep reports them itself
+}
+
+// From the file that takes the most edits, which is the one that the job reads.
+int find_sequence_length(const RunCmd& run_cmd) {
+  std::multiset<std::string> files;
+  for (const Edit& edit : run_cmd.dimensions) {
+    if (edit.form == Edit::Form::kFile) files.insert(edit.target);
+  }
+  const auto main_file =
+      std::ranges::max_element(files, {}, [&](const auto& file) { return files.count(file); });
+  return main_file == files.end() ? 0 : sequence_length_in(*main_file);
+}
+
+bool passes_sequence_parallel(const RunCmd& run_cmd) {
+  return std::ranges::any_of(run_cmd.dimensions, [](const Edit& edit) {
+    return edit.expression && edit.expression->mentions("sequence_parallel");
+  });
+}
+
+search::Hardware read_cluster(const Field& section) {
+  search::Hardware cluster{.nodes = 0, .gpus_per_node = 0};
+  if (const Field model = section["gpu_model"]) cluster.gpu_model = model.text();
+  if (const Field memory = section["gpu_memory"]) {
+    if (parse_number(memory.node().text) >= 4 * kMibPerGib) {
+      memory.expected(R"(in GiB, or have its unit, as in "81920MiB")");
+    }
+    cluster.memory_mib = read_memory_mib(memory, kMibPerGib);
+  }
+  const auto rate = [&](std::string_view key) {
+    return section[key] ? section[key].positive() : 0;
+  };
+  cluster.peak_tflops = rate("peak_tflops");
+  cluster.intra_node_gb_per_s = rate("intra_node_bandwidth");
+  cluster.inter_node_gb_per_s = rate("inter_node_bandwidth");
+  return cluster;
+}
+
+// Under the estimator's names, which are Paddle's.
+std::vector<std::string> estimator_args(const Field& section, const search::ModelShape& model) {
+  const bool has_length = static_cast<bool>(section["max_sequence_length"]);
+  const std::pair<const char*, int> sizes[] = {
+      {"--hidden_size", model.hidden_size},
+      {"--num_attention_heads", model.num_attention_heads},
+      {"--num_layers", model.num_layers},
+      {"--max_sequence_length", has_length ? read_size(section["max_sequence_length"]) : 0},
+      {"--vocab_size", model.vocab_size},
+      {"--intermediate_size", model.intermediate_size}};
+  std::vector<std::string> args;
+  for (const auto& [flag, size] : sizes) {
+    if (size > 0) args.insert(args.end(), {flag, std::to_string(size)});
+  }
+  return args;
+}
+
+}  // namespace
+
+double read_memory_mib(const Field& field, double unit_mib) {
+  const std::string text = lower_case(trimmed(field.node().text));
+  const std::size_t digits = std::min(text.find_first_of("gm"), text.size());
+  const std::string unit = text.substr(digits);
+  const std::optional<double> size = parse_number(text.substr(0, digits));
+  const bool has_known_unit = unit.size() <= 1 || unit.substr(1) == "b" || unit.substr(1) == "ib";
+  if (!size || *size < 0 || !has_known_unit) {
+    field.expected(fmt::format(R"(a size in {}, or one with its unit, such as "80GiB")",
+                               unit_mib == 1 ? "MiB" : "GiB"));
+  }
+  return *size * (unit.empty() ? unit_mib : unit.starts_with('g') ? kMibPerGib : 1);
+}
+
+void read_model_keys(const Field& root, Spec& spec) {
+  const Field section = root["model_cfg"];
+  if (!section)
+    section.expected(R"(an object such as {"global_batch_size": 64, "num_layers": 32})");
+  search::ModelShape& model = spec.model;
+  read_shape(section, model);
+  if (model.seq_length == 0) model.seq_length = find_sequence_length(spec.run_cmd);
+
+  const Field batch = section["global_batch_size"];
+  if (!batch || lower_case(trimmed(batch.node().text)) == "auto") spec.search_batch_size = true;
+  if (!spec.search_batch_size) model.global_batch_size = batch.integer(1);
+
+  if (spec.space.use_sequence_parallel || passes_sequence_parallel(spec.run_cmd)) {
+    model.sequence_parallel = true;
+  }
+  if (const Field mode = root["mode"]) {
+    model.adapters_only = lower_case(mode.text()).find("lora") != std::string::npos;
+  }
+  spec.cluster = read_cluster(root["cluster"]);
+  if (spec.estimator) spec.estimator->model_args = estimator_args(section, model);
+}
+
+}  // namespace partune::tuner

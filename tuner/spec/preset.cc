@@ -1,0 +1,94 @@
+#include "tuner/spec/preset.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tuner/builtin_files.h"
+#include "tuner/spec/spelling.h"
+
+namespace partune::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Messages name the user's file, where these lines would mislead.
+void forget_lines(Node& node) {
+  node.line = 0;
+  for (Node& child : node.children) forget_lines(child);
+}
+
+// These hold settings of their own, so the user's are added to the preset's key by key. Anything
+// else, such as one entry of run_cmd, is replaced whole.
+bool is_section(std::string_view key) {
+  constexpr std::string_view kSections[] = {"run_cmd",    "search_stage", "run_best_stage",
+                                            "metric_cfg", "model_cfg",    "rules",
+                                            "echo",       "search_algo",  "custom_search_dim"};
+  return std::ranges::count(kSections, key) > 0;
+}
+
+void overlay(Node& base, const Node& user) {
+  base.line = user.line;
+  for (const Node& member : user.children) {
+    Node* old = base.find(member.key);
+    if (old && old->is_object() && member.is_object() && is_section(member.key)) {
+      overlay(*old, member);
+    } else {
+      base.erase(member.key);  // the user's edits come last, so they win
+      base.set(member.key, member);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> preset_names() {
+  std::vector<std::string> names;
+  for (const BuiltinFile& file : builtin_files()) {
+    if (file.name.starts_with("presets/")) names.push_back(fs::path(file.name).stem());
+  }
+  return names;
+}
+
+Node load_preset(const Field& framework) {
+  const std::string name = lower_case(trimmed(framework.text()));
+  const std::vector<std::string> names = preset_names();
+  Node preset;
+  if (std::ranges::count(names, name) > 0) {
+    const std::string file = fmt::format("presets/{}.yaml", name);
+    preset = parse_document(std::string(builtin_file(file)), Syntax::kYaml, file).root;
+  } else if (has_document_extension(name)) {
+    preset = load_document(framework.path()).root;
+  } else {
+    framework.fail(fmt::format(
+        "is \"{}\", which is neither a preset ({}) nor the path of a .json or .yaml file{}",
+        framework.text(), join(names, ", "), suggestion(name, names)));
+  }
+  if (!preset.is_object()) framework.fail("names a file that does not hold keys and values");
+  forget_lines(preset);
+  return preset;
+}
+
+Node apply_preset(Node preset, const Node& user) {
+  // The preset's pattern is for the preset's metric.
+  const Node* metric = user.find("metric_cfg");
+  const Node* name = metric ? metric->find("name") : nullptr;
+  if (Node* own = preset.find("metric_cfg"); own && name) {
+    const Node* own_name = own->find("name");
+    if (own_name == nullptr || own_name->text != name->text) preset.erase("metric_cfg");
+  }
+
+  const Node* legal = preset.find("constraints");
+  const std::vector<Node> constraints = legal ? legal->children : std::vector<Node>{};
+  overlay(preset, user);
+  // The user's constraints add to the framework's; null lifts those.
+  const Node* added = user.find("constraints");
+  if (added != nullptr && !added->is_null()) {
+    Node all = added->is_list() ? *added : Node{.kind = Node::Kind::kList, .children = {*added}};
+    all.children.insert(all.children.end(), constraints.begin(), constraints.end());
+    preset.set("constraints", std::move(all));
+  }
+  return preset;
+}
+
+}  // namespace partune::tuner

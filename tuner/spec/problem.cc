@@ -1,0 +1,108 @@
+#include "tuner/spec/problem.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "search/space/rules.h"
+#include "tuner/input_error.h"
+
+namespace partune::tuner {
+namespace {
+
+using search::Config;
+using RuleCounts = std::map<std::string, std::int64_t>;
+
+search::Hardware describe_hardware(const search::Hardware& stated, search::Hardware hardware) {
+  if (!stated.gpu_model.empty()) hardware.gpu_model = stated.gpu_model;
+  for (const auto figure :
+       {&search::Hardware::memory_mib, &search::Hardware::peak_tflops,
+        &search::Hardware::intra_node_gb_per_s, &search::Hardware::inter_node_gb_per_s}) {
+    if (stated.*figure > 0) hardware.*figure = stated.*figure;
+  }
+  return hardware;
+}
+
+// One line per rule. S1 rejects most products of degrees in any search, so it comes last.
+std::string explain_rules(const RuleCounts& counts, const search::SpaceSpec& space) {
+  std::string lines;
+  std::string last;
+  for (const auto& [rule, count] : counts) {
+    if (search::removes_repeats(rule)) continue;
+    (rule == search::kUsesEveryGpu ? last : lines) +=
+        fmt::format("\n  {} removed {}: {}", rule, count, search::describe_rule(rule, space));
+  }
+  return lines + last;
+}
+
+// Lists the space again with only this value, to see which rules remove it.
+std::optional<std::string> explain_unused(const Spec& spec, const search::Hardware& hardware,
+                                          const search::Dimension& row, int value) {
+  search::SpaceSpec narrowed = spec.space;
+  narrowed[row.dim].listed = {value};
+  const search::Space space = search::build_space(narrowed, spec.model, hardware);
+  if (!space.candidates.empty())
+    return std::nullopt;  // a candidate that trains alike stands for it
+  return fmt::format("{}: {} lists {}, but no candidate on {} GPUs can have it:{}",
+                     spec.path.string(), row.key, search::to_text(search::decode(row.dim, value)),
+                     hardware.gpu_count(), explain_rules(space.ruled_out, narrowed));
+}
+
+void warn_of_unused_values(const Spec& spec, Plan& plan) {
+  constexpr std::size_t kMostWarnings = 20;  // each costs a listing
+  for (const search::Dimension& row : search::dimensions()) {
+    const std::vector<int>& listed = spec.space[row.dim].listed;
+    std::set<int> unused(listed.begin(), listed.end());
+    for (const Config& config : plan.problem.candidates) unused.erase(config[row.dim]);
+    for (const int value : unused) {
+      if (plan.warnings.size() >= kMostWarnings) return;
+      if (auto warning = explain_unused(spec, plan.problem.hardware, row, value)) {
+        plan.warnings.push_back(std::move(*warning));
+      }
+    }
+  }
+}
+
+void list_grid(const Spec& spec, Plan& plan) try {
+  search::Space space = search::build_space(spec.space, spec.model, plan.problem.hardware);
+  plan.problem.candidates = std::move(space.candidates);
+  plan.problem.reprieved = std::move(space.reprieved);
+  plan.ruled_out = std::move(space.ruled_out);
+  if (!plan.problem.candidates.empty()) warn_of_unused_values(spec, plan);
+} catch (const std::length_error& error) {
+  throw InputError(fmt::format("{}: {}, which is the limit; list fewer values or dimensions",
+                               spec.path.string(), error.what()));
+}
+
+}  // namespace
+
+Plan make_plan(const Spec& spec, const search::Hardware& found) {
+  if (spec.model.global_batch_size == 0) {
+    throw InputError(
+        fmt::format("{}: the candidates depend on model_cfg.global_batch_size; give it as a number",
+                    spec.path.string()));
+  }
+  Plan plan{.problem = {.model = spec.model,
+                        .hardware = describe_hardware(spec.cluster, found),
+                        .goal = spec.goal,
+                        .options = spec.search}};
+  list_grid(spec, plan);
+  return plan;
+}
+
+std::string explain_no_candidates(const Spec& spec, const Plan& plan) {
+  const search::Hardware& hardware = plan.problem.hardware;
+  const std::string rules = explain_rules(plan.ruled_out, spec.space);
+  return fmt::format(
+      "{}: no candidate is left for {} GPUs on {} node{} with a global batch of {}:{}",
+      spec.path.string(), hardware.gpu_count(), hardware.nodes, hardware.nodes == 1 ? "" : "s",
+      spec.model.global_batch_size,
+      rules.empty() ? " a min-max range holds no value that fits" : rules);
+}
+
+void require_candidates(const Spec& spec, const Plan& plan) {
+  if (plan.problem.candidates.empty()) throw InputError(explain_no_candidates(spec, plan));
+}
+
+}  // namespace partune::tuner

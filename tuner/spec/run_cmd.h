@@ -1,0 +1,63 @@
+// How a candidate reaches the script: the tuner file's run_cmd, checked and typed.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "search/space/expression.h"
+#include "tuner/spec/document.h"
+
+namespace partune::tuner {
+
+// One change to the command line, an argument file or the environment.
+struct Edit {
+  enum class Form {
+    kWords,      // appends `before`, the value if there is one, and `after`
+    kFlag,       // replaces the flag `target`; null removes it
+    kSwitch,     // the flag `target` is there if the value is true, and not otherwise
+    kOption,     // a key of the argument file that the command starts with; else like kFlag
+    kEnv,        // the variable `target`
+    kFile,       // `key` in the file `target`
+    kNamedFile,  // `key` in the file that the option `target` names
+  };
+  std::string label;  // for messages: "run_cmd.mp_degree"
+  Form form = Form::kWords;
+  std::string target;
+  std::string key;  // dotted
+  std::vector<std::string> before;
+  std::vector<std::string> after;
+  bool takes_list = false;  // the flag that is replaced may be followed by several words
+  // Written as a list, like Paddle's: null is a value like any other, and parents must exist.
+  bool literal = false;
+
+  // The value is the first of these three that is there, looked up in `map`, after `prefix`.
+  std::optional<search::Expression> expression;
+  std::vector<std::string> refined_operators;
+  std::optional<Node> constant;
+  Node map;
+  std::string prefix;
+
+  std::optional<search::Expression> when;
+  std::string if_given;  // options of the user's command
+  std::string unless_given;
+};
+
+// The extra dimension that marks dp_estimation's paired trials, for sharding_overlap's edits.
+inline constexpr std::string_view kOverlapDimension = "sharding_overlap";
+
+struct RunCmd {
+  // Applied in this order.
+  std::vector<Edit> dimensions;
+  std::vector<Edit> search_stage;
+  std::vector<Edit> run_best_stage;
+  std::vector<Edit> sharding_overlap;
+
+  std::vector<std::string> output_dir_options{"output_dir"};
+  std::vector<std::string> checkpoint_options;  // where the job may find a checkpoint to load
+  std::vector<std::string> variables_read;      // dimensions that the script takes from PARTUNE_*
+  bool edit_in_place = false;
+};
+
+}  // namespace partune::tuner

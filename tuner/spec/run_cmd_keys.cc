@@ -1,0 +1,295 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tuner/spec/keys.h"
+#include "tuner/spec/spelling.h"
+
+namespace partune::tuner {
+namespace {
+
+using Form = Edit::Form;
+using search::Expression;
+
+constexpr std::string_view kRefined = "refined_recompute";
+
+// Paddle's order, which decides the order of appended arguments. Other entries follow as written.
+constexpr std::string_view kFirstEntries[] = {
+    "dp_degree",
+    "mp_degree",
+    "pp_degree",
+    "vpp_degree",
+    "micro_batch_size",
+    "sharding_degree",
+    "sharding_stage",
+    "use_recompute",
+    "recompute_granularity",
+    "local_batch_size",
+    "gradient_accumulation_steps",
+    "global_batch_size",
+    "sequence_parallel",
+    kRefined,
+};
+
+constexpr std::pair<std::string_view, Form> kObjectForms[] = {
+    {"flag", Form::kFlag},    {"switch", Form::kSwitch}, {"option", Form::kOption},
+    {"env", Form::kEnv},      {"file", Form::kFile},     {"file_from", Form::kNamedFile},
+    {"append", Form::kWords},
+};
+
+constexpr std::pair<std::string_view, std::string_view> kOverlapCases[] = {
+    {"sharding_mp", "sharding > 1 and mp > 1 and pp == 1"},
+    {"sharding_pp", "sharding > 1 and mp == 1 and pp > 1"},
+    {"sharding_mp_pp", "sharding > 1 and mp > 1 and pp > 1"},
+    {"no_overlap", "sharding == 1 or mp * pp == 1"},
+};
+
+std::string word_of(const Field& field) {
+  return field.node().kind == Node::Kind::kBool ? search::to_text(field.scalar()) : field.text();
+}
+
+std::vector<std::string> words_of(std::span<const Field> fields) {
+  std::vector<std::string> words;
+  for (const Field& field : fields) words.push_back(word_of(field));
+  return words;
+}
+
+bool is_object_form(const Field& entry) {
+  const Node& node = entry.node();
+  return node.is_object() ||
+         (node.is_list() && !node.children.empty() && node.children[0].is_object());
+}
+
+// The start of an edit that is written as a list; nothing if Paddle would skip it too.
+std::optional<Edit> start_list_form(const Field& entry) {
+  if (!entry.node().is_list() || entry.node().children.empty()) {
+    entry.expected(R"(a list such as ["--flag", ""] or ["args.json", "key"], or an object)");
+  }
+  const Field target = entry.items().front();
+  Edit edit{.label = entry.name(), .literal = true};
+  if (target.text().starts_with('-')) return edit;
+  if (!has_document_extension(target.text())) {
+    entry.warn(fmt::format("has no effect: \"{}\" is not a flag, -o, or a .json or .yaml file",
+                           target.text()));
+    return std::nullopt;
+  }
+  edit.form = Form::kFile;
+  edit.target = target.path();
+  return edit;
+}
+
+class RunCmdReader {
+ public:
+  explicit RunCmdReader(const Spec& spec) : spec_(spec), extras_(spec.space.extra_names()) {}
+
+  void read_dimension(const Field& entry, std::vector<Edit>& edits) const {
+    if (entry.key() == kRefined && spec_.space.refined_operators.empty()) return;
+    if (is_object_form(entry)) return read_objects(entry, edits);
+    if (Edit probe; !take_value_from_name(entry.key(), probe)) {
+      return entry.warn("is an unknown key and has no effect" + advice(entry));
+    }
+    std::optional<Edit> edit = start_list_form(entry);
+    if (!edit) return;
+    take_value_from_name(entry.key(), *edit);
+    const std::vector<std::string> words = words_of(entry.items());
+    if (edit->form == Form::kFile) {
+      if (words.size() < 2 || words.size() > 3)
+        entry.expected("[file, key] or [file, key, prefix]");
+      edit->key = words[1];
+      if (words.size() == 3) edit->prefix = words[2];
+    } else {
+      const bool is_override = words[0] == "-o";
+      if (is_override && words.size() < 2) entry.expected(R"(["-o", key])");
+      edit->before = {words[0]};
+      if (words.size() > 1) edit->prefix = is_override ? words[1] + "=" : words[1];
+      if (words.size() > 2) edit->after.assign(words.begin() + 2, words.end());
+    }
+    edits.push_back(std::move(*edit));
+  }
+
+  // Entries of the stage blocks and of sharding_overlap: words, or [file, key, value, ...].
+  void read_constants(const Field& entry, std::vector<Edit>& edits) const {
+    if (!entry) return;
+    if (is_object_form(entry)) return read_objects(entry, edits);
+    std::optional<Edit> edit = start_list_form(entry);
+    if (!edit) return;
+    const std::vector<Field> items = entry.items();
+    if (edit->form == Form::kWords) {
+      edit->before = words_of(items);
+      edits.push_back(std::move(*edit));
+      return;
+    }
+    if (items.size() < 3 || items.size() % 2 == 0) entry.expected("[file, key, value]");
+    for (std::size_t at = 1; at < items.size(); at += 2) {
+      edit->key = items[at].text();
+      edit->constant = items[at + 1].node();
+      edits.push_back(*edit);
+    }
+  }
+
+  void read_overlap(const Field& entry, std::vector<Edit>& edits) const {
+    const auto* found =
+        std::ranges::find(kOverlapCases, entry.key(), [](const auto& row) { return row.first; });
+    const bool paired = spec_.dp_estimation.has_value();
+    if (found == std::end(kOverlapCases) || (paired && entry.key() == "no_overlap")) {
+      entry.fail(fmt::format("is not a case; use sharding_mp, sharding_pp{} sharding_mp_pp{}",
+                             paired ? " or" : ",", paired ? "" : " or no_overlap"));
+    }
+    const auto condition = [&](bool overlap) {
+      const std::string pairing = fmt::format(" and {} == {}", kOverlapDimension, overlap);
+      return Expression(std::string(found->second) + (paired ? pairing : ""),
+                        std::vector{std::string(kOverlapDimension)});
+    };
+    const std::vector<Field> items = entry.items();
+    std::vector<Edit> added;
+    const bool has_off_value = paired && items.size() == 4 && items[0].node().is_text() &&
+                               has_document_extension(items[0].text());
+    if (has_off_value) {  // [file, key, value if on, value if off]
+      Edit edit = start_list_form(entry).value();
+      edit.key = items[1].text();
+      for (const bool overlap : {true, false}) {
+        edit.constant = items[overlap ? 2 : 3].node();
+        edit.when = condition(overlap);
+        edits.push_back(edit);
+      }
+      return;
+    }
+    read_constants(entry, added);
+    for (Edit& edit : added) {
+      if (edit.when) entry.fail("cannot have a condition of its own; move it to run_cmd");
+      edit.when = condition(true);
+      edits.push_back(std::move(edit));
+    }
+  }
+
+ private:
+  void read_objects(const Field& entry, std::vector<Edit>& edits) const {
+    for (const Field& object : entry.items()) {
+      Edit edit = read_target(object);
+      read_value(object, entry, edit);
+      if (const Field when = object["when"]) edit.when = expression(when);
+      if (const Field option = object["if_given"]) edit.if_given = option.text();
+      if (const Field option = object["unless_given"]) edit.unless_given = option.text();
+      edit.takes_list = object["takes_list"].maybe_boolean().value_or(false);
+      edits.push_back(std::move(edit));
+    }
+  }
+
+  static Edit read_target(const Field& object) {
+    Edit edit{.label = object.name()};
+    int targets = 0;
+    for (const auto& [name, form] : kObjectForms) {
+      const Field target = object[name];
+      if (!target) continue;
+      ++targets;
+      edit.form = form;
+      edit.target = form == Form::kFile ? target.path().string() : target.text();
+      const bool is_flag = form == Form::kFlag || form == Form::kSwitch;
+      if (is_flag && !edit.target.starts_with('-')) target.expected("a flag with its dashes");
+      if (form == Form::kEnv &&
+          (edit.target.empty() || edit.target.find('=') != std::string::npos)) {
+        target.expected("the name of a variable");
+      }
+    }
+    if (targets != 1) {
+      object.fail("needs exactly one of flag, switch, option, env, append, file and file_from");
+    }
+    if (edit.form == Form::kFile || edit.form == Form::kNamedFile) edit.key = object["key"].text();
+    if (edit.form == Form::kWords) edit.prefix = edit.target;
+    return edit;
+  }
+
+  void read_value(const Field& object, const Field& entry, Edit& edit) const {
+    if (const Field prefix = object["prefix"]) edit.prefix += prefix.text();
+    if (const Field map = object["map"]) {
+      if (!map.node().is_object()) map.expected(R"(an object such as {"full": "uniform"})");
+      edit.map = map.node();
+    }
+    const Field value = object["value"];
+    if (const Field formula = object["expr"]) {
+      if (value.is_written()) object.fail("has both value and expr; keep one");
+      edit.expression = expression(formula);
+    } else if (value.is_written()) {
+      edit.constant = value.node();
+    } else if (!take_value_from_name(entry.key(), edit)) {
+      object.fail("needs a value or an expr, as its key is not a dimension" + advice(entry));
+    }
+  }
+
+  bool take_value_from_name(const std::string& name, Edit& edit) const {
+    if (name == kRefined) {
+      edit.refined_operators = spec_.space.refined_operators;
+      return !edit.refined_operators.empty();
+    }
+    const auto variable = search::find_variable(name, extras_);
+    if (!variable || name == "nodes" || name == "gpus_per_node") return false;
+    edit.expression = Expression(*variable);
+    return true;
+  }
+
+  Expression expression(const Field& field) const {
+    Expression parsed = field.expression(extras_);
+    if (parsed.mentions("nodes") || parsed.mentions("gpus_per_node")) {
+      field.fail("cannot use nodes or gpus_per_node, which only constraints know; try num_gpus");
+    }
+    return parsed;
+  }
+
+  std::string advice(const Field& entry) const {
+    std::vector<std::string> names = search::variable_names(extras_);
+    names.insert(names.end(),
+                 {std::string(kRefined), "search_stage", "run_best_stage", "generate_launch_cfg"});
+    return suggestion(entry.key(), names);
+  }
+
+  const Spec& spec_;
+  std::vector<std::string> extras_;
+};
+
+std::vector<std::string> read_variables_read(const Field& field, const Spec& spec) {
+  std::vector<std::string> known = spec.space.extra_names();
+  for (const search::Dimension& row : search::dimensions()) known.emplace_back(row.key);
+  if (const auto all = parse_boolean(field.node().text))
+    return *all ? known : std::vector<std::string>{};
+  for (const Field& item : field.items()) {
+    if (std::ranges::count(known, item.text()) > 0) continue;
+    item.fail(fmt::format("is {}, not a dimension{}", item.text(), suggestion(item.text(), known)));
+  }
+  return field.texts();
+}
+
+}  // namespace
+
+void read_run_cmd_keys(const Field& root, Spec& spec) {
+  RunCmd& run_cmd = spec.run_cmd;
+  const RunCmdReader reader(spec);
+
+  std::vector<Field> entries = root["run_cmd"].members();
+  std::ranges::stable_sort(entries, {}, [](const Field& entry) {
+    return std::ranges::find(kFirstEntries, entry.key());
+  });
+  for (const Field& entry : entries) {
+    if (entry.key() == "search_stage" || entry.key() == "run_best_stage") {
+      auto& edits = entry.key() == "search_stage" ? run_cmd.search_stage : run_cmd.run_best_stage;
+      for (const Field& setting : entry.members()) reader.read_constants(setting, edits);
+    } else if (entry && entry.key() != "generate_launch_cfg" && !entry.key().starts_with('_')) {
+      reader.read_dimension(entry, run_cmd.dimensions);
+    }
+  }
+  if (const Field algorithm = root["search_algo"]; !algorithm.node().is_text()) {
+    for (const Field& entry : algorithm["sharding_overlap"].members()) {
+      reader.read_overlap(entry, run_cmd.sharding_overlap);
+    }
+  }
+
+  if (const Field options = root["output_dir_options"]) {
+    const std::optional<bool> enabled = parse_boolean(options.node().text);
+    if (!enabled) run_cmd.output_dir_options = options.texts();
+    if (enabled == false) run_cmd.output_dir_options.clear();
+  }
+  run_cmd.checkpoint_options = root["checkpoint_options"].texts();
+  run_cmd.variables_read = read_variables_read(root["reads_variables"], spec);
+  run_cmd.edit_in_place = root["edit_in_place"].maybe_boolean().value_or(false);
+}
+
+}  // namespace partune::tuner

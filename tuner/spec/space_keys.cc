@@ -1,0 +1,183 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tuner/spec/keys.h"
+#include "tuner/spec/spelling.h"
+
+namespace partune::tuner {
+namespace {
+
+using search::Choice;
+using search::Dim;
+using search::DimKind;
+
+constexpr int kHighestStage = 3;
+constexpr std::size_t kMostListed = 4096;
+constexpr std::size_t kMostExtras = 64;
+
+constexpr std::pair<std::string_view, bool search::FrameworkRules::*> kFrameworkRules[] = {
+    {"pads_vocab", &search::FrameworkRules::pads_vocab},
+    {"replicates_kv_heads", &search::FrameworkRules::replicates_kv_heads},
+    {"uneven_pipeline", &search::FrameworkRules::uneven_pipeline},
+    {"interleaves_two_stages", &search::FrameworkRules::interleaves_two_stages},
+    {"pipeline_any_stage", &search::FrameworkRules::pipeline_any_stage},
+};
+
+int read_listed_value(const Field& item, const search::Dimension& row) {
+  if (row.kind == DimKind::kSwitch) {
+    if (!parse_boolean(item.node().text)) item.expected(R"("auto", true, false or a list of both)");
+    return item.boolean() ? 1 : 0;
+  }
+  if (row.kind == DimKind::kGranularity) {
+    const auto level = search::encode(row.dim, lower_case(trimmed(item.node().text)));
+    if (!level) item.expected(R"("auto", or among "full", "full_attn" and "core_attn")");
+    return *level;
+  }
+  if (item.node().text == "true") return 1;  // as in Python
+  const std::optional<double> number = parse_number(item.node().text);
+  if (!number) item.expected(R"("auto", a whole number, a list of them, or {"min": 1, "max": 8})");
+  if (row.dim != Dim::kStage) return item.integer(1);
+  if (*number == 0) item.expected("1, 2 or 3 (a sharding_degree of 1 means no sharding)");
+  return item.integer(1, kHighestStage);
+}
+
+Choice read_range(const Field& field) {
+  Choice choice{.kind = Choice::Kind::kAuto};
+  const Field min = field["min"];
+  const Field max = field["max"];
+  if (!min && !max) field.expected(R"(a range such as {"min": 1, "max": 8})");
+  if (min) choice.min = min.integer(1);
+  if (max) choice.max = max.integer(choice.min);
+  return choice;
+}
+
+std::vector<Field> listed_items(const Field& field) {
+  if (field.node().children.size() > kMostListed) {
+    field.fail(fmt::format("lists more than the limit of {} values", kMostListed));
+  }
+  return field.items();
+}
+
+Choice read_choice(const Field& field, const search::Dimension& row) {
+  const bool is_count = row.kind == DimKind::kCount;
+  if (is_count && field.node().is_object()) return read_range(field);
+  Choice choice;
+  for (const Field& item : listed_items(field)) {
+    if (lower_case(item.node().text).find("auto") != std::string::npos) {
+      return {.kind = Choice::Kind::kAuto};
+    }
+    const int value = read_listed_value(item, row);
+    if (std::ranges::count(choice.listed, value) == 0) choice.listed.push_back(value);
+    choice.kind = Choice::Kind::kListed;
+  }
+  if (field && is_count && choice.listed.empty()) {
+    field.fail(
+        R"(is an empty list, which leaves no candidates; list some values, or write "auto")");
+  }
+  return choice;
+}
+
+// Granularities differ only while recompute is on, so searching them implies it.
+void imply_recompute(const Field& root, search::SpaceSpec& space) {
+  const Choice& granularity = space[Dim::kGranularity];
+  const bool is_searched = granularity.kind == Choice::Kind::kAuto || granularity.listed.size() > 1;
+  if (!is_searched || space[Dim::kRecompute].kind != Choice::Kind::kAbsent) return;
+  root["recompute_granularity"].warn("is searched without use_recompute, which is taken as true");
+  space[Dim::kRecompute] = {.kind = Choice::Kind::kListed, .listed = {1}};
+}
+
+void check_extra_name(const Field& field, const std::string& name, const search::SpaceSpec& space) {
+  const std::vector<std::string> taken = space.extra_names();
+  if (taken.size() == kMostExtras) {
+    field.fail(fmt::format("exceeds the limit of {} added dimensions", kMostExtras));
+  }
+  if (name.empty() || search::find_dimension(name) || std::ranges::count(taken, name) > 0) {
+    field.fail(fmt::format("cannot be called \"{}\": that is empty or already a dimension", name));
+  }
+}
+
+void read_custom_dimension(const Field& entry, Spec& spec) {
+  const Field values = entry.node().is_list() ? entry : entry["value"];
+  if (!values.node().is_list() || values.node().children.empty()) {
+    values.expected("a list of one value or more");
+  }
+  // A file written for Paddle can search cp_degree or sequence_parallel only in this way.
+  if (const auto* row = search::find_dimension(entry.key()); row && !row->standard) {
+    spec.space[row->dim] = read_choice(values, *row);
+    if (entry.node().is_object()) entry["prune"].maybe_boolean();
+    return;
+  }
+  check_extra_name(entry, entry.key(), spec.space);
+  search::CustomDimension custom{.name = entry.key()};
+  for (const Field& item : listed_items(values)) {
+    const search::Value value = item.scalar();
+    if (std::ranges::count(custom.values, value) == 0) custom.values.push_back(value);
+  }
+  if (entry.node().is_object() && entry["prune"].maybe_boolean().value_or(false)) {
+    spec.search.ordered_dimensions.push_back({custom.name, custom.values});
+  }
+  spec.space.custom.push_back(std::move(custom));
+}
+
+void read_constraints(const Field& field, search::SpaceSpec& space) {
+  const std::vector<std::string> extras = space.extra_names();
+  for (const Field& item : field.items()) {
+    if (!item.node().is_object()) {
+      space.constraints.push_back({item.expression(extras)});
+      continue;
+    }
+    const Field reason = item["reason"];
+    space.constraints.push_back({item["require"].expression(extras), reason ? reason.text() : ""});
+  }
+}
+
+bool read_performance_order(const Field& field) {
+  const std::string mode = field ? lower_case(trimmed(field.text())) : "memory";
+  if (mode != "memory" && mode != "performance") {
+    field.warn(
+        fmt::format(R"(is "{}", not "memory" or "performance", and counts as "memory")", mode));
+  }
+  return mode == "performance";
+}
+
+}  // namespace
+
+std::vector<search::Pattern> read_patterns(const Field& field) {
+  std::vector<search::Pattern> patterns;
+  for (const Field& item : field.items()) {
+    try {
+      patterns.emplace_back(lower_case(trimmed(item.text())));
+    } catch (const std::invalid_argument& error) {
+      item.warn(fmt::format("\"{}\" never matches: {}", item.text(), error.what()));
+    }
+  }
+  return patterns;
+}
+
+void read_space_keys(const Field& root, Spec& spec) {
+  search::SpaceSpec& space = spec.space;
+  for (const search::Dimension& row : search::dimensions()) {
+    space[row.dim] = read_choice(root[row.key], row);
+  }
+  imply_recompute(root, space);
+  for (const Field& entry : root["custom_search_dim"].members()) read_custom_dimension(entry, spec);
+  for (const Field& item : root["refined_recompute"].items()) {
+    check_extra_name(item, item.text(), space);
+    space.refined_operators.push_back(item.text());
+  }
+  spec.search.refined_operators = space.refined_operators;
+
+  space.performance_order = read_performance_order(root["schedule_mode"]);
+  space.mp_prune = root["enable_mp_prune"].maybe_boolean();
+  space.pp_prune = root["enable_pp_prune"].maybe_boolean();
+  space.acc_prune = root["enable_acc_prune"].maybe_boolean();
+  space.use_sequence_parallel = root["use_sequence_parallel"].maybe_boolean().value_or(false);
+  for (const auto& [key, member] : kFrameworkRules) {
+    space.framework.*member = root["rules"][key].maybe_boolean().value_or(false);
+  }
+  space.invalid = read_patterns(root["invalid_strategy"]);
+  read_constraints(root["constraints"], space);
+}
+
+}  // namespace partune::tuner

@@ -1,0 +1,83 @@
+#include "tuner/spec/spec.h"
+
+#include <fmt/core.h>
+
+#include "tuner/input_error.h"
+#include "tuner/spec/keys.h"
+#include "tuner/spec/preset.h"
+
+namespace partune::tuner {
+namespace {
+
+// Keys that Paddle accepts and ignores or overwrites, and notes for readers, editors and `init`.
+constexpr std::string_view kInertKeys[] = {"per_card_memory", "nodes",      "gpus_per_node",
+                                           "num_gpus",        "candidates", "$schema",
+                                           "description",     "init"};
+
+std::vector<SettingEcho> read_echoes(const Field& section, const Spec& spec) {
+  const std::vector<std::string> extras = spec.space.extra_names();
+  std::vector<SettingEcho> echoes;
+  for (const Field& entry : section.members()) {
+    if (!entry) continue;
+    const Field regex = entry["regex"];
+    try {
+      check_metric({entry.key(), regex.text()});
+    } catch (const InputError& error) {
+      regex.fail(fmt::format("cannot be used: {}", error.what()));
+    }
+    echoes.push_back({entry.key(), regex.text(), entry["expr"].expression(extras)});
+  }
+  return echoes;
+}
+
+std::map<std::string, std::string> defining_keys(const Field& root) {
+  std::map<std::string, std::string> keys;
+  const auto note = [&](const Field& field) {
+    const bool is_idle = field.key() == "run_best_stage" || field.key() == "generate_launch_cfg" ||
+                         field.key().starts_with('_');
+    if (field && !is_idle) keys[field.name()] = to_compact_json(field.node());
+  };
+  for (const char* section : {"model_cfg", "metric_cfg", "run_cmd"}) {
+    for (const Field& field : root[section].members()) note(field);
+  }
+  if (!root["search_algo"].node().is_text()) note(root["search_algo"]["sharding_overlap"]);
+  return keys;
+}
+
+void read_keys(const Field& root, Spec& spec) {
+  read_search_keys(root, spec);
+  read_space_keys(root, spec);
+  read_run_cmd_keys(root, spec);
+  read_model_keys(root, spec);
+
+  if (const Field framework = root["framework"]) spec.framework = framework.text();
+  spec.echoes = read_echoes(root["echo"], spec);
+  spec.run_best = root["run_best"].maybe_boolean().value_or(spec.framework.empty());
+  if (spec.dp_estimation) spec.run_best = false;
+  if (const Field folder = root["best_cfg_dir"]) spec.best_cfg_dir = folder.path();
+  if (const Field history = root["resume_csv_file_path"]) spec.resume_csv = history.path();
+  spec.defining_keys = defining_keys(root);
+  for (const std::string_view key : kInertKeys) root[key];
+}
+
+}  // namespace
+
+Spec load_spec(const std::filesystem::path& path) {
+  Document document = load_document(path);
+  Spec spec{.path = path, .json = to_compact_json(document.root)};
+  const std::string name = path.filename();
+  spec.stem = name.substr(0, name.find('.', 1));
+
+  FieldReader own_keys(document.root, path);
+  const Field framework = own_keys.root()["framework"];
+  const Node root = framework ? apply_preset(load_preset(framework), document.root) : document.root;
+
+  FieldReader reader(root, path);
+  read_keys(reader.root(), spec);
+  spec.warnings = std::move(document.warnings);
+  for (std::string& warning : reader.finish()) spec.warnings.push_back(std::move(warning));
+  spec.known_keys = reader.known_keys();
+  return spec;
+}
+
+}  // namespace partune::tuner

@@ -1,0 +1,93 @@
+#include "tuner/spec/spelling.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+namespace partune::tuner {
+namespace {
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t at = 1; at < row.size(); ++at) {
+      const std::size_t replaced = diagonal + (letter == to[at - 1] ? 0 : 1);
+      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = std::tolower(static_cast<unsigned char>(letter));
+  return lower;
+}
+
+std::string_view trimmed(std::string_view text) {
+  for (std::size_t before = 0; before != text.size();) {
+    before = text.size();
+    for (const std::string_view space : {" ", "\t", "\n", "\u00a0", "\u200b", "\u3000"}) {
+      if (text.starts_with(space)) text.remove_prefix(space.size());
+      if (text.ends_with(space)) text.remove_suffix(space.size());
+    }
+  }
+  return text;
+}
+
+std::optional<double> parse_number(std::string_view text) {
+  std::string digits(trimmed(text));
+  std::erase(digits, '_');
+  const char* const end = digits.data() + digits.size();
+  double number = 0;
+  const auto parsed =
+      std::from_chars(digits.data() + (digits.starts_with('+') ? 1 : 0), end, number);
+  if (parsed.ec != std::errc() || parsed.ptr != end || !std::isfinite(number)) return std::nullopt;
+  return number;
+}
+
+std::optional<bool> parse_boolean(std::string_view text) {
+  const std::string word = lower_case(trimmed(text));
+  if (word == "true" || word == "yes" || word == "on" || parse_number(word) == 1) return true;
+  if (word == "false" || word == "no" || word == "off" || parse_number(word) == 0) return false;
+  return std::nullopt;
+}
+
+std::optional<std::string> nearest_name(std::string_view name, std::span<const std::string> known) {
+  constexpr std::size_t kLongestName = 100;
+  if (name.size() > kLongestName) return std::nullopt;
+  std::optional<std::string> nearest;
+  std::size_t least = std::max<std::size_t>(2, name.size() * 2 / 5) + 1;
+  for (const std::string& candidate : known) {
+    const std::size_t distance = edit_distance(lower_case(name), lower_case(candidate));
+    if (distance < least) {
+      least = distance;
+      nearest = candidate;
+    }
+  }
+  return nearest;
+}
+
+std::string suggestion(std::string_view name, std::span<const std::string> known) {
+  const std::optional<std::string> nearest = nearest_name(name, known);
+  return nearest ? "; did you mean " + *nearest + "?" : "";
+}
+
+std::string join(std::span<const std::string> words, std::string_view separator) {
+  std::string line;
+  for (const std::string& word : words) {
+    if (&word != words.data()) line += separator;
+    line += word;
+  }
+  return line;
+}
+
+}  // namespace partune::tuner
