@@ -1,0 +1,113 @@
+#include "tuner/trial/bound_command.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tuner/input_error.h"
+#include "tuner/trial/edit_value.h"
+
+namespace partune::tuner {
+
+using Form = Edit::Form;
+
+BoundCommand::BoundCommand(const Spec& spec, Words script_args)
+    : args(std::move(script_args)), sources(spec.path.parent_path()) {
+  const RunCmd& run_cmd = spec.run_cmd;
+  const std::pair<const std::vector<Edit>*, std::vector<BoundEdit>*> blocks[] = {
+      {&run_cmd.dimensions, &dimensions},
+      {&run_cmd.search_stage, &search_stage},
+      {&run_cmd.run_best_stage, &run_best_stage},
+      {&run_cmd.sharding_overlap, &sharding_overlap}};
+
+  sources.follow(args);
+  Words all_words = args;
+  for (const auto& [edits, bound] : blocks) {
+    for (const Edit& edit : *edits) {
+      try {
+        if (std::optional<BoundEdit> one = bind(edit)) bound->push_back(std::move(*one));
+      } catch (const InputError& error) {
+        throw InputError(fmt::format("{}: {}: {}", spec.path.string(), edit.label, error.what()));
+      }
+      all_words.insert(all_words.end(), edit.before.begin(), edit.before.end());
+    }
+  }
+  sources.follow(all_words);
+  if (run_cmd.edit_in_place) return;
+
+  for (const auto& [edits, bound] : blocks) {
+    std::erase_if(*bound, [&](const BoundEdit& one) {
+      if (one.edit.form != Form::kFile || sources.files()[one.file].is_named) return false;
+      const std::string path = sources.files()[one.file].path;
+      if (std::ranges::count(unnamed_files, path) == 0) unnamed_files.push_back(path);
+      return true;
+    });
+  }
+}
+
+std::optional<Node> BoundCommand::given(const std::string& option) const {
+  if (const std::vector<ValuePlace> places = find_values(args, option); !places.empty()) {
+    return Node::from_value(args[places.back().index].substr(places.back().offset));
+  }
+  if (has_flag(args, option)) return Node::from_value(true);
+  const std::optional<std::size_t> file = main_file();
+  const Node* value = file ? find_key(sources.files()[*file].document.root, option) : nullptr;
+  return value ? std::optional(*value) : std::nullopt;
+}
+
+Words BoundCommand::paths_given(const std::string& option) const {
+  Words paths;
+  for (const auto [index, offset] : find_values(args, option)) {
+    paths.push_back(args[index].substr(offset));
+  }
+  for (const SourceFile& file : sources.files()) {
+    const Node* value = find_key(file.document.root, option);
+    if (file.is_named && value && value->is_text()) paths.push_back(value->text);
+  }
+  return paths;
+}
+
+std::optional<std::size_t> BoundCommand::main_file() const {
+  const auto named = args.empty() ? std::nullopt : sources.named_by(args.front());
+  return named && named->second == 0 ? std::optional(named->first) : std::nullopt;
+}
+
+std::optional<BoundEdit> BoundCommand::bind(const Edit& edit) {
+  const auto is_given = [&](const std::string& option) {
+    return is_truthy(given(option).value_or(Node{}));
+  };
+  if (!edit.if_given.empty() && !is_given(edit.if_given)) return std::nullopt;
+  if (!edit.unless_given.empty() && is_given(edit.unless_given)) return std::nullopt;
+
+  BoundEdit bound{edit};
+  if (edit.form == Form::kNamedFile) return bind_named_file(edit);
+  if (edit.form == Form::kFile) bound.file = sources.require(edit.target);
+  if (edit.form != Form::kOption) return bound;
+
+  // Such scripts ignore or refuse flags after a file. A flag that the user did pass there wins over
+  // the file, though, so it is the one to replace.
+  const bool starts_with_file =
+      !args.empty() && !args.front().starts_with('-') && has_document_extension(args.front());
+  if (starts_with_file && !has_flag(args, edit.target)) {
+    bound.edit.form = Form::kFile;
+    bound.edit.key = edit.target;
+    bound.file = sources.require(args.front());
+  } else {
+    bound.edit.form = Form::kFlag;
+    bound.edit.target = "--" + edit.target;
+  }
+  return bound;
+}
+
+std::optional<BoundEdit> BoundCommand::bind_named_file(Edit edit) {
+  const std::optional<Node> name = given(edit.target);
+  if (!name || !is_truthy(*name) || name->kind == Node::Kind::kBool) return std::nullopt;
+  edit.form = Form::kFile;
+  if (name->is_object()) {  // the settings stand in the main file, in place of a name
+    edit.key = edit.target + "." + edit.key;
+    return BoundEdit{std::move(edit), main_file().value()};
+  }
+  return BoundEdit{std::move(edit), sources.require(name->text)};
+}
+
+}  // namespace partune::tuner

@@ -1,0 +1,45 @@
+// run_cmd applied to one user's command: which edits concern it, and which files they go to.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tuner/spec/spec.h"
+#include "tuner/trial/argument_files.h"
+
+namespace partune::tuner {
+
+// Its form is never kOption or kNamedFile: those have become a flag or a file.
+struct BoundEdit {
+  Edit edit;
+  std::size_t file = 0;  // with kFile
+};
+
+class BoundCommand {
+ public:
+  // Reads the argument files. Edits that cannot reach the script are dropped. Throws InputError.
+  BoundCommand(const Spec& spec, Words script_args);
+
+  // The value that the user's command gives an option, on its line or in its first argument, if
+  // that is a file. A bare flag reads as true.
+  std::optional<Node> given(const std::string& option) const;
+
+  // Every text that the command line or any of its files gives the option.
+  Words paths_given(const std::string& option) const;
+
+  Words args;
+  ArgumentFiles sources;
+  std::vector<BoundEdit> dimensions;
+  std::vector<BoundEdit> search_stage;
+  std::vector<BoundEdit> run_best_stage;
+  std::vector<BoundEdit> sharding_overlap;
+  std::vector<std::string> unnamed_files;  // edited by run_cmd, but not on the command line
+
+ private:
+  std::optional<std::size_t> main_file() const;
+  std::optional<BoundEdit> bind(const Edit& edit);
+  std::optional<BoundEdit> bind_named_file(Edit edit);
+};
+
+}  // namespace partune::tuner

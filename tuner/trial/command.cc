@@ -1,0 +1,183 @@
+#include "tuner/trial/command.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "tuner/input_error.h"
+#include "tuner/trial/command_draft.h"
+#include "tuner/trial/edit_value.h"
+#include "tuner/trial/reach.h"
+
+namespace partune::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+using search::Config;
+using Stage = RunSite::Stage;
+
+// Under the output directory: "<trial>/node_<n>".
+fs::path output_suffix(const RunSite& site) {
+  const fs::path node = fmt::format("node_{}", site.node);
+  if (site.stage == Stage::kTrial) return site.name / node;
+  return site.simulated_nodes ? node : fs::path();
+}
+
+search::Value read_variable(const std::string& name, const search::Scope& scope) {
+  const auto variable = search::find_variable(name, {});
+  const bool is_extra = std::ranges::count(scope.config.extras(), name, &search::Setting::name) > 0;
+  return variable && !is_extra ? variable->read(scope) : scope.config.get(name);
+}
+
+void add_variables(const search::Scope& scope, std::map<std::string, std::string>& env) {
+  for (const search::Setting& setting : scope.config.settings()) {
+    env.emplace(variable_for(setting.name), search::to_text(setting.value));
+  }
+  for (const char* name :
+       {"global_batch_size", "local_batch_size", "gradient_accumulation_steps"}) {
+    env.emplace(variable_for(name), search::to_text(read_variable(name, scope)));
+  }
+}
+
+bool holds_anything(const fs::path& path) {
+  std::error_code error;
+  return !fs::is_empty(path, error) && !error;
+}
+
+}  // namespace
+
+struct CommandBuilder::State {
+  State(const Spec& spec, const std::vector<std::string>& script_args)
+      : run_cmd(spec.run_cmd), model(spec.model), command(spec, script_args) {}
+
+  // Calls take(bound, value) for the edits that apply, in order.
+  template <typename Take>
+  void for_each_edit(const search::Scope& scope, Stage stage, Take take) const {
+    const auto& block = stage == Stage::kTrial ? command.search_stage : command.run_best_stage;
+    for (const auto* edits : {&command.dimensions, &block, &command.sharding_overlap}) {
+      for (const BoundEdit& bound : *edits) {
+        if (std::optional<Node> value = edit_value(bound.edit, scope))
+          take(bound, std::move(*value));
+      }
+    }
+  }
+
+  // Every edit is tried on the first candidate that it applies to, and every map on all of them.
+  void rehearse(std::span<const Config> candidates) const {
+    const RunSite site;
+    for (const auto* edits : {&command.dimensions, &command.search_stage, &command.run_best_stage,
+                              &command.sharding_overlap}) {
+      CommandDraft draft(command, site, run_cmd.edit_in_place);
+      for (const BoundEdit& bound : *edits) rehearse(bound, candidates, draft);
+    }
+  }
+
+  void rehearse(const BoundEdit& bound, std::span<const Config> candidates,
+                CommandDraft& draft) const {
+    bool tried = false;
+    for (const Config& config : candidates) {
+      std::optional<Node> value = edit_value(bound.edit, {config, model, hardware});
+      if (value && !std::exchange(tried, true)) draft.apply(bound, std::move(*value));
+      if (tried && !bound.edit.map.is_object()) return;
+    }
+  }
+
+  void record_sources(const Invocation& example) {
+    for (const SourceFile& file : command.sources.files()) {
+      const bool is_copied =
+          std::ranges::count(example.files, file.path, &ArgumentFile::original) > 0;
+      if (!is_copied && !(file.is_settings && file.is_named)) continue;
+      sources[fs::proximate(file.path)] = file.document.text;
+      const Words& duplicates = file.document.warnings;
+      reach.warnings.insert(reach.warnings.end(), duplicates.begin(), duplicates.end());
+    }
+  }
+
+  void warn_of_checkpoints() {
+    for (const std::string& option : run_cmd.checkpoint_options) {
+      for (const std::string& path : command.paths_given(option)) {
+        if (!holds_anything(path)) continue;
+        reach.warnings.push_back(fmt::format(
+            "{} ({}) is not empty: a checkpoint there may pin the parallel layout, and then needs "
+            "converting before the winner can resume from it",
+            path, option));
+      }
+    }
+  }
+
+  RunCmd run_cmd;
+  search::ModelShape model;
+  search::Hardware hardware;  // run_cmd cannot name its figures
+  BoundCommand command;
+  Reach reach;
+  std::map<std::string, std::string> sources;
+};
+
+CommandBuilder::CommandBuilder(const Spec& spec, const std::string& script,
+                               const std::vector<std::string>& script_args,
+                               std::span<const Config> candidates)
+    : state_(std::make_unique<State>(spec, script_args)) {
+  state_->reach = check_reach(spec, script, state_->command, candidates);
+  try {
+    state_->rehearse(candidates);
+    state_->record_sources(candidates.empty() ? Invocation{} : build(candidates.front(), {}));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", spec.path.string(), error.what()));
+  }
+  state_->warn_of_checkpoints();
+}
+
+CommandBuilder::~CommandBuilder() = default;
+
+Invocation CommandBuilder::build(const Config& config, const RunSite& site) const {
+  search::ModelShape model = state_->model;
+  model.global_batch_size = site.global_batch_size.value_or(model.global_batch_size);
+  const search::Scope scope{config, model, state_->hardware};
+
+  CommandDraft draft(state_->command, site, state_->run_cmd.edit_in_place);
+  state_->for_each_edit(scope, site.stage, [&](const BoundEdit& bound, Node value) {
+    draft.apply(bound, std::move(value));
+  });
+  // Backwards, so that the first option is the one reported as the output directory.
+  const Words& options = state_->run_cmd.output_dir_options;
+  std::for_each(options.rbegin(), options.rend(),
+                [&](const std::string& option) { draft.redirect(option, output_suffix(site)); });
+
+  Invocation invocation = draft.finish();
+  add_variables(scope, invocation.env);
+  if (invocation.output_dir || site.stage == Stage::kTrial) {
+    invocation.env.emplace(variable_for("output_dir"),
+                           invocation.output_dir.value_or(draft.private_folder()));
+  }
+  if (site.stage == Stage::kTrial) invocation.env.emplace(variable_for("trial"), site.name);
+  return invocation;
+}
+
+std::string CommandBuilder::effect_key(const Config& config) const {
+  const search::Scope scope{config, state_->model, state_->hardware};
+  std::string key;
+  const auto add = [&](std::string_view name, std::string_view value) {
+    key.append(name).append(1, '\0').append(value).append(1, '\0');
+  };
+  state_->for_each_edit(scope, Stage::kTrial, [&](const BoundEdit& bound, const Node& value) {
+    const bool is_switch = bound.edit.form == Edit::Form::kSwitch;
+    add(bound.edit.label, is_switch ? search::to_text(is_truthy(value)) : to_word(value));
+  });
+  for (const std::string& name : state_->reach.through_variables) {
+    add(name, search::to_text(read_variable(name, scope)));
+  }
+  return key;
+}
+
+const std::vector<std::string>& CommandBuilder::warnings() const { return state_->reach.warnings; }
+
+const std::vector<std::string>& CommandBuilder::unapplied_dimensions() const {
+  return state_->reach.unapplied;
+}
+
+const std::map<std::string, std::string>& CommandBuilder::source_files() const {
+  return state_->sources;
+}
+
+}  // namespace partune::tuner

@@ -1,0 +1,31 @@
+// Options among a script's arguments. A flag matches whether it is written with hyphens or with
+// underscores, and whether its value follows a space or "=".
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace partune::tuner {
+
+using Words = std::vector<std::string>;
+
+// Where an option's value lies: in words[index], from `offset` on.
+struct ValuePlace {
+  std::size_t index;
+  std::size_t offset;
+};
+
+// Whether two names are one, leading dashes and the choice of hyphen or underscore aside.
+bool same_option(std::string_view name, std::string_view other);
+
+// Also finds overrides: "-o Engine.output_dir=X" and "output_dir=X" for the name output_dir.
+std::vector<ValuePlace> find_values(const Words& words, std::string_view name);
+
+bool has_flag(const Words& words, std::string_view name);
+
+enum class Operands { kNone, kOne, kMany };
+void remove_flag(Words& words, std::string_view name, Operands operands);
+
+}  // namespace partune::tuner
