@@ -39,6 +39,8 @@ bool write_holder(int descriptor) {
 }  // namespace
 
 SweepLock::SweepLock(const fs::path& database) : path_(lock_path(database)) {
+  std::error_code reported_below;
+  fs::create_directories(path_.parent_path(), reported_below);
   // A holder that leaves deletes the file, so the one we locked may have lost its name meanwhile.
   do {
     if (descriptor_ >= 0) close(descriptor_);

@@ -9,7 +9,7 @@ namespace partune::storage {
 
 class SweepLock {
  public:
-  // Throws OpenError, naming the holder, if another process has it.
+  // Creates the folder if need be. Throws OpenError, naming the holder, if another process has it.
   explicit SweepLock(const std::filesystem::path& database);
   SweepLock(const SweepLock&) = delete;
   ~SweepLock();

@@ -21,5 +21,5 @@ target_link_libraries(partune_tuner
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(partune ${cli_sources})
 target_link_libraries(partune PRIVATE partune_tuner CLI11::CLI11)
-set_source_files_properties(cli/main.cc PROPERTIES
+set_source_files_properties(version.cc PROPERTIES
   COMPILE_DEFINITIONS PARTUNE_VERSION="${PROJECT_VERSION}")

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdint>
 #include <cstdio>
 #include <cstring>
 #include <memory>
@@ -65,6 +66,12 @@ void write_file_atomically(const fs::path& path, std::string_view content) {
     fs::remove(draft, ignored);
     throw_write_error(path, error_number);
   }
+}
+
+std::string checksum(std::string_view content) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char byte : content) hash = (hash ^ byte) * 0x100000001b3;
+  return fmt::format("{:016x}", hash);
 }
 
 }  // namespace partune::tuner

@@ -14,4 +14,7 @@ std::string read_file(const std::filesystem::path& path);
 // permissions of a file that it replaces. Throws std::runtime_error.
 void write_file_atomically(const std::filesystem::path& path, std::string_view content);
 
+// 16 hexadecimal digits (FNV-1a). It tells that content has changed, but does not resist forgery.
+std::string checksum(std::string_view content);
+
 }  // namespace partune::tuner

@@ -3,6 +3,7 @@
 import pytest
 
 from support import SHARED, Partune
+from sweeps import Sweep
 
 
 @pytest.fixture
@@ -18,3 +19,8 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the third-party data in ../shared")
     return SHARED
+
+
+@pytest.fixture
+def sweep(partune):
+    return Sweep(partune)

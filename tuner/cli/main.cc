@@ -10,6 +10,7 @@
 #include "tuner/cli/command_line.h"
 #include "tuner/input_error.h"
 #include "tuner/text.h"
+#include "tuner/version.h"
 
 namespace partune::tuner {
 
@@ -17,6 +18,7 @@ namespace partune::tuner {
 int run_launch(Arguments args);
 int run_metrics(Arguments args);
 int run_plan(Arguments args);
+int run_report(Arguments args);
 
 namespace {
 
@@ -30,6 +32,7 @@ constexpr Command kCommands[] = {
     {"launch", run_launch, "launch a job; with --auto_tuner_json, tune it first"},
     {"metrics", run_metrics, "show what a sweep would read from a log"},
     {"plan", run_plan, "list a tuner file's candidates without running anything"},
+    {"report", run_report, "show a sweep's results"},
 };
 
 void print_usage(std::FILE* stream) {
@@ -52,7 +55,7 @@ int dispatch(Arguments args) {
     return 0;
   }
   if (name == "--version") {
-    fmt::print("partune {}\n", PARTUNE_VERSION);
+    fmt::print("partune {}\n", version());
     return 0;
   }
   const auto* command = std::ranges::find(kCommands, name, &Command::name);

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 #include <unordered_set>
 
 #include "tuner/sweep/common_failure.h"
+#include "tuner/sweep/provenance.h"
 #include "tuner/sweep/retries.h"
 
 namespace partune::tuner {
@@ -20,10 +20,6 @@ using storage::Trial;
 constexpr double kTickS = 0.5;
 constexpr std::size_t kFailuresBeforeProbe = 2;
 constexpr int kMaxInterruptionsInARow = 3;
-
-double unix_now_s() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 storage::Evidence evidence_of(const Verdict& verdict) {
   return {verdict.rank,           verdict.evidence,          verdict.exit_code, verdict.memory_kind,
@@ -39,12 +35,12 @@ struct Limit {
 class Sweep {
  public:
   Sweep(const search::Problem& problem, const SweepRules& rules, TrialRunner& runner,
-        storage::Writer& store, storage::Run run, SweepListener& listener)
+        storage::Writer& store, storage::Run run, const SweepListeners& listeners)
       : problem_(problem),
         rules_(rules),
         runner_(runner),
         store_(store),
-        listener_(listener),
+        listeners_(listeners),
         strategy_(search::make_strategy(problem)),
         state_{std::move(run), store.trials()},
         started_s_(runner.now_s()) {
@@ -74,6 +70,21 @@ class Sweep {
   void refresh() {
     history_ = storage::history_of(state_.trials);
     state_.ranking = search::rank_candidates(history_, problem_.goal);
+    estimate_time_left();
+  }
+
+  void estimate_time_left() {
+    double total_s = 0;
+    int count = 0;
+    for (const search::Observation& trial : history_) {
+      if (!trial.result) continue;
+      total_s += trial.result->duration_s;
+      ++count;
+    }
+    if (count == 0) return;
+    const double trial_s = total_s / count;
+    const double left_s = trial_s * state_.run.trials_left / runner_.capacity();
+    state_.estimated_seconds_left = std::min(left_s, budget().seconds.value_or(left_s) + trial_s);
   }
 
   bool has_ended() const { return !state_.run.ending.empty(); }
@@ -99,7 +110,7 @@ class Sweep {
   void await_an_end() {
     std::vector<TrialEnd> ends;
     while (ends.empty()) {
-      listener_.waiting(state_);
+      for (SweepListener* listener : listeners_) listener->waiting(state_);
       ends = runner_.events(kTickS);
       heed_halt();
     }
@@ -149,7 +160,7 @@ class Sweep {
     const Decision decision = strategy_->next(history_, budget());
     rule_out(decision.ruled_out);
     state_.pruned_count += std::ssize(decision.ruled_out);
-    listener_.pruned(decision.ruled_out);
+    for (SweepListener* listener : listeners_) listener->pruned(decision.ruled_out);
     if (decision.action != Decision::Action::kRun) {
       if (running_ == 0) end(kFinished, decision.reason);
       return false;
@@ -235,13 +246,14 @@ class Sweep {
     proposed.started_unix_s = unix_now_s();
     Trial& trial = state_.trials.emplace_back(std::move(proposed));
     history_ = storage::history_of(state_.trials);
+    estimate_time_left();
 
     const Purpose purpose = history_.back().purpose;
     const TrialOrder order{trial.id, trial.config, policy_for(purpose)};
     const PreparedTrial prepared = runner_.prepare(order);
     trial.site = prepared.site;
     store_.begin_trial(state_.run, trial, prepared.launches);
-    listener_.trial_started(state_, trial);
+    for (SweepListener* listener : listeners_) listener->trial_started(state_, trial);
     runner_.start(order);
     ++running_;
     running_alone_ = purpose == Purpose::kRunOff;
@@ -265,7 +277,7 @@ class Sweep {
       state_.run.trials_left = std::max<std::int64_t>(0, state_.run.trials_left - 1);
     store_.finish_trial(state_.run, trial, verdict.samples);
     refresh();
-    listener_.trial_ended(state_, trial);
+    for (SweepListener* listener : listeners_) listener->trial_ended(state_, trial);
 
     if (mismatch) {
       end(kFailed, fmt::format("trial {} did not run the settings that it was given:\n  {}\nCheck "
@@ -286,7 +298,7 @@ class Sweep {
   const SweepRules& rules_;
   TrialRunner& runner_;
   storage::Writer& store_;
-  SweepListener& listener_;
+  const SweepListeners& listeners_;
   const std::unique_ptr<search::Strategy> strategy_;
 
   SweepState state_;
@@ -303,8 +315,8 @@ class Sweep {
 }  // namespace
 
 SweepState run_sweep(const search::Problem& problem, const SweepRules& rules, TrialRunner& runner,
-                     storage::Writer& store, storage::Run run, SweepListener& listener) {
-  return Sweep(problem, rules, runner, store, std::move(run), listener).run();
+                     storage::Writer& store, storage::Run run, const SweepListeners& listeners) {
+  return Sweep(problem, rules, runner, store, std::move(run), listeners).run();
 }
 
 }  // namespace partune::tuner

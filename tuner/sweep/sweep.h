@@ -23,6 +23,7 @@ struct SweepState {
   std::vector<storage::Trial> trials;  // of every run, by id
   search::Ranking ranking;
   std::int64_t pruned_count = 0;  // by the strategy, in this run
+  std::optional<double> estimated_seconds_left;  // as of the last start or end of a trial
 };
 
 class SweepListener {
@@ -34,6 +35,8 @@ class SweepListener {
   virtual void waiting(const SweepState& /*state*/) {}  // about twice a second during trials
 };
 
+using SweepListeners = std::vector<SweepListener*>;
+
 struct SweepRules {
   Limits limits;
   // Give up when the first trials all fail alike. A recording's failures say too little for that.
@@ -43,6 +46,6 @@ struct SweepRules {
 // Carries on from whatever the store holds, until the strategy, a limit or the runner ends the
 // search. `run` has been given to store.begin_run(); it comes back with its ending.
 SweepState run_sweep(const search::Problem& problem, const SweepRules& rules, TrialRunner& runner,
-                     storage::Writer& store, storage::Run run, SweepListener& listener);
+                     storage::Writer& store, storage::Run run, const SweepListeners& listeners = {});
 
 }  // namespace partune::tuner

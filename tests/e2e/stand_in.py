@@ -1,0 +1,96 @@
+"""A trainer that computes nothing. Its speed and memory follow from its layout.
+
+Every worker appends what it was given to runs.jsonl in the working directory. A behaviour.json
+there may hold rules, {"when": {setting: value}, "do": action, "rank": r, "times": n}, of which the
+first that applies is followed. "when" may also name "trial", the count of launches so far.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+RANK = int(os.environ["RANK"])
+RUNS = Path("runs.jsonl")
+
+
+def read_settings():
+    settings = {"mp": 1, "pp": 1, "mbs": 1, "steps": 8}
+    words = iter(sys.argv[1:])
+    for word in words:
+        if word.startswith("--"):
+            value = next(words)
+            settings[word[2:]] = int(value) if value.isdigit() else value
+        elif word.endswith(".json"):
+            settings.update(json.loads(Path(word).read_text()))
+    return settings
+
+
+def record(**fields):
+    with RUNS.open("a") as runs:
+        runs.write(json.dumps({"rank": RANK, "pid": os.getpid(), **fields}) + "\n")
+
+
+def choose_action(settings):
+    lines = RUNS.read_text().splitlines() if RUNS.exists() else []
+    earlier = [run for run in map(json.loads, lines) if run["rank"] == RANK and "settings" in run]
+    facts = {**settings, "trial": len(earlier) + 1}
+    behaviour = Path("behaviour.json")
+    for rule in json.loads(behaviour.read_text()) if behaviour.exists() else []:
+        done = sum(run["action"] == rule["do"] for run in earlier)
+        if rule.get("when", {}).items() <= facts.items() and rule.get("rank", RANK) == RANK \
+                and done < rule.get("times", done + 1):
+            return rule["do"]
+    return "train"
+
+
+def train(settings, loss="2.5"):
+    speed = 1000 * settings["mbs"] ** 0.5 / settings["mp"] / settings["pp"] ** 0.5
+    print(f"peak_memory_mib: {1000 * settings['mbs'] / settings['mp'] / settings['pp']}")
+    if RANK == int(os.environ["WORLD_SIZE"]) - 1:
+        for step in range(1, settings["steps"] + 1):
+            print(f"step {step} | loss {loss} | ips: {speed / (5 if step == 1 else 1):.3f}")
+
+
+def wait_for_ever():
+    record(waiting=True)
+    time.sleep(3600)
+
+
+def main():
+    settings = read_settings()
+    action = choose_action(settings)
+    record(settings=settings, action=action, argv=sys.argv[1:], env=dict(os.environ))
+    if action == "oom":
+        sys.exit("RuntimeError: DefaultCPUAllocator: can't allocate memory: you tried to allocate")
+    if action == "gpu_oom":
+        sys.exit("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB")
+    if action == "port_taken":
+        sys.exit("torch.distributed.DistNetworkError: name: EADDRINUSE, address already in use")
+    if action == "bad_import":
+        __import__("flash_attention_nine")
+    if action == "wait":
+        wait_for_ever()
+    if action == "daemon":
+        child = subprocess.Popen(["sh", "-c", "trap '' TERM; sleep 3600"], start_new_session=True)
+        record(child=child.pid)
+
+    train(settings, loss="nan" if action == "nan" else "2.5")
+    if "output_dir" in settings:
+        Path(settings["output_dir"]).mkdir(parents=True, exist_ok=True)
+        Path(settings["output_dir"], f"rank{RANK}").write_text("checkpoint")
+    if action == "crash":
+        raise RuntimeError("the shapes do not match")
+    if action == "linger":
+        print("Training completed")
+    if action == "complain_when_stopped":
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit("RuntimeError: Connection reset by peer"))
+    if action in ("linger", "complain_when_stopped"):
+        wait_for_ever()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+// A sweep's results as Paddle's tuner writes them, for the scripts that read those.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "search/strategy/ranking.h"
+#include "storage/records.h"
+
+namespace partune::tuner {
+
+// A row for each candidate that ran, its repeats pooled: the winner first, failures last.
+std::string render_history_csv(const std::string& metric_name,
+                               const std::vector<storage::Trial>& trials,
+                               const search::Ranking& ranking);
+
+// The winner's row as one line of JSON, spaced as Python does it. The ranking must have a winner.
+std::string render_best_line(const std::string& metric_name,
+                             const std::vector<storage::Trial>& trials,
+                             const search::Ranking& ranking);
+
+}  // namespace partune::tuner

@@ -1,0 +1,23 @@
+// How figures and verdicts are put into words, the same way everywhere.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "search/strategy/ranking.h"
+#include "storage/records.h"
+
+namespace partune::tuner {
+
+std::string format_number(double value);                            // "12,345" or "4.741"
+std::string format_score(double score, std::optional<double> error);  // "4.741 ± 0.021"
+std::string format_memory(double mib);                              // "812 MiB" or "25.5 GiB"
+std::string format_duration(double seconds);                        // "4.2 s", "3 min 05 s", "2 h 10 min"
+
+// "4.2% ahead of the runner-up (95% interval 3.1% to 5.3%)"
+std::string describe_margin(const search::Margin& margin);
+
+// What a trial showed, after its outcome: its score and memory, or the line that decided it.
+std::string describe_result(const storage::Trial& trial);
+
+}  // namespace partune::tuner

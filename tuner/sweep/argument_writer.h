@@ -1,0 +1,34 @@
+// Puts a launch's argument files on disk, and undoes the edits made in place.
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "launcher/launch.h"
+#include "storage/records.h"
+
+namespace partune::tuner {
+
+// The launches, one for each node, as the launcher takes them.
+launcher::CommandForNode command_of(std::span<const storage::Launch> launches);
+
+class ArgumentWriter {
+ public:
+  // Restores the files that a killed process left edited, going by what is in `backups`.
+  explicit ArgumentWriter(std::filesystem::path backups);
+  ArgumentWriter(const ArgumentWriter&) = delete;
+  ~ArgumentWriter();  // restores
+
+  // Writes the launches' files, and returns command_of(launches).
+  launcher::CommandForNode install(std::span<const storage::Launch> launches);
+
+  // A file that someone else has changed meanwhile is left as it is, with a warning.
+  void restore();
+
+ private:
+  void edit_in_place(const storage::StoredFile& file);
+
+  std::filesystem::path backups_;
+};
+
+}  // namespace partune::tuner

@@ -1,0 +1,27 @@
+// The circumstances of a sweep: what resuming must find unchanged, and what reproducing wants to know.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launcher/options.h"
+#include "storage/records.h"
+
+namespace partune::tuner {
+
+std::string host_name();
+double unix_now_s();
+
+// The variables that bear on speed or memory, without any that may hold a secret.
+storage::Facts relevant_environment(const launcher::Environment& environment);
+
+// The script's checksum, or nothing if it is not a file that can be found from here.
+std::optional<std::string> script_checksum(const std::string& script);
+
+// The commit checked out in the repository around the script, read without running git.
+std::optional<std::string> git_commit_of(const std::string& script);
+
+// One line for each fact that differs: "model_cfg.num_layers: 32 -> 40".
+std::vector<std::string> describe_changes(const storage::Facts& before, const storage::Facts& after);
+
+}  // namespace partune::tuner

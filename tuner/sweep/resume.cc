@@ -1,0 +1,75 @@
+#include "tuner/sweep/resume.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "tuner/input_error.h"
+#include "tuner/sweep/provenance.h"
+#include "tuner/text.h"
+
+namespace partune::tuner {
+namespace {
+
+constexpr const char* kChangesNote = "changed";
+
+bool holds_a_result(const storage::Trial& trial) { return trial.result && !trial.set_aside; }
+
+}  // namespace
+
+void check_resumable(const std::filesystem::path& database,
+                     const std::vector<storage::Run>& earlier_runs,
+                     const std::vector<storage::Trial>& trials, bool allow_changes,
+                     storage::Run& run) {
+  // Correcting a mistake that kept every trial from working needs no flag.
+  if (earlier_runs.empty() || std::ranges::none_of(trials, holds_a_result)) return;
+  const storage::Run& last = earlier_runs.back();
+  if (last.notes.contains(kChangesNote)) run.notes[kChangesNote] = last.notes.at(kChangesNote);
+  if (last.defining.empty()) return;  // imported: nothing is known to compare with
+
+  if (const auto drift = describe_changes(last.environment, run.environment); !drift.empty()) {
+    warn(fmt::format("the environment differs from the earlier trials': {}", fmt::join(drift, "; ")));
+  }
+  const std::vector<std::string> changes = describe_changes(last.defining, run.defining);
+  if (changes.empty()) return;
+  if (!allow_changes) {
+    throw InputError(fmt::format(
+        "{} holds trials of a different job. Changed since then:\n  {}\nPass --fresh to archive "
+        "that sweep and start a new one, or --allow_changes to go on with its trials anyway",
+        database.string(), fmt::join(changes, "\n  ")));
+  }
+  const std::string note = fmt::format("trials up to {} ran before these changes: {}",
+                                       trials.back().id, fmt::join(changes, "; "));
+  warn(note);
+  std::string& notes = run.notes[kChangesNote];
+  notes += (notes.empty() ? "" : ". ") + note;
+}
+
+void mark_out_of_space(const search::Problem& problem, std::vector<storage::Trial>& trials) {
+  if (trials.empty()) return;
+  std::unordered_set<std::string> allowed;
+  for (const search::Config& each : problem.candidates) allowed.insert(each.identity());
+  for (const search::Config& each : problem.reprieved) allowed.insert(each.identity());
+  for (storage::Trial& trial : trials) trial.out_of_space = !allowed.contains(trial.config.identity());
+}
+
+void set_aside(const std::vector<std::string>& selectors, std::vector<storage::Trial>& trials) {
+  for (const std::string& selector : selectors) {
+    const std::optional<search::Outcome> outcome = search::parse_outcome(selector);
+    bool is_known = outcome.has_value();
+    for (storage::Trial& trial : trials) {
+      const bool has_id = std::to_string(trial.id) == selector;
+      is_known |= has_id;
+      if (trial.result && (has_id || trial.result->outcome == outcome)) trial.set_aside = true;
+    }
+    if (!is_known) {
+      throw InputError(fmt::format(
+          "--retry {}: no trial has that id, and it is not an outcome such as oom, error or hang; "
+          "`partune report` lists the trials",
+          selector));
+    }
+  }
+}
+
+}  // namespace partune::tuner

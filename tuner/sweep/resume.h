@@ -1,0 +1,27 @@
+// Joins a new invocation to what a database already holds.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "search/strategy/strategy.h"
+#include "storage/records.h"
+
+namespace partune::tuner {
+
+// Throws InputError, naming what changed, if the trials on record measured something else than
+// `run` would. With allow_changes it warns instead, and leaves a note in `run`.
+void check_resumable(const std::filesystem::path& database,
+                     const std::vector<storage::Run>& earlier_runs,
+                     const std::vector<storage::Trial>& trials, bool allow_changes,
+                     storage::Run& run);
+
+// Keeps the trials of candidates that the tuner file no longer allows out of the search.
+void mark_out_of_space(const search::Problem& problem, std::vector<storage::Trial>& trials);
+
+// Sets aside the finished trials that the selectors name, by id or by outcome, so that they run
+// again. Throws InputError.
+void set_aside(const std::vector<std::string>& selectors, std::vector<storage::Trial>& trials);
+
+}  // namespace partune::tuner

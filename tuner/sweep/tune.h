@@ -1,0 +1,25 @@
+// A sweep from its command line to the launch of its winner.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "launcher/options.h"
+
+namespace partune::tuner {
+
+struct TuneRequest {
+  std::filesystem::path tuner_file;
+  std::filesystem::path sweep_dir;  // empty: the tuner file's folder
+  std::string algorithm;            // empty: the tuner file's
+  std::vector<std::string> warm_starts;
+  std::vector<std::string> retries;  // trial ids and outcomes
+  bool fresh = false;
+  bool allow_changes = false;
+};
+
+// Returns the exit code. Bad input throws before any trial starts.
+int tune(const TuneRequest& request, const launcher::LaunchOptions& options);
+
+}  // namespace partune::tuner
