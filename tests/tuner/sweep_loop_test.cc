@@ -1,0 +1,134 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <functional>
+
+#include "tuner/sweep/sweep.h"
+
+namespace partune::tuner {
+namespace {
+
+using search::Outcome;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+// Trials end in the order in which they started, ten seconds apart.
+class ScriptedRunner : public TrialRunner {
+ public:
+  int capacity() const override { return slots; }
+  PreparedTrial prepare(const TrialOrder& /*order*/) override { return {}; }
+  void start(const TrialOrder& order) override {
+    orders.push_back(order);
+    running_.push_back(order);
+    most_at_once = std::max(most_at_once, running_.size());
+  }
+  std::vector<TrialEnd> events(double /*timeout_s*/) override {
+    const TrialOrder order = running_.front();
+    running_.pop_front();
+    clock_s_ += 10;
+    Verdict verdict{{.outcome = Outcome::kOk, .score = order.config[search::Dim::kMp], .startup_s = 3}};
+    adjust(order, verdict);
+    if (stopped_) verdict = {{.outcome = Outcome::kInterrupted}};
+    return {{order.id, verdict}};
+  }
+  void stop() override { stopped_ = true; }
+  double now_s() const override { return clock_s_; }
+
+  int slots = 1;
+  std::function<void(const TrialOrder&, Verdict&)> adjust = [](const TrialOrder&, Verdict&) {};
+  std::vector<TrialOrder> orders;
+  std::size_t most_at_once = 0;
+
+ private:
+  std::deque<TrialOrder> running_;
+  double clock_s_ = 0;
+  bool stopped_ = false;
+};
+
+class SweepLoop : public testing::Test {
+ protected:
+  SweepLoop() {
+    problem.options.algorithm = "grid";
+    for (int mp = 1; mp <= 5; ++mp) problem.candidates.push_back(search::Config().set(search::Dim::kMp, mp));
+  }
+
+  SweepState sweep() {
+    storage::Run run;
+    store.begin_run(run, {}, {});
+    return run_sweep(problem, rules, runner, store, run);
+  }
+
+  std::vector<int> tried() const {
+    std::vector<int> degrees;
+    degrees.reserve(runner.orders.size());
+    for (const TrialOrder& order : runner.orders) degrees.push_back(order.config[search::Dim::kMp]);
+    return degrees;
+  }
+
+  search::Problem problem;
+  SweepRules rules;
+  ScriptedRunner runner;
+  storage::Writer store{storage::Writer::kInMemory};
+};
+
+TEST_F(SweepLoop, TellsEachTrialItsLimitsAndTheScoreToBeat) {
+  rules.limits = {.max_time_per_task_s = 60, .first_trial_s = 600};
+  sweep();
+  EXPECT_EQ(runner.orders[0].policy.time_limit_s, 600);
+  EXPECT_EQ(runner.orders[0].policy.best_score, std::nullopt);
+  EXPECT_EQ(runner.orders[0].policy.slowest_startup_s, std::nullopt);
+  EXPECT_EQ(runner.orders[2].policy.time_limit_s, 60);
+  EXPECT_EQ(runner.orders[2].policy.best_score, 2);
+  EXPECT_EQ(runner.orders[2].policy.slowest_startup_s, 3);
+}
+
+TEST_F(SweepLoop, SearchTimeAddsUpOverRuns) {
+  rules.limits.max_search_time_s = 15;
+  EXPECT_THAT(sweep().run.ending_reason, HasSubstr("max_search_time"));
+  EXPECT_THAT(tried(), ElementsAre(1, 2));
+  rules.limits.max_search_time_s = 25;
+  sweep();
+  EXPECT_THAT(tried(), ElementsAre(1, 2, 3));
+}
+
+TEST_F(SweepLoop, ADisturbedTrialIsRetriedOnceAndOutsideTheTaskLimit) {
+  rules.limits.task_limit = 3;
+  runner.adjust = [](const TrialOrder& order, Verdict& verdict) {
+    if (order.config[search::Dim::kMp] == 2) verdict.flags = {"disturbed"};
+  };
+  const SweepState state = sweep();
+  EXPECT_THAT(tried(), ElementsAre(1, 2, 2, 3));
+  EXPECT_TRUE(state.trials[1].set_aside);
+  EXPECT_FALSE(state.trials[2].set_aside);
+}
+
+TEST_F(SweepLoop, ACandidateThatKeepsBeingInterruptedHaltsTheSweep) {
+  runner.adjust = [](const TrialOrder&, Verdict& verdict) {
+    verdict = {{.outcome = Outcome::kInterrupted}};
+  };
+  EXPECT_EQ(sweep().run.ending, kInterrupted);
+  EXPECT_THAT(tried(), ElementsAre(1, 1, 1));
+}
+
+TEST_F(SweepLoop, ASettingThatDidNotArriveFailsTheSweep) {
+  runner.adjust = [](const TrialOrder&, Verdict& verdict) {
+    verdict = {{.outcome = Outcome::kInvalidConfig, .cause = "setting_mismatch"}, 0, "tp size: 8"};
+  };
+  const SweepState state = sweep();
+  EXPECT_EQ(state.run.ending, kFailed);
+  EXPECT_THAT(state.run.ending_reason, HasSubstr("tp size: 8"));
+  EXPECT_THAT(tried(), ElementsAre(1));
+}
+
+TEST_F(SweepLoop, FillsEverySlotWithinTheTaskLimit) {
+  runner.slots = 3;
+  rules.limits.task_limit = 4;
+  const SweepState state = sweep();
+  EXPECT_THAT(tried(), ElementsAre(1, 2, 3, 4));
+  EXPECT_EQ(runner.most_at_once, 3);
+  EXPECT_EQ(state.ranking.standings.at(0).score, 4);
+}
+
+}  // namespace
+}  // namespace partune::tuner
