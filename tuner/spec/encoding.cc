@@ -62,6 +62,15 @@ void unify_line_ends(std::string& text) {
   text.resize(kept);
 }
 
+void append_utf8(char32_t code, std::string& text) {
+  const int continuations = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  constexpr std::array<unsigned, 4> kLeads{0x00, 0xc0, 0xe0, 0xf0};
+  text += static_cast<char>(kLeads[continuations] | code >> 6 * continuations);
+  for (int left = continuations - 1; left >= 0; --left) {
+    text += static_cast<char>(0x80 | (code >> 6 * left & 0x3f));
+  }
+}
+
 }  // namespace
 
 std::string read_text_file(const std::filesystem::path& path, std::size_t most_mib) {
@@ -94,13 +103,14 @@ bool is_utf8(std::string_view text) {
   return true;
 }
 
-void append_utf8(char32_t code, std::string& text) {
-  const int continuations = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr std::array<unsigned, 4> kLeads{0x00, 0xc0, 0xe0, 0xf0};
-  text += static_cast<char>(kLeads[continuations] | code >> 6 * continuations);
-  for (int left = continuations - 1; left >= 0; --left) {
-    text += static_cast<char>(0x80 | (code >> 6 * left & 0x3f));
+std::string from_windows_1252(std::string_view bytes) {
+  // It differs from Latin-1 in these, which start at 0x80.
+  constexpr std::u16string_view kSigns = u"€?‚ƒ„…†‡ˆ‰Š‹Œ?Ž??‘’“”•–—˜™š›œ?žŸ";
+  std::string text;
+  for (const unsigned char byte : bytes) {
+    append_utf8(byte >= 0x80 && byte < 0xa0 ? kSigns[byte - 0x80] : byte, text);
   }
+  return text;
 }
 
 std::string from_utf16(std::u16string_view units) {

@@ -13,7 +13,9 @@ namespace partune::tuner {
 std::string read_text_file(const std::filesystem::path& path, std::size_t most_mib);
 
 bool is_utf8(std::string_view text);
-void append_utf8(char32_t code, std::string& text);
+
+// What Excel's plain "CSV" is in Western Europe and America.
+std::string from_windows_1252(std::string_view bytes);
 
 // Converts UTF-16 code units; half a surrogate pair becomes U+FFFD.
 std::string from_utf16(std::u16string_view units);
