@@ -177,6 +177,7 @@ std::string describe_rule(std::string_view name, const SpaceSpec& spec) {
   if (name == kRepeatedGranularity) return "without recompute, the granularity makes no difference";
   if (name == kRepeatedSequenceParallel) return "with mp 1, there is no sequence parallelism";
   if (name == kEstimatedTooLarge) return "memory_estimation_tool expects more than max_mem_usage";
+  if (name == kRepeatedRow) return "the row trains like an earlier one";
   if (name == kInvalidStrategy) return "a pattern of invalid_strategy matches";
   for (std::size_t index = 0; index < spec.constraints.size(); ++index) {
     if (name != constraint_name(index)) continue;

@@ -29,6 +29,7 @@ inline constexpr std::string_view kRepeatedStage = "S9";
 inline constexpr std::string_view kRepeatedGranularity = "S10";
 inline constexpr std::string_view kRepeatedSequenceParallel = "sp_without_mp";
 inline constexpr std::string_view kEstimatedTooLarge = "S11";
+inline constexpr std::string_view kRepeatedRow = "repeated_row";
 
 // Whether the rule removes only what another candidate already stands for.
 bool removes_repeats(std::string_view rule);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "search/strategy/customize.h"
 #include "search/strategy/grid.h"
 #include "search/strategy/guided.h"
 #include "search/strategy/random.h"
@@ -19,6 +20,7 @@ constexpr Entry kStrategies[] = {
     {"guided", make_guided},
     {"grid", make_grid},
     {"random", make_random},
+    {"customize", make_customize},
 };
 
 }  // namespace

@@ -7,6 +7,8 @@
 
 #include "search/space/rules.h"
 #include "tuner/input_error.h"
+#include "tuner/spec/estimator.h"
+#include "tuner/spec/listed_configs.h"
 
 namespace partune::tuner {
 namespace {
@@ -87,8 +89,21 @@ Plan make_plan(const Spec& spec, const search::Hardware& found) {
                         .hardware = describe_hardware(spec.cluster, found),
                         .goal = spec.goal,
                         .options = spec.search}};
-  list_grid(spec, plan);
+  (spec.configs_csv ? list_configs_csv : list_grid)(spec, plan);
+  if (spec.estimator && spec.search.algorithm != "customize")
+    apply_estimator(*spec.estimator, plan);
   return plan;
+}
+
+std::vector<search::RuledOut> list_ruled_out(const Spec& spec, const Plan& plan,
+                                             std::size_t limit) {
+  const std::size_t dropped = std::min(limit, plan.dropped.size());
+  std::vector<search::RuledOut> list;
+  if (!spec.configs_csv) {
+    list = search::list_ruled_out(spec.space, spec.model, plan.problem.hardware, limit - dropped);
+  }
+  list.insert(list.end(), plan.dropped.begin(), plan.dropped.begin() + dropped);
+  return list;
 }
 
 std::string explain_no_candidates(const Spec& spec, const Plan& plan) {

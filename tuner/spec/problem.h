@@ -15,11 +15,16 @@ struct Plan {
   search::Problem problem;
   std::map<std::string, std::int64_t> ruled_out;  // by static rule
   std::vector<std::string> warnings;              // such as listed values that cannot be used
+  std::vector<search::RuledOut> dropped;  // rows of configs_csv, and what the estimator rejected
+  std::map<std::string, double> estimated_memory_mib;  // the estimator's, by Config::identity()
 };
 
 // `found` holds the cluster's size and whatever the devices told us; the file's `cluster` object
 // overrides it and the table of accelerators fills the gaps. There may be no candidates.
 Plan make_plan(const Spec& spec, const search::Hardware& found);
+
+// The first `limit` configurations that were ruled out before any trial, for the record.
+std::vector<search::RuledOut> list_ruled_out(const Spec& spec, const Plan& plan, std::size_t limit);
 
 // Says which rules removed them all.
 std::string explain_no_candidates(const Spec& spec, const Plan& plan);
