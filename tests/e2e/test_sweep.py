@@ -170,7 +170,7 @@ def test_trials_get_copies_and_their_own_output_on_each_simulated_node(sweep):
     sweep.run()
     assert (sweep.folder / "args.json").read_text() == original
     names = [Path(trial["log_dir"]).name for trial in sweep.report()["trials"]]
-    assert [run["settings"]["output_dir"] for run in sweep.launches(rank=1)] == \
+    assert [run["settings"]["output_dir"] for run in sweep.launches(rank=2)] == \
         [f"out/{name}/node_1" for name in names] + ["out/node_1"]
     assert all("3e-05" in content for content, in sweep.query("SELECT content FROM launch_files"))
 
