@@ -9,6 +9,7 @@ namespace {
 constexpr double kTqdmSmoothing = 0.3;
 constexpr double kRounding = 0.01;  // three significant digits, at both ends of a difference
 constexpr std::size_t kMostDifferences = 32;
+constexpr double kLeastValue = 1e-30;  // less is printed before anything was measured
 
 struct Increment {
   double time = 0;
@@ -36,7 +37,7 @@ std::vector<Increment> increments(std::span<const Reading> readings, bool is_rat
   Increment sum;
   for (std::size_t index = 0; index < readings.size(); ++index) {
     const Reading& reading = readings[index];
-    if (reading.value <= 0) continue;  // printed before anything was measured
+    if (reading.value < kLeastValue) continue;
     if (index > 0 && is_bar_rate(reading) && reading.pass != readings[index - 1].pass) sum = {};
     const double added = steps_added(readings, index);
     const double steps = keep * sum.steps + added;
@@ -87,7 +88,7 @@ std::optional<Points> differences_if_flatter(std::span<const Reading> readings,
   if (readings.size() < kFewestReadings) return std::nullopt;
   const bool rising = std::ranges::is_sorted(readings, std::less(), &Reading::value);
   const bool falling = std::ranges::is_sorted(readings, std::greater(), &Reading::value);
-  if (rising == falling || std::min(readings.front().value, readings.back().value) <= 0) {
+  if (rising == falling || std::min(readings.front().value, readings.back().value) < kLeastValue) {
     return std::nullopt;
   }
   Points differenced = differences(readings, rising, 1);
@@ -104,7 +105,8 @@ Points undo_averaging(std::span<const Reading> readings, bool is_running_rate) {
     return differences(readings, readings.front().source == Source::kBarRate,
                        smoothed ? 1 - kTqdmSmoothing : 1);
   }
-  if (is_running_rate && readings.back().value > 0) return differences(readings, true, 1);
+  if (is_running_rate && readings.back().value >= kLeastValue)
+    return differences(readings, true, 1);
   Points printed = as_printed(readings);
   return differences_if_flatter(readings, printed).value_or(std::move(printed));
 }

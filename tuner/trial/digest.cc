@@ -27,7 +27,9 @@ auto fields(Failure& it) {
   return std::tie(it.outcome, it.cause, it.evidence, it.weight, it.elapsed_s, it.raised,
                   it.after_stop);
 }
-auto fields(NanStreak& it) { return std::tie(it.length, it.ever_finite, it.evidence); }
+auto fields(NanStreak& it) {
+  return std::tie(it.length, it.last_step, it.ever_finite, it.evidence);
+}
 auto fields(MemoryPeaks& it) { return std::tie(it.reserved_mib, it.allocated_mib, it.growing); }
 auto fields(RankState& it) {
   return std::tie(it.rank, it.steps, it.last_step_s, it.paused_s, it.complete_s, it.failure,

@@ -59,6 +59,7 @@ struct Failure {
 // Of the latest values of the loss, or of the gradient norm.
 struct NanStreak {
   std::int64_t length = 0;
+  std::int64_t last_step = 0;
   bool ever_finite = false;
   std::string evidence;
 };

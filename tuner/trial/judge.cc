@@ -115,7 +115,7 @@ void add_samples(const TrialState& trial, Verdict& verdict) {
   }
   if (trial.samples().dropped_some()) verdict.flags.emplace_back("samples_dropped");
   if (score) verdict.result.step_s = score->step_s;
-  if (trial.pace().steps > 0) verdict.result.startup_s = trial.pace().first_s;
+  if (!verdict.samples.empty()) verdict.result.startup_s = verdict.samples.front().elapsed_s;
 }
 
 void add_score(const TrialState& trial, Verdict& verdict) {

@@ -11,17 +11,6 @@
 #include "tuner/trial/trial_state.h"
 
 namespace partune::tuner {
-namespace {
-
-void shift_times(RankState& rank, double shift_s) {
-  rank.last_step_s += shift_s;
-  rank.exit_s += shift_s;
-  if (rank.paused_s) *rank.paused_s += shift_s;
-  if (rank.complete_s) *rank.complete_s += shift_s;
-  if (rank.failure) rank.failure->elapsed_s += shift_s;
-}
-
-}  // namespace
 
 struct TrialObserver::State {
   State(const Metric& metric, const TrialPolicy& trial_policy)
@@ -68,8 +57,8 @@ std::optional<StopReason> TrialObserver::advice(double elapsed_s) {
   return reason_to_stop(state_->trial, state_->policy, elapsed_s);
 }
 
-void TrialObserver::stopping(StopReason reason, double /*elapsed_s*/) {
-  state_->trial.stopping(reason);
+void TrialObserver::stopping(StopReason reason, double elapsed_s) {
+  state_->trial.stopping(reason, elapsed_s);
 }
 
 Digest TrialObserver::take_digest(double elapsed_s) {
@@ -87,16 +76,7 @@ Digest TrialObserver::take_digest(double elapsed_s) {
 }
 
 void TrialObserver::absorb(const Digest& digest, double elapsed_s) {
-  // Each node counts from its own launch.
-  const double shift_s = elapsed_s - digest.elapsed_s;
-  for (Reading reading : digest.readings) {
-    reading.elapsed_s += shift_s;
-    state_->trial.samples().add(reading);
-  }
-  for (RankState rank : digest.ranks) {
-    shift_times(rank, shift_s);
-    state_->trial.update(std::move(rank));
-  }
+  state_->trial.absorb(digest, elapsed_s);
   if (digest.names.empty()) return;
   std::vector<std::string>& names = state_->names_from_other_nodes;
   names.insert(names.end(), digest.names.begin(), digest.names.end());

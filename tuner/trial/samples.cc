@@ -1,9 +1,12 @@
 #include "tuner/trial/samples.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace partune::tuner {
 namespace {
+
+constexpr double kLargestValue = 1e100;  // so that sums and squares stay finite
 
 std::pair<int, std::int64_t> place_of(const Reading& reading) {
   return {reading.pass, reading.step};
@@ -18,6 +21,7 @@ bool replaces(const Reading& reading, const Reading& kept) {
 }  // namespace
 
 void Samples::add(const Reading& reading) {
+  if (!(std::abs(reading.value) <= kLargestValue)) return;
   Series& series = by_source_[static_cast<std::size_t>(reading.source)];
   std::vector<Reading>& readings = series.readings;
   if (!readings.empty() && reading.bar < readings.front().bar) return;

@@ -42,11 +42,14 @@ bool hangs(const TrialState& trial, const TrialPolicy& policy, double elapsed_s)
            elapsed_s > failure->elapsed_s + kStuckAfterOomS;
   };
   if (trial.find_rank(stuck_after_oom)) return true;
-  if (trial.paused() || trial.complete_s()) return false;
+  if (trial.complete_s()) return false;
   const Pace& pace = trial.pace();
-  if (pace.steps > 0) return elapsed_s - pace.last_s > longest_silence_s(pace, policy);
+  if (pace.steps > 0) {
+    return !trial.paused_s() && elapsed_s - pace.last_s > longest_silence_s(pace, policy);
+  }
+  // Start-up messages speak of validation sets too, so here a pause only restarts the wait.
   const auto deadline_s = startup_deadline_s(policy);
-  return deadline_s && elapsed_s > *deadline_s;
+  return deadline_s && elapsed_s > trial.paused_s().value_or(0) + *deadline_s;
 }
 
 bool lingers(const TrialState& trial, double elapsed_s) {

@@ -3,6 +3,17 @@
 #include "tuner/trial/log/failure_tracker.h"
 
 namespace partune::tuner {
+namespace {
+
+void shift_times(RankState& rank, double shift_s) {
+  rank.last_step_s += shift_s;
+  rank.exit_s += shift_s;
+  if (rank.paused_s) *rank.paused_s += shift_s;
+  if (rank.complete_s) *rank.complete_s += shift_s;
+  if (rank.failure) rank.failure->elapsed_s += shift_s;
+}
+
+}  // namespace
 
 void TrialState::update(RankState rank) {
   // Ranks need not print equally many lines, so any rank's step is a sign of life.
@@ -18,9 +29,34 @@ void TrialState::update(RankState rank) {
   known = std::move(rank);
 }
 
-void TrialState::stopping(StopReason reason) {
-  if (!stop_reason_) stop_reason_ = reason;
+void TrialState::stopping(StopReason reason, double elapsed_s) {
   interrupted_ |= reason == StopReason::kInterrupted;
+  if (stop_reason_) return;
+  stop_reason_ = reason;
+  stop_s_ = elapsed_s;
+}
+
+void TrialState::absorb(const Digest& digest, double elapsed_s) {
+  // Each node counts from its own launch.
+  const double shift_s = elapsed_s - digest.elapsed_s;
+  for (Reading reading : digest.readings) {
+    reading.elapsed_s += shift_s;
+    if (!follows_stop(reading.elapsed_s)) samples_.add(reading);
+  }
+  for (RankState rank : digest.ranks) {
+    shift_times(rank, shift_s);
+    // After a failure, what comes late may be its root cause.
+    if (stop_reason_ != StopReason::kWorkerFailed) discount_our_stop(rank);
+    update(std::move(rank));
+  }
+}
+
+// Another node's ranks lose their peers here before that node hears of the stop.
+void TrialState::discount_our_stop(RankState& rank) {
+  if (!rank.failure || rank.failure->outcome == search::Outcome::kOom) return;
+  const RankState& known = ranks_[rank.rank];
+  if (follows_stop(rank.exit_s)) rank.exit_code = known.exit_code;
+  if (follows_stop(rank.failure->elapsed_s)) rank.failure = known.failure;
 }
 
 const Score* TrialState::score() const {
@@ -37,7 +73,8 @@ const Failure* TrialState::open_failure(const RankState& rank) const {
   const Failure& failure = *rank.failure;
   if (has_failed(rank)) return &failure;
   // The others may finish the step that they were in.
-  const double grace_s = 1.5 * pace_.usual_gap_s() + (failure.raised ? kLongestDeathS : 0);
+  const bool may_be_dying = failure.raised && !rank.exit_code;
+  const double grace_s = 1.5 * pace_.usual_gap_s() + (may_be_dying ? kLongestDeathS : 0);
   return pace_.steps > 0 && pace_.last_s > failure.elapsed_s + grace_s ? nullptr : &failure;
 }
 

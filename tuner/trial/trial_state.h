@@ -28,7 +28,10 @@ class TrialState {
   explicit TrialState(bool is_running_rate) : is_running_rate_(is_running_rate) {}
 
   void update(RankState rank);
-  void stopping(StopReason reason);
+  void stopping(StopReason reason, double elapsed_s);
+
+  // Takes in another node's readings and ranks.
+  void absorb(const Digest& digest, double elapsed_s);
 
   Samples& samples() { return samples_; }
   const Samples& samples() const { return samples_; }
@@ -43,7 +46,8 @@ class TrialState {
   // The rank's failure, unless training went on after it.
   const Failure* open_failure(const RankState& rank) const;
 
-  bool paused() const { return since_last_step(&RankState::paused_s).has_value(); }
+  // When a rank last showed it, if that was after the last step.
+  std::optional<double> paused_s() const { return since_last_step(&RankState::paused_s); }
   std::optional<double> complete_s() const { return since_last_step(&RankState::complete_s); }
   bool memory_growing() const;
 
@@ -55,6 +59,8 @@ class TrialState {
   }
 
  private:
+  bool follows_stop(double elapsed_s) const { return stop_reason_ && elapsed_s > stop_s_; }
+  void discount_our_stop(RankState& rank);
   std::optional<double> since_last_step(std::optional<double> RankState::* event_s) const;
 
   bool is_running_rate_;
@@ -62,6 +68,7 @@ class TrialState {
   std::map<int, RankState> ranks_;
   Pace pace_;
   std::optional<StopReason> stop_reason_;
+  double stop_s_ = 0;
   bool interrupted_ = false;
   mutable Score score_;
   mutable std::uint64_t scored_changes_ = 0;

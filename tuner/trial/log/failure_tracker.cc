@@ -17,6 +17,16 @@ using search::Outcome;
 constexpr std::size_t kLongestEvidence = 1000;
 constexpr double kFlushAtExitS = 2;
 
+// Some rank prefixes take one of the spaces.
+bool is_frame(std::string_view line) { return line.starts_with("  ") || line.starts_with(" File"); }
+
+// An exception that ends a process does not kill it, and a message alone ends nothing.
+bool explains_signal(const Failure& failure, int signal) {
+  if (failure.weight < Weight::kException || failure.weight >= Weight::kHostMemory) return true;
+  if (failure.outcome == Outcome::kInterrupted || signal == SIGABRT) return true;
+  return failure.raised && signal != SIGKILL;
+}
+
 // A shell reports its child's signal as 128 and the number.
 int signal_of(int code) {
   if (code < 0) return -code;
@@ -54,7 +64,7 @@ std::string quote_line(std::string_view line) {
 
 bool FailureTracker::read(const ScannedLine& line, double elapsed_s, double last_step_s) {
   // Frames quote source code, which may mention any error.
-  if (in_traceback_ && line.text().starts_with(' ')) return true;
+  if (in_traceback_ && is_frame(line.text())) return true;
   const bool ends_traceback = std::exchange(in_traceback_, line.is(Role::kTraceback));
   if (in_traceback_) return true;
   chained_ |= line.is(Role::kChained);
@@ -74,7 +84,7 @@ bool FailureTracker::read(const ScannedLine& line, double elapsed_s, double last
     held_ = std::move(failure);
   }
   chained_ &= !raised;
-  return raised || rule->failure.weight > Weight::kMention;
+  return raised || rule->failure.outcome == Outcome::kOom;
 }
 
 bool FailureTracker::replaces_held(const Failure& failure) const {
@@ -115,16 +125,13 @@ void FailureTracker::stopping(bool in_mid_line) {
 void FailureTracker::failed(int code, std::string_view last_line, double elapsed_s,
                             double last_step_s) {
   forget_if_outlived(last_step_s);
-  if (held_ && held_->weight > Weight::kMention) {
-    // An exception that ends a process does not kill it, so this one was caught.
-    const bool caught = signal_of(code) == SIGKILL && held_->weight >= Weight::kException &&
-                        held_->weight < Weight::kHostMemory;
-    if (!caught || held_->outcome == Outcome::kInterrupted) return;
-  }
+  const int signal = signal_of(code);
+  const bool explained = held_ && held_->weight > Weight::kMention;
+  if (explained && (signal == 0 || explains_signal(*held_, signal))) return;
   // Python flushes buffered step lines at exit, after the traceback.
   if (code == 1 && before_steps_ && elapsed_s - before_steps_->elapsed_s <= kFlushAtExitS) {
     held_ = before_steps_;
-  } else if (held_ && signal_of(code) == 0) {
+  } else if (held_ && signal == 0) {
     held_->weight = Weight::kCrash;
   } else {
     held_ = failure_of_exit(code, last_line, elapsed_s);

@@ -18,8 +18,8 @@ std::string quote_line(std::string_view line);
 
 class FailureTracker {
  public:
-  // Returns whether the line is part of an error report. Times are those of the line and of the
-  // last step on any rank.
+  // Returns whether the line is part of an error report, whose figures do not count. Times are
+  // those of the line and of the last step on any rank.
   bool read(const ScannedLine& line, double elapsed_s, double last_step_s);
 
   // The rank has got over whatever it reported.

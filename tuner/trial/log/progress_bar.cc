@@ -89,6 +89,11 @@ void TrainingBar::classify(std::string_view label) {
       label_is_training_ ? scanned.is(Role::kEvaluation) : scanned.is(Role::kOtherBar);
 }
 
+void TrainingBar::start_over() {
+  count_ = 0;
+  ++pass_;
+}
+
 TrainingBar::Drawing TrainingBar::draw(const Bar& bar, bool nested) {
   classify(bar.label);
   if (label_is_other_) return Drawing::kOtherBar;
@@ -96,6 +101,7 @@ TrainingBar::Drawing TrainingBar::draw(const Bar& bar, bool nested) {
     // A bar without a label may have been preparing data, if another one starts after it.
     const bool follows = label_is_training_ || (!nested && total_ && count_ >= *total_);
     if (!confirmed_ && follows) successor_total_ = bar.total;
+    if (label_is_training_ && bar.total == total_ && count_ > 0) start_over();
     return Drawing::kEmpty;
   }
   if (bar.total != total_) {
@@ -107,7 +113,7 @@ TrainingBar::Drawing TrainingBar::draw(const Bar& bar, bool nested) {
   }
   confirmed_ |= label_is_training_;
   if (bar.count == count_) return Drawing::kSameStep;
-  if (bar.count < count_) ++pass_;
+  if (bar.count < count_) start_over();
   count_ = bar.count;
   return Drawing::kNewStep;
 }

@@ -41,6 +41,7 @@ class TrainingBar {
 
  private:
   void classify(std::string_view label);
+  void start_over();
 
   std::string label_;  // the last one drawn, and what it says
   bool label_is_other_ = false;

@@ -33,13 +33,16 @@ bool is_smoothed(const Bar& bar) {
   return implied_s < bar.clock_s - rounding_s || implied_s > bar.clock_s + 1 + rounding_s;
 }
 
-void extend(NanStreak& streak, std::optional<double> value, std::string_view line) {
+// A step counts once, however often it is printed.
+void extend(NanStreak& streak, std::optional<double> value, std::int64_t step,
+            std::string_view line) {
   if (!value) return;
   if (std::isfinite(*value)) {
     streak.length = 0;
     streak.ever_finite = true;
-  } else if (++streak.length == 1) {
-    streak.evidence = quote_line(line);
+  } else if (streak.length == 0 || step != streak.last_step) {
+    if (++streak.length == 1) streak.evidence = quote_line(line);
+    streak.last_step = step;
   }
 }
 
@@ -117,6 +120,8 @@ void RankLog::read_step(const ScannedLine& line, const std::optional<Number>& va
   }
   if (!value && !line.loss() && !line.gradient_norm()) return;
   const std::optional<Step> step = completes ? std::nullopt : line.step();
+  // Lists of settings have "max_grad_norm: 1.0" too.
+  if (!value && !step && state_.steps == 0) return;
   Reading reading{.value = value ? value->value : 0};
   if (step) {
     if (is_new_step(step->number, line.epoch())) note_step(step->last);
@@ -157,7 +162,7 @@ bool RankLog::is_new_step(std::int64_t step, std::optional<std::int64_t> epoch) 
 void RankLog::read_bar(const Bar& bar, Line line) {
   using Drawing = TrainingBar::Drawing;
   const Drawing drawing = state_.complete_s ? Drawing::kEmpty : bar_.draw(bar, line.cursor_up);
-  if (drawing == Drawing::kOtherBar && state_.steps > 0) state_.paused_s = now_.elapsed_s;
+  if (drawing == Drawing::kOtherBar) state_.paused_s = now_.elapsed_s;
   if (drawing == Drawing::kOtherBar || drawing == Drawing::kEmpty) return;
   if (samples_.empty()) other_names_.keep(line.text, true);
   if (drawing == Drawing::kNewStep) note_step(bar.count == bar.total);
@@ -186,7 +191,7 @@ void RankLog::read_bar_fields(const Bar& bar, const std::optional<Number>& value
   bar_fields_.text = shown;
   bar_fields_.count = bar.count;
   const ScannedLine line(text);
-  if (first_for_step) note_health(line);
+  note_health(line);
   note_memory(line);
   if (!value) return;
   const std::optional<Step> own_step = ScannedLine(bar.fields).step();
@@ -208,8 +213,8 @@ void RankLog::note_step(bool last) {
 
 void RankLog::note_health(const ScannedLine& line) {
   if (line.loss()) bar_.saw_loss();
-  extend(state_.loss, line.loss(), line.text());
-  extend(state_.gradient, line.gradient_norm(), line.text());
+  extend(state_.loss, line.loss(), state_.steps, line.text());
+  extend(state_.gradient, line.gradient_norm(), state_.steps, line.text());
 }
 
 void RankLog::note_memory(const ScannedLine& line) {
