@@ -49,12 +49,23 @@ void read(const Column& column, std::optional<Held>& value) {
   if (!column.isNull()) read(column, value.emplace());
 }
 
+// Reads records from the rows of one query, looking each column up by name only once.
 template <typename Record>
-Record read_row(const Statement& query) {
-  Record record;
-  each_column(record, [&](const char* name, auto& field) { read(query.getColumn(name), field); });
-  return record;
-}
+class RowReader {
+ public:
+  Record operator()(const Statement& row) {
+    Record record;
+    std::size_t position = 0;
+    each_column(record, [&](const char* name, auto& field) {
+      if (position == indices_.size()) indices_.push_back(row.getColumnIndex(name));
+      read(row.getColumn(indices_[position++]), field);
+    });
+    return record;
+  }
+
+ private:
+  std::vector<int> indices_;
+};
 
 // Calls on_row for each row. The SQL may have one parameter, the key.
 void select(const SQLite::Database& database, const char* sql, std::optional<std::int64_t> key,
@@ -68,7 +79,8 @@ template <typename Record>
 std::vector<Record> select_all(const SQLite::Database& database, const char* sql,
                                std::optional<std::int64_t> key = {}) {
   std::vector<Record> records;
-  select(database, sql, key, [&](Statement& row) { records.push_back(read_row<Record>(row)); });
+  RowReader<Record> read_row;
+  select(database, sql, key, [&](Statement& row) { records.push_back(read_row(row)); });
   return records;
 }
 
@@ -124,12 +136,15 @@ std::vector<Run> Reader::runs() const {
 std::vector<Trial> Reader::trials() const {
   return reading(shown_path_, [&] {
     std::vector<Trial> trials;
+    RowReader<Trial> read_trial;
+    RowReader<search::Result> read_result;
+    RowReader<Evidence> read_evidence;
     select(*database_, "SELECT * FROM trials LEFT JOIN results ON trial_id = id ORDER BY id", {},
            [&](Statement& row) {
-             Trial& trial = trials.emplace_back(read_row<Trial>(row));
+             Trial& trial = trials.emplace_back(read_trial(row));
              if (row.getColumn("outcome").isNull()) return;
-             trial.result = read_row<search::Result>(row);
-             trial.evidence = read_row<Evidence>(row);
+             trial.result = read_result(row);
+             trial.evidence = read_evidence(row);
            });
     return trials;
   });
@@ -142,12 +157,26 @@ std::vector<search::Sample> Reader::samples(std::int64_t trial_id) const {
   });
 }
 
+std::map<std::int64_t, std::vector<search::Sample>> Reader::all_samples() const {
+  return reading(shown_path_, [&] {
+    std::map<std::int64_t, std::vector<search::Sample>> samples;
+    RowReader<search::Sample> read_sample;
+    select(*database_, "SELECT * FROM samples ORDER BY trial_id, position", {},
+           [&](Statement& row) {
+             const auto entry = samples.try_emplace(samples.end(), row.getColumn(0).getInt64());
+             entry->second.push_back(read_sample(row));
+           });
+    return samples;
+  });
+}
+
 std::vector<Launch> Reader::launches(std::int64_t trial_id) const {
   return reading(shown_path_, [&] {
     std::vector<Launch> launches;
+    RowReader<Launch> read_launch;
     select(*database_, "SELECT * FROM launches WHERE trial_id = ? ORDER BY is_final, node",
            trial_id, [&](Statement& row) {
-             Launch& launch = launches.emplace_back(read_row<Launch>(row));
+             Launch& launch = launches.emplace_back(read_launch(row));
              read_launch_details(*database_, row.getColumn("id").getInt64(), launch);
            });
     return launches;

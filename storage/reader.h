@@ -27,6 +27,7 @@ class Reader {
   std::vector<Run> runs() const;      // oldest first
   std::vector<Trial> trials() const;  // by id
   std::vector<search::Sample> samples(std::int64_t trial_id) const;
+  std::map<std::int64_t, std::vector<search::Sample>> all_samples() const;  // by trial id
   std::vector<Launch> launches(std::int64_t trial_id) const;  // the trial's, then the final ones
   std::vector<search::RuledOut> pruned() const;
   std::map<std::string, std::int64_t> static_rule_counts() const;

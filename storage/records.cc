@@ -1,8 +1,13 @@
 #include "storage/records.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 namespace partune::storage {
+
+const Trial& find_trial(const std::vector<Trial>& trials, std::int64_t id) {
+  return *std::ranges::lower_bound(trials, id, {}, &Trial::id);
+}
 
 search::History history_of(const std::vector<Trial>& trials) {
   std::unordered_map<std::int64_t, search::Purpose> purposes;

@@ -48,6 +48,7 @@ struct Run {
   Facts defining;     // old trials are stale if one of these changes
   Facts versions;     // partune, interpreter, driver, git commit
   Facts environment;  // the variables that affect speed; no secrets
+  Facts launcher;     // the flags that shape a node's workers, by name; a switch has no value
   Facts notes;        // for the report, by topic
 
   // Progress, kept current as trials end.
@@ -94,6 +95,14 @@ struct Evidence {
   std::vector<std::string> flags;  // single words
 };
 
+// Where a trial came from, if it is a row of someone else's history file.
+struct Origin {
+  std::string file;
+  // Word for word; both are empty if the row cannot be written back as it is.
+  std::string header;
+  std::string line;
+};
+
 struct Trial {
   std::int64_t id = 0;
   std::int64_t run_id = 0;
@@ -105,6 +114,7 @@ struct Trial {
   std::int64_t global_batch_size = 0;
   Site site;
   double started_unix_s = 0;
+  Origin origin;
 
   std::optional<search::Result> result;  // nothing while it runs, or if the sweep was killed
   Evidence evidence;
@@ -114,7 +124,11 @@ struct Trial {
   bool out_of_space = false;  // the tuner file no longer allows the candidate
 
   bool counts() const { return !set_aside && !out_of_space; }
+  bool is_imported() const { return !origin.file.empty(); }
 };
+
+// The trials are in the order of their ids, and one has this id.
+const Trial& find_trial(const std::vector<Trial>& trials, std::int64_t id);
 
 // The trials that count, as a strategy sees them: a retry takes on the first attempt's purpose.
 search::History history_of(const std::vector<Trial>& trials);

@@ -31,10 +31,11 @@ void each_column(Run& run, const auto& visit) {
   visit("ending_reason", run.ending_reason);
 }
 
-inline constexpr std::array<std::pair<const char*, Facts Run::*>, 4> kFactKinds{{
+inline constexpr std::array<std::pair<const char*, Facts Run::*>, 5> kFactKinds{{
     {"defining", &Run::defining},
     {"version", &Run::versions},
     {"environment", &Run::environment},
+    {"launcher", &Run::launcher},
     {"note", &Run::notes},
 }};
 
@@ -53,6 +54,9 @@ void each_column(Trial& trial, const auto& visit) {
   visit("hosts", trial.site.hosts);
   visit("devices", trial.site.devices);
   visit("started_unix_s", trial.started_unix_s);
+  visit("imported_from", trial.origin.file);
+  visit("imported_header", trial.origin.header);
+  visit("imported_line", trial.origin.line);
   visit("set_aside", trial.set_aside);
   visit("out_of_space", trial.out_of_space);
 }

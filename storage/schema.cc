@@ -59,6 +59,9 @@ CREATE TABLE trials (
   hosts TEXT NOT NULL,
   devices TEXT NOT NULL,
   started_unix_s REAL NOT NULL,
+  imported_from TEXT NOT NULL,
+  imported_header TEXT NOT NULL,
+  imported_line TEXT NOT NULL,
   set_aside INTEGER NOT NULL,
   out_of_space INTEGER NOT NULL
 );
@@ -132,6 +135,34 @@ CREATE TABLE static_rule_counts (
   rule TEXT PRIMARY KEY,
   count INTEGER NOT NULL
 );
+
+CREATE VIEW trial_summary AS
+SELECT id, outcome, cause, score, score_error, peak_memory_mib, duration_s, purpose,
+       NOT set_aside AND NOT out_of_space AS counts,
+       json_extract(config, '$.dp_degree') AS dp_degree,
+       json_extract(config, '$.mp_degree') AS mp_degree,
+       json_extract(config, '$.pp_degree') AS pp_degree,
+       json_extract(config, '$.vpp_degree') AS vpp_degree,
+       json_extract(config, '$.sharding_degree') AS sharding_degree,
+       json_extract(config, '$.sharding_stage') AS sharding_stage,
+       json_extract(config, '$.micro_batch_size') AS micro_batch_size,
+       json_extract(config, '$.use_recompute') AS use_recompute,
+       json_extract(config, '$.recompute_granularity') AS recompute_granularity,
+       config, identity
+FROM trials LEFT JOIN results ON trial_id = id;
+
+CREATE VIEW candidate_scores AS
+SELECT config, count(*) AS trials, avg(score) AS mean_score, max(peak_memory_mib) AS peak_memory_mib
+FROM trial_summary WHERE counts AND outcome = 'ok' GROUP BY identity
+ORDER BY mean_score * (SELECT CASE direction WHEN 'maximize' THEN -1 ELSE 1 END
+                       FROM runs ORDER BY id DESC LIMIT 1);
+
+CREATE VIEW failures AS
+SELECT id, outcome, cause, rank, evidence, exit_code, config, log_dir
+FROM trials JOIN results ON trial_id = id WHERE outcome != 'ok';
+
+CREATE VIEW trial_settings AS
+SELECT trials.id AS trial_id, key AS dimension, value FROM trials, json_each(config);
 )sql";
 
 // Step n leads from format n to n + 1. A released step never changes: add one instead.

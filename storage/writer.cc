@@ -235,6 +235,15 @@ void Writer::import_trials(std::span<const Trial> trials) {
   });
 }
 
+void Writer::add_launches(const std::map<std::int64_t, std::vector<Launch>>& by_trial_id) {
+  if (by_trial_id.empty()) return;
+  transact([&] {
+    for (const auto& [trial_id, launches] : by_trial_id) {
+      for (const Launch& launch : launches) insert_launch(*database_, trial_id, launch);
+    }
+  });
+}
+
 void Writer::save_standing(std::span<const Trial> trials) {
   if (!trials.empty()) transact([&] { update_standing(*database_, trials); });
 }

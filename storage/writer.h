@@ -36,6 +36,9 @@ class Writer : public Reader {
   // Adds trials that already have their results.
   void import_trials(std::span<const Trial> trials);
 
+  // For imported trials that have no launches yet.
+  void add_launches(const std::map<std::int64_t, std::vector<Launch>>& by_trial_id);
+
   // Saves set_aside and out_of_space.
   void save_standing(std::span<const Trial> trials);
 

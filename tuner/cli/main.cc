@@ -15,6 +15,7 @@
 namespace partune::tuner {
 
 // Each lives in the file of its name, takes the words after that name and returns the exit code.
+int run_import(Arguments args);
 int run_launch(Arguments args);
 int run_metrics(Arguments args);
 int run_plan(Arguments args);
@@ -33,6 +34,7 @@ constexpr Command kCommands[] = {
     {"metrics", run_metrics, "show what a sweep would read from a log"},
     {"plan", run_plan, "list a tuner file's candidates without running anything"},
     {"report", run_report, "show a sweep's results"},
+    {"import", run_import, "turn Paddle's history file into a database"},
 };
 
 void print_usage(std::FILE* stream) {

@@ -8,7 +8,9 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "launcher/text.h"
 #include "tuner/config_json.h"
+#include "tuner/report/csv_writer.h"
 
 namespace partune::tuner {
 namespace {
@@ -25,7 +27,8 @@ Value memory_cell(std::optional<double> mib, Value unknown) {
   return mib ? Value(std::int64_t{std::llround(*mib)}) : std::move(unknown);
 }
 
-Row row_of(const Trial& trial, const std::string& metric_name, Value score, Value memory, Value error) {
+Row row_of(const Trial& trial, const std::string& metric_name, Value score, Value memory,
+           Value error) {
   Row row = trial.config.settings();
   row.insert(row.begin(), {"job_id", trial.id});
   row.insert(row.end(), {{"acc_steps", trial.config.accumulation_steps(trial.global_batch_size)},
@@ -39,10 +42,12 @@ Row row_of(const Trial& trial, const std::string& metric_name, Value score, Valu
 
 Row success_row(const std::string& metric_name, const std::vector<Trial>& trials,
                 const search::Standing& standing) {
-  const Trial& trial = *std::ranges::lower_bound(trials, standing.typical_trial_id, {}, &Trial::id);
+  const Trial& trial = find_trial(trials, standing.typical_trial_id);
   // Five decimals, as upstream, unless that would wipe out a small value.
-  const double score = std::abs(standing.score) < 0.01 ? standing.score : rounded(standing.score, 1e5);
-  return row_of(trial, metric_name, score, memory_cell(standing.peak_memory_mib, std::int64_t{0}), {});
+  const double score =
+      std::abs(standing.score) < 0.01 ? standing.score : rounded(standing.score, 1e5);
+  return row_of(trial, metric_name, score, memory_cell(standing.peak_memory_mib, std::int64_t{0}),
+                {});
 }
 
 std::string python_list_of(std::string_view text) {
@@ -64,58 +69,96 @@ Row failure_row(const std::string& metric_name, const Trial& trial) {
                 python_list_of(line.empty() ? to_string(result.outcome) : line));
 }
 
-std::vector<Row> history_rows(const std::string& metric_name, const std::vector<Trial>& trials,
-                              const search::Ranking& ranking) {
-  std::vector<Row> rows;
+// An imported row is written back word for word if the file keeps the header that it stood under.
+struct Line {
+  Row row;
+  const storage::Origin* origin = nullptr;
+};
+
+bool has_succeeded(const Trial& trial) { return trial.result->outcome == Outcome::kOk; }
+
+Line imported_line(const std::string& metric_name, const Trial& trial) {
+  if (!has_succeeded(trial)) return {failure_row(metric_name, trial), &trial.origin};
+  return {row_of(trial, metric_name, trial.result->score.value_or(0),
+                 memory_cell(trial.result->peak_memory_mib, std::int64_t{0}), {}),
+          &trial.origin};
+}
+
+void add_standing(const std::string& metric_name, const std::vector<Trial>& trials,
+                  search::Standing standing, std::vector<Line>& lines) {
+  const auto is_own = [&](std::int64_t id) { return !find_trial(trials, id).is_imported(); };
+  const auto own = std::ranges::find_if(standing.trial_ids, is_own);
+  if (own != standing.trial_ids.end()) {
+    if (!is_own(standing.typical_trial_id)) standing.typical_trial_id = *own;
+    lines.push_back({success_row(metric_name, trials, standing)});
+  }
+  for (const std::int64_t id : standing.trial_ids) {
+    if (!is_own(id)) lines.push_back(imported_line(metric_name, find_trial(trials, id)));
+  }
+}
+
+std::vector<Line> history_lines(const std::string& metric_name, const std::vector<Trial>& trials,
+                                const search::Ranking& ranking) {
+  std::vector<Line> lines;
   std::unordered_set<std::string> listed;
   for (const search::Standing& standing : ranking.standings) {
     listed.insert(standing.config.identity());
-    rows.push_back(success_row(metric_name, trials, standing));
+    add_standing(metric_name, trials, standing, lines);
   }
+  for (const Trial& trial : trials) {
+    if (trial.is_imported() && has_succeeded(trial) && !trial.counts()) {
+      lines.push_back(imported_line(metric_name, trial));
+    }
+  }
+  const std::ptrdiff_t successes = std::ssize(lines);
   for (const Trial& trial : std::views::reverse(trials)) {  // a candidate's last failure speaks
-    if (!trial.result || trial.result->outcome == Outcome::kOk ||
-        trial.result->outcome == Outcome::kInterrupted) {
+    if (!trial.result || has_succeeded(trial) || trial.result->outcome == Outcome::kInterrupted) {
       continue;
     }
-    if (listed.insert(trial.config.identity()).second) rows.push_back(failure_row(metric_name, trial));
+    if (trial.is_imported()) {
+      lines.push_back(imported_line(metric_name, trial));
+    } else if (listed.insert(trial.config.identity()).second) {
+      lines.push_back({failure_row(metric_name, trial)});
+    }
   }
-  std::reverse(rows.begin() + std::ssize(ranking.standings), rows.end());
-  return rows;
+  std::reverse(lines.begin() + successes, lines.end());
+  return lines;
 }
 
-std::string csv_cell(const Value& value) {
-  if (std::holds_alternative<std::monostate>(value)) return "";
-  std::string text = search::to_text(value);
-  // A spreadsheet would run such text as a formula.
-  if (std::holds_alternative<std::string>(value) && text.find_first_of("=+-@\t\r") == 0) {
-    text.insert(0, "'");
-  }
-  if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
-  std::string quoted = "\"";
-  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + '"';
+std::string kept_header(const std::vector<Trial>& trials) {
+  const auto first =
+      std::ranges::find_if(trials, [](const Trial& trial) { return !trial.origin.header.empty(); });
+  return first == trials.end() ? "" : first->origin.header;
 }
 
 }  // namespace
 
 std::string render_history_csv(const std::string& metric_name, const std::vector<Trial>& trials,
                                const search::Ranking& ranking) {
-  const std::vector<Row> rows = history_rows(metric_name, trials, ranking);
+  const std::vector<Line> lines = history_lines(metric_name, trials, ranking);
+  const std::string header = kept_header(trials);
   // Rows differ in their columns once a dimension has been added to a sweep.
-  const Row empty_row = row_of({.result = search::Result{}}, metric_name, {}, {}, {});
-  const Row& widest = rows.empty() ? empty_row : *std::ranges::max_element(rows, {}, &Row::size);
+  Row widest = row_of({.result = search::Result{}}, metric_name, {}, {}, {});
+  for (const Line& line : lines) {
+    if (line.row.size() > widest.size()) widest = line.row;
+  }
+  std::vector<std::string> columns = launcher::split(header);
+  for (const Setting& cell : widest) {
+    if (std::ranges::count(columns, cell.name) == 0) columns.push_back(cell.name);
+  }
 
-  std::string csv;
-  const auto add_line = [&](const auto& cell_of) {
-    for (const Setting& column : widest) csv.append(csv_cell(cell_of(column.name))).push_back(',');
-    csv.back() = '\n';
-  };
-  add_line([](const std::string& name) { return Value(name); });
-  for (const Row& row : rows) {
-    add_line([&](const std::string& name) {
-      const auto cell = std::ranges::find(row, name, &Setting::name);
-      return cell == row.end() ? Value{} : cell->value;
-    });
+  std::string csv = csv_line({columns.begin(), columns.end()});
+  for (const Line& line : lines) {
+    if (line.origin != nullptr && !header.empty() && line.origin->header == header) {
+      csv.append(line.origin->line).push_back('\n');
+      continue;
+    }
+    std::vector<Value> cells;
+    for (const std::string& name : columns) {
+      const auto cell = std::ranges::find(line.row, name, &Setting::name);
+      cells.push_back(cell == line.row.end() ? Value{} : cell->value);
+    }
+    csv += csv_line(cells);
   }
   return csv;
 }
@@ -124,14 +167,16 @@ std::string render_best_line(const std::string& metric_name, const std::vector<T
                              const search::Ranking& ranking) {
   Row row = success_row(metric_name, trials, ranking.standings.front());
   std::rotate(row.begin(), row.begin() + 1, row.end() - 1);  // job_id follows max_mem_usage
-  if (metric_name != "time") row.push_back({"time", std::ranges::find(row, metric_name, &Setting::name)->value});
+  if (metric_name != "time")
+    row.push_back({"time", std::ranges::find(row, metric_name, &Setting::name)->value});
   row.push_back({"has_error", false});
 
   const auto text_of = [](const Json& json) {
     return json.dump(-1, ' ', false, Json::error_handler_t::replace);
   };
   std::vector<std::string> members;
-  for (const Setting& cell : row) members.push_back(text_of(cell.name) + ": " + text_of(to_json(cell.value)));
+  for (const Setting& cell : row)
+    members.push_back(text_of(cell.name) + ": " + text_of(to_json(cell.value)));
   return fmt::format("{{{}}}", fmt::join(members, ", "));
 }
 

@@ -10,6 +10,7 @@
 namespace partune::tuner {
 
 // A row for each candidate that ran, its repeats pooled: the winner first, failures last.
+// Imported rows come back as they were, under their own header.
 std::string render_history_csv(const std::string& metric_name,
                                const std::vector<storage::Trial>& trials,
                                const search::Ranking& ranking);

@@ -41,6 +41,7 @@ std::vector<const Trial*> common_failures(const std::vector<Trial>& trials) {
     if (!trial.counts() || !trial.result) continue;
     const Outcome outcome = trial.result->outcome;
     if (outcome == Outcome::kOk) return {};
+    if (trial.is_imported()) continue;  // it says nothing about today's setup
     if (outcome == Outcome::kOom || outcome == Outcome::kInvalidConfig) {
       some_config_failed = true;
     } else if (failures.empty() || signature(trial) == signature(*failures.front())) {

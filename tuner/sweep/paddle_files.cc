@@ -81,6 +81,7 @@ void PaddleFiles::launching_best(const SweepState& state) {
 
 void PaddleFiles::write_history(const SweepState& state) {
   try {
+    own_rows_.add(state.trials);
     write_file_atomically(files_.history_csv(),
                           render_history_csv(state.run.metric_name, state.trials, state.ranking));
   } catch (const std::runtime_error& error) {

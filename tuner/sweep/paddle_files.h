@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "tuner/sweep/foreign_history.h"
 #include "tuner/sweep/sweep.h"
 #include "tuner/sweep/sweep_files.h"
 
@@ -29,6 +30,7 @@ class PaddleFiles : public SweepListener {
   void write_history(const SweepState& state);
 
   SweepFiles files_;
+  OwnRows own_rows_{files_};
   std::shared_ptr<spdlog::logger> log_;
   bool has_warned_ = false;
 };

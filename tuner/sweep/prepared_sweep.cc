@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "tuner/files.h"
+#include "tuner/reproduce/circumstances.h"
 #include "tuner/sweep/provenance.h"
 #include "tuner/text.h"
 #include "tuner/version.h"
@@ -96,6 +97,8 @@ storage::Run PreparedSweep::describe_run() const {
                    .defining = defining_facts(),
                    .versions = {{"partune", std::string(version())}},
                    .environment = relevant_environment(options.environment)};
+  run.launcher = launcher_facts(options, shape_);
+  run.versions.merge(interpreter_versions(setup_.program().front(), options.environment));
   if (const auto commit = git_commit_of(options.script)) run.versions["git commit"] = *commit;
   if (const auto& unapplied = commands_.unapplied_dimensions(); !unapplied.empty()) {
     run.notes["not_applied"] = fmt::format(

@@ -51,7 +51,11 @@ void mark_out_of_space(const search::Problem& problem, std::vector<storage::Tria
   std::unordered_set<std::string> allowed;
   for (const search::Config& each : problem.candidates) allowed.insert(each.identity());
   for (const search::Config& each : problem.reprieved) allowed.insert(each.identity());
-  for (storage::Trial& trial : trials) trial.out_of_space = !allowed.contains(trial.config.identity());
+  for (storage::Trial& trial : trials) {
+    const bool is_other_batch =
+        trial.is_imported() && trial.global_batch_size != problem.model.global_batch_size;
+    trial.out_of_space = is_other_batch || !allowed.contains(trial.config.identity());
+  }
 }
 
 void set_aside(const std::vector<std::string>& selectors, std::vector<storage::Trial>& trials) {

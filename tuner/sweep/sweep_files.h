@@ -14,6 +14,7 @@ struct SweepFiles {
   std::filesystem::path history_csv() const { return folder / (stem + "_history.csv"); }
   std::filesystem::path tuner_log() const { return folder / (stem + "_auto_tuner.log"); }
   std::filesystem::path best_json() const { return folder / (stem + "_best.json"); }
+  std::filesystem::path history_marks() const { return folder / ("." + stem + "_partune_rows"); }
   std::filesystem::path backups() const { return folder / ("." + stem + "_partune_backups"); }
 };
 

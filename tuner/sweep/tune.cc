@@ -11,6 +11,7 @@
 #include "tuner/input_error.h"
 #include "tuner/report/report.h"
 #include "tuner/sweep/console.h"
+#include "tuner/sweep/foreign_history.h"
 #include "tuner/sweep/local_runner.h"
 #include "tuner/sweep/paddle_files.h"
 #include "tuner/sweep/past_sweep.h"
@@ -77,8 +78,8 @@ class Tuning {
   }
 
   int run() {
-    if (request_.fresh && fs::exists(files_.database())) {
-      console_.say("The earlier sweep is now " + archive(files_).database().string());
+    if (request_.fresh && (fs::exists(files_.database()) || fs::exists(files_.history_csv()))) {
+      console_.say(fmt::format("The earlier sweep is now {}*", (files_.folder / archive(files_).stem).string()));
     }
     storage::Writer store(files_.database());
     storage::Run run = begin_run(store);
@@ -101,6 +102,7 @@ class Tuning {
     storage::Run run = sweep_.describe_run();
     std::vector<storage::Trial> trials = store.trials();
     check_resumable(files_.database(), store.runs(), trials, request_.allow_changes, run);
+    ForeignHistory foreign(spec_, files_, plan.problem, trials);
     mark_out_of_space(plan.problem, trials);
     set_aside(request_.retries, trials);
     store.save_standing(trials);
@@ -111,6 +113,8 @@ class Tuning {
     std::ranges::move(sweep_.remove_duplicates(history), std::back_inserter(pruned));
     run.candidate_count = std::ssize(plan.problem.candidates);
     store.begin_run(run, pruned, plan.ruled_out);
+    for (const std::string& line : foreign.record(store, run, trials)) console_.say(line);
+    give_imported_trials_launches(store, sweep_.setup(), trials);
 
     const auto reused = std::ranges::count_if(history, [](const auto& each) { return each.result.has_value(); });
     console_.say(fmt::format("Searching {} candidates with {}{}; the record is {}", run.candidate_count, run.algorithm,
