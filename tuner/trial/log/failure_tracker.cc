@@ -57,6 +57,7 @@ Failure failure_of_exit(int code, std::string_view last_line, double elapsed_s) 
 
 std::string quote_line(std::string_view line) {
   line.remove_prefix(skip_spaces(line, 0));
+  line = line.substr(0, line.find_last_not_of(' ') + 1);
   if (line.size() <= kLongestEvidence) return printable(line);
   constexpr std::size_t kHalf = kLongestEvidence / 2;
   return printable(line.substr(0, kHalf)) + " ... " + printable(line.substr(line.size() - kHalf));

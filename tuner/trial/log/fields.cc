@@ -1,7 +1,10 @@
 #include "tuner/trial/log/fields.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
+#include <cstdint>
 #include <cstring>
 #include <limits>
 
@@ -35,16 +38,33 @@ std::size_t end_of_decimal(std::string_view line, std::size_t begin) {
   return is_digit(letter_at(line, exponent)) ? skip_digits(line, exponent) : at;
 }
 
-std::optional<double> parse_decimal(std::string_view text) {
-  if (text.size() > kLongestNumber) return std::nullopt;
+// NaN if it is too long or too large.
+double parse_long_decimal(std::string_view text) {
+  double value = std::numeric_limits<double>::quiet_NaN();
+  if (text.size() > kLongestNumber) return value;
   std::array<char, kLongestNumber> plain;
-  char* end = plain.data();
-  for (const char letter : text) {
-    if (letter != ',') *end++ = letter;
-  }
-  double value = 0;
-  if (std::from_chars(plain.data(), end, value).ec != std::errc()) return std::nullopt;
+  const char* end = std::ranges::remove_copy(text, plain.data(), ',').out;
+  std::from_chars(plain.data(), end, value);
   return value;
+}
+
+// Most numbers are short and have no exponent. Both sides of the division are then exact.
+double parse_decimal(std::string_view text) {
+  if (text.size() > std::numeric_limits<double>::digits10) return parse_long_decimal(text);
+  std::int64_t digits = 0;
+  std::int64_t scale = 0;  // until the point
+  for (const char letter : text) {
+    if (is_digit(letter)) {
+      digits = digits * 10 + (letter - '0');
+      scale *= 10;
+    } else if (letter == '.') {
+      scale = 1;
+    } else if (letter != ',') {
+      return parse_long_decimal(text);
+    }
+  }
+  const auto value = static_cast<double>(digits);
+  return scale == 0 ? value : value / static_cast<double>(scale);
 }
 
 double suffix_factor(char suffix) {
@@ -145,11 +165,11 @@ std::optional<Number> number_at(std::string_view line, std::size_t at) {
   if (end == digits) return non_finite_at(line, at, digits);
   const char next = letter_at(line, end);
   const bool time_or_version = (next == ':' || next == '.') && is_digit(letter_at(line, end + 1));
-  const auto value = parse_decimal(line.substr(digits, end - digits));
-  if (time_or_version || !value) return std::nullopt;
+  const double value = parse_decimal(line.substr(digits, end - digits));
+  if (time_or_version || std::isnan(value)) return std::nullopt;
   const double factor = is_word(letter_at(line, end + 1)) ? 1 : suffix_factor(next);
   if (factor != 1) ++end;
-  return Number{*value * (sign == '-' ? -factor : factor), at, end};
+  return Number{value * (sign == '-' ? -factor : factor), at, end};
 }
 
 std::optional<Number> number_ending_at(std::string_view line, std::size_t end) {

@@ -10,7 +10,7 @@ inline bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
 inline bool is_letter(char letter) { return is_lower(static_cast<char>(letter | 0x20)); }
 inline bool is_word(char letter) { return is_letter(letter) || is_digit(letter) || letter == '_'; }
 inline char to_lower(char letter) {
-  return is_letter(letter) ? static_cast<char>(letter | 0x20) : letter;
+  return static_cast<char>(letter | (letter >= 'A' && letter <= 'Z' ? 0x20 : 0));
 }
 
 // NUL outside the text, also for the position before the first.

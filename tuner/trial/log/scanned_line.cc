@@ -27,6 +27,7 @@ constexpr Unit kUnits[] = {{"mib", 1},
                            {"bytes", 1.0 / (1024 * 1024)}};
 
 const Unit* unit_at(std::string_view line, std::size_t at) {
+  if (!is_letter(letter_at(line, at))) return nullptr;
   for (const Unit& unit : kUnits) {
     if (has_at(line, at, unit.name) && !is_word(letter_at(line, at + unit.name.size()))) {
       return &unit;
@@ -43,6 +44,7 @@ double plausible_mib(double value, double unit_mib) {
 
 std::optional<double> memory_mib(std::string_view line, std::size_t key_end, const MemoryKey& key) {
   const char next = letter_at(line, key_end);
+  if (is_letter(next) && is_letter(line[key_end - 1])) return std::nullopt;
   const Unit* unit = unit_at(line, key_end + (has_at(line, key_end, " (") ? 2 : 1));
   if (unit && next == '_') key_end += 1 + unit->name.size();
   const auto number = value_after(line, key_end);
