@@ -8,7 +8,7 @@ CHAINED = "\nDuring handling of the above exception, another exception occurred:
 PEER_GONE = ("RuntimeError: [../third_party/gloo/gloo/transport/tcp/pair.cc:598] "
              "Connection closed by peer [127.0.0.1]:4242\n")
 WATCHDOG = "[E222 ProcessGroupNCCL.cpp:616] Watchdog caught collective operation timeout: Work\n"
-CUBLAS = "RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`\n"
+CUBLAS = "RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate`\n"
 
 
 def steps(first, last, more=""):
@@ -82,7 +82,7 @@ def test_fields_of_a_bar_count_once_per_step(read, rate, with_step, ending):
             log += bar + fields + "]"
         if timing:
             step = f", global_step={count - 1:.3f}" if with_step else ""
-            fields = f", v_num=0, reduced_train_loss=11.0{step}, train_step_timing in s={timing:.3f}"
+            fields = f", v_num=0, train_loss=11.0{step}, train_step_timing in s={timing:.3f}"
             log += bar + fields + "]"
     assert read(log, "train_step_timing")["values"] == timings
 
