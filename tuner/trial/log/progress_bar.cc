@@ -31,7 +31,7 @@ bool read_counts(std::string_view head, bool has_total, Bar& bar) {
   if (read.ec != std::errc() || read.ptr == end || bar.count < 0) return false;
   if (!has_total && !is_letter(*read.ptr)) return false;
   if (*read.ptr == '/') std::from_chars(read.ptr + 1, end, bar.total);
-  std::string_view label = head.substr(0, std::min({start, head.find("%|"), head.find("|")}));
+  std::string_view label = head.substr(0, std::min({start, head.find("%|"), head.find('|')}));
   if (letter_at(head, label.size()) == '%') {
     label = label.substr(0, label.find_last_not_of("0123456789") + 1);
   }
