@@ -20,6 +20,15 @@ std::int64_t sequence_parallel(const Scope& scope) {
   return config.has(Dim::kSequenceParallel) ? config[Dim::kSequenceParallel] : config[Dim::kMp] > 1;
 }
 
+// The middle stages of an uneven pipeline are all alike, and the two ends share what is left.
+std::int64_t end_stage_layers(const Scope& scope) {
+  const std::int64_t stages = scope.config[Dim::kPp];
+  const std::int64_t layers = scope.model.num_layers;
+  const auto left_by = [&](std::int64_t middle) { return layers - middle * (stages - 2); };
+  const std::int64_t fewer = layers / stages;
+  return layers % stages <= 2 || left_by(fewer + 1) < 2 ? left_by(fewer) : left_by(fewer + 1);
+}
+
 template <auto kField>
 std::int64_t of_model(const Scope& scope) {
   return scope.model.*kField;
@@ -41,6 +50,8 @@ constexpr Derived kDerived[] = {
     {"data_parallel_size",
      [](const Scope& scope) -> std::int64_t { return scope.config.data_parallel_size(); }},
     {"num_gpus", [](const Scope& scope) -> std::int64_t { return scope.config.gpu_count(); }},
+    {"first_stage_layers", [](const Scope& scope) { return (end_stage_layers(scope) + 1) / 2; }},
+    {"last_stage_layers", [](const Scope& scope) { return end_stage_layers(scope) / 2; }},
     {"global_batch_size", of_model<&ModelShape::global_batch_size>},
     {"num_layers", of_model<&ModelShape::num_layers>},
     {"hidden_size", of_model<&ModelShape::hidden_size>},

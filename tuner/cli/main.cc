@@ -16,6 +16,7 @@ namespace partune::tuner {
 
 // Each lives in the file of its name, takes the words after that name and returns the exit code.
 int run_import(Arguments args);
+int run_init(Arguments args);
 int run_launch(Arguments args);
 int run_metrics(Arguments args);
 int run_plan(Arguments args);
@@ -30,6 +31,7 @@ struct Command {
 };
 
 constexpr Command kCommands[] = {
+    {"init", run_init, "write a tuner file for a framework and a model"},
     {"launch", run_launch, "launch a job; with --auto_tuner_json, tune it first"},
     {"metrics", run_metrics, "show what a sweep would read from a log"},
     {"plan", run_plan, "list a tuner file's candidates without running anything"},

@@ -8,14 +8,6 @@
 #include "tuner/spec/spelling.h"
 
 namespace partune::tuner {
-namespace {
-
-bool has_yaml_extension(const std::filesystem::path& path) {
-  const std::string extension = lower_case(path.extension().string());
-  return extension == ".yaml" || extension == ".yml";
-}
-
-}  // namespace
 
 Node Node::from_value(const search::Value& value) {
   if (std::holds_alternative<std::monostate>(value)) return {};
@@ -48,6 +40,11 @@ Node& Node::set(std::string_view name, Node value) {
 
 void Node::erase(std::string_view name) {
   std::erase_if(children, [&](const Node& member) { return member.key == name; });
+}
+
+bool has_yaml_extension(const std::filesystem::path& path) {
+  const std::string extension = lower_case(path.extension().string());
+  return extension == ".yaml" || extension == ".yml";
 }
 
 bool has_document_extension(const std::filesystem::path& path) {

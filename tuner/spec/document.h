@@ -50,7 +50,8 @@ inline constexpr std::size_t kMostDocumentMib = 4;  // also after expanding YAML
 inline constexpr std::size_t kMostDocumentValues = 100'000;
 inline constexpr std::size_t kMostDocumentDepth = 64;
 
-bool has_document_extension(const std::filesystem::path& path);
+bool has_yaml_extension(const std::filesystem::path& path);
+bool has_document_extension(const std::filesystem::path& path);  // YAML's or JSON's
 
 // JSON may have comments, trailing commas, single quotes and Python's True, False and None. Both
 // throw InputError with the file's name and the line.

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "tuner/builtin_files.h"
+#include "tuner/input_error.h"
+#include "tuner/spec/field.h"
 #include "tuner/spec/spelling.h"
 
 namespace partune::tuner {
@@ -40,36 +42,7 @@ void overlay(Node& base, const Node& user) {
   }
 }
 
-}  // namespace
-
-std::vector<std::string> preset_names() {
-  std::vector<std::string> names;
-  for (const BuiltinFile& file : builtin_files()) {
-    if (file.name.starts_with("presets/")) names.push_back(fs::path(file.name).stem());
-  }
-  return names;
-}
-
-Node load_preset(const Field& framework) {
-  const std::string name = lower_case(trimmed(framework.text()));
-  const std::vector<std::string> names = preset_names();
-  Node preset;
-  if (std::ranges::count(names, name) > 0) {
-    const std::string file = fmt::format("presets/{}.yaml", name);
-    preset = parse_document(std::string(builtin_file(file)), Syntax::kYaml, file).root;
-  } else if (has_document_extension(name)) {
-    preset = load_document(framework.path()).root;
-  } else {
-    framework.fail(fmt::format(
-        "is \"{}\", which is neither a preset ({}) nor the path of a .json or .yaml file{}",
-        framework.text(), join(names, ", "), suggestion(name, names)));
-  }
-  if (!preset.is_object()) framework.fail("names a file that does not hold keys and values");
-  forget_lines(preset);
-  return preset;
-}
-
-Node apply_preset(Node preset, const Node& user) {
+Node merge(Node preset, const Node& user) {
   // The preset's pattern is for the preset's metric.
   const Node* metric = user.find("metric_cfg");
   const Node* name = metric ? metric->find("name") : nullptr;
@@ -90,5 +63,54 @@ Node apply_preset(Node preset, const Node& user) {
   }
   return preset;
 }
+
+Node resolve(const Node& root, const fs::path& file, int depth);
+
+Node load(const std::string& name, const fs::path& folder, int depth) {
+  const std::string builtin = lower_case(trimmed(name));
+  const std::vector<std::string> names = preset_names();
+  if (std::ranges::count(names, builtin) > 0) {
+    const std::string file = fmt::format("presets/{}.yaml", builtin);
+    return parse_document(std::string(builtin_file(file)), Syntax::kYaml, file).root;
+  }
+  if (!has_document_extension(name)) {
+    throw InputError(
+        fmt::format("\"{}\" is neither a preset ({}) nor the path of a .json or .yaml file{}", name,
+                    join(names, ", "), suggestion(builtin, names)));
+  }
+  constexpr int kLongestChain = 8;
+  if (depth == kLongestChain) throw InputError("the presets name one another in a circle");
+  const fs::path path = resolve_path(name, folder);
+  return resolve(load_document(path).root, path, depth + 1);
+}
+
+Node resolve(const Node& root, const fs::path& file, int depth) {
+  FieldReader reader(root, file);
+  const Field framework = reader.root()["framework"];
+  if (!framework) return root;
+  const std::string name = framework.text();
+  try {
+    Node preset = load(name, file.parent_path(), depth);
+    forget_lines(preset);
+    return merge(std::move(preset), root);
+  } catch (const InputError& error) {
+    if (depth > 1) throw;
+    framework.fail(fmt::format("cannot be used: {}", error.what()));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> preset_names() {
+  std::vector<std::string> names;
+  for (const BuiltinFile& file : builtin_files()) {
+    if (file.name.starts_with("presets/")) names.push_back(fs::path(file.name).stem());
+  }
+  return names;
+}
+
+Node load_preset(const std::string& name, const fs::path& folder) { return load(name, folder, 0); }
+
+Node apply_preset(const Node& root, const fs::path& file) { return resolve(root, file, 0); }
 
 }  // namespace partune::tuner

@@ -1,19 +1,21 @@
 // Presets: the part of a tuner file that is the same for everybody who uses one framework.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
-#include "tuner/spec/field.h"
+#include "tuner/spec/document.h"
 
 namespace partune::tuner {
 
 std::vector<std::string> preset_names();
 
-// The built-in preset that the field names, or the file at its path. Throws InputError.
-Node load_preset(const Field& framework);
+// A built-in preset by its name, or the file at that path, which may itself build on another.
+// Throws InputError.
+Node load_preset(const std::string& name, const std::filesystem::path& folder);
 
-// The user's keys laid over the preset's.
-Node apply_preset(Node preset, const Node& user);
+// The file's keys laid over those of the preset that its `framework` names, if it has one.
+Node apply_preset(const Node& root, const std::filesystem::path& file);
 
 }  // namespace partune::tuner

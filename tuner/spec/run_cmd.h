@@ -11,13 +11,14 @@
 
 namespace partune::tuner {
 
-// One change to the command line, an argument file or the environment.
+// One change to the command line, an argument file or the environment. A flag or switch without
+// dashes is a key of the argument file, if the command starts with one.
 struct Edit {
   enum class Form {
-    kWords,      // appends `before`, the value if there is one, and `after`
-    kFlag,       // replaces the flag `target`; null removes it
-    kSwitch,     // the flag `target` is there if the value is true, and not otherwise
-    kOption,     // a key of the argument file that the command starts with; else like kFlag
+    kWords,   // appends `before`, the value if there is one, and `after`
+    kFlag,    // replaces the flag `target`; null removes it
+    kSwitch,  // the flag `target` is there if the value is true, and not otherwise
+
     kEnv,        // the variable `target`
     kFile,       // `key` in the file `target`
     kNamedFile,  // `key` in the file that the option `target` names
@@ -40,8 +41,8 @@ struct Edit {
   std::string prefix;
 
   std::optional<search::Expression> when;
-  std::string if_given;  // options of the user's command
-  std::string unless_given;
+  std::vector<std::string> if_given;      // the user's command must have one of these options,
+  std::vector<std::string> unless_given;  // and none of these
 };
 
 // The extra dimension that marks dp_estimation's paired trials, for sharding_overlap's edits.

@@ -32,7 +32,7 @@ constexpr std::string_view kFirstEntries[] = {
 };
 
 constexpr std::pair<std::string_view, Form> kObjectForms[] = {
-    {"flag", Form::kFlag},    {"switch", Form::kSwitch}, {"option", Form::kOption},
+    {"flag", Form::kFlag},    {"switch", Form::kSwitch}, {"option", Form::kFlag},
     {"env", Form::kEnv},      {"file", Form::kFile},     {"file_from", Form::kNamedFile},
     {"append", Form::kWords},
 };
@@ -168,8 +168,8 @@ class RunCmdReader {
       Edit edit = read_target(object);
       read_value(object, entry, edit);
       if (const Field when = object["when"]) edit.when = expression(when);
-      if (const Field option = object["if_given"]) edit.if_given = option.text();
-      if (const Field option = object["unless_given"]) edit.unless_given = option.text();
+      edit.if_given = object["if_given"].texts();
+      edit.unless_given = object["unless_given"].texts();
       edit.takes_list = object["takes_list"].maybe_boolean().value_or(false);
       edits.push_back(std::move(edit));
     }
@@ -184,17 +184,22 @@ class RunCmdReader {
       ++targets;
       edit.form = form;
       edit.target = form == Form::kFile ? target.path().string() : target.text();
-      const bool is_flag = form == Form::kFlag || form == Form::kSwitch;
-      if (is_flag && !edit.target.starts_with('-')) target.expected("a flag with its dashes");
-      if (form == Form::kEnv &&
+      if (name == "flag" && !edit.target.starts_with('-'))
+        target.expected("a flag with its dashes");
+      if (form != Form::kWords && form != Form::kFile &&
           (edit.target.empty() || edit.target.find('=') != std::string::npos)) {
-        target.expected("the name of a variable");
+        target.expected("a name");
       }
     }
     if (targets != 1) {
       object.fail("needs exactly one of flag, switch, option, env, append, file and file_from");
     }
-    if (edit.form == Form::kFile || edit.form == Form::kNamedFile) edit.key = object["key"].text();
+    const Field key = object["key"];
+    if (edit.form == Form::kFile || edit.form == Form::kNamedFile) {
+      edit.key = key.text();
+    } else if (key) {
+      key.fail("belongs with file or file_from");
+    }
     if (edit.form == Form::kWords) edit.prefix = edit.target;
     return edit;
   }

@@ -20,12 +20,13 @@ std::vector<SettingEcho> read_echoes(const Field& section, const Spec& spec) {
   for (const Field& entry : section.members()) {
     if (!entry) continue;
     const Field regex = entry["regex"];
+    const std::string pattern = regex.text();
     try {
-      check_metric({entry.key(), regex.text()});
+      check_capture(pattern, R"(tp_size=(\d+))");
     } catch (const InputError& error) {
       regex.fail(fmt::format("cannot be used: {}", error.what()));
     }
-    echoes.push_back({entry.key(), regex.text(), entry["expr"].expression(extras)});
+    echoes.push_back({entry.key(), pattern, entry["expr"].expression(extras)});
   }
   return echoes;
 }
@@ -68,10 +69,7 @@ Spec load_spec(const std::filesystem::path& path) {
   const std::string name = path.filename();
   spec.stem = name.substr(0, name.find('.', 1));
 
-  FieldReader own_keys(document.root, path);
-  const Field framework = own_keys.root()["framework"];
-  const Node root = framework ? apply_preset(load_preset(framework), document.root) : document.root;
-
+  const Node root = apply_preset(document.root, path);
   FieldReader reader(root, path);
   read_keys(reader.root(), spec);
   spec.warnings = std::move(document.warnings);

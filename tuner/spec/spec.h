@@ -44,8 +44,8 @@ struct MemoryEstimator {
 // A log line in which the framework repeats one of its settings.
 struct SettingEcho {
   std::string name;
-  std::string regex;            // RE2, with one group around the value
-  search::Expression expected;  // what search::to_text() of it should read; null: do not check
+  std::string regex;  // RE2, with one group around the value
+  search::Expression expected;
 };
 
 struct Spec {

@@ -1,7 +1,6 @@
 #include "tuner/spec/spelling.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <numeric>
@@ -26,11 +25,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = std::tolower(static_cast<unsigned char>(letter));
-  return lower;
-}
+std::string lower_case(std::string_view text) { return launcher::to_lower(text); }
 
 std::string_view trimmed(std::string_view text) {
   for (std::size_t before = 0; before != text.size();) {
@@ -62,12 +57,16 @@ std::optional<bool> parse_boolean(std::string_view text) {
 }
 
 std::optional<std::string> nearest_name(std::string_view name, std::span<const std::string> known) {
+  constexpr std::size_t kShortestStem = 2;
   constexpr std::size_t kLongestName = 100;
   if (name.size() > kLongestName) return std::nullopt;
   std::optional<std::string> nearest;
-  std::size_t least = std::max<std::size_t>(2, name.size() * 2 / 5) + 1;
+  const std::size_t tolerated = std::max<std::size_t>(2, name.size() * 2 / 5);
+  std::size_t least = tolerated + 1;
   for (const std::string& candidate : known) {
-    const std::size_t distance = edit_distance(lower_case(name), lower_case(candidate));
+    const bool is_cut_short = name.size() >= kShortestStem && candidate.starts_with(name);
+    const std::size_t distance = std::min(edit_distance(lower_case(name), lower_case(candidate)),
+                                          is_cut_short ? tolerated : std::string::npos);
     if (distance < least) {
       least = distance;
       nearest = candidate;
@@ -79,15 +78,6 @@ std::optional<std::string> nearest_name(std::string_view name, std::span<const s
 std::string suggestion(std::string_view name, std::span<const std::string> known) {
   const std::optional<std::string> nearest = nearest_name(name, known);
   return nearest ? "; did you mean " + *nearest + "?" : "";
-}
-
-std::string join(std::span<const std::string> words, std::string_view separator) {
-  std::string line;
-  for (const std::string& word : words) {
-    if (&word != words.data()) line += separator;
-    line += word;
-  }
-  return line;
 }
 
 }  // namespace partune::tuner

@@ -6,7 +6,11 @@
 #include <string>
 #include <string_view>
 
+#include "launcher/text.h"
+
 namespace partune::tuner {
+
+using launcher::join;
 
 std::string lower_case(std::string_view text);
 
@@ -21,7 +25,5 @@ std::optional<std::string> nearest_name(std::string_view name, std::span<const s
 
 // "; did you mean NAME?", or nothing.
 std::string suggestion(std::string_view name, std::span<const std::string> known);
-
-std::string join(std::span<const std::string> words, std::string_view separator);
 
 }  // namespace partune::tuner

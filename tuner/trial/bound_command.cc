@@ -76,13 +76,14 @@ std::optional<BoundEdit> BoundCommand::bind(const Edit& edit) {
   const auto is_given = [&](const std::string& option) {
     return is_truthy(given(option).value_or(Node{}));
   };
-  if (!edit.if_given.empty() && !is_given(edit.if_given)) return std::nullopt;
-  if (!edit.unless_given.empty() && is_given(edit.unless_given)) return std::nullopt;
+  if (!edit.if_given.empty() && std::ranges::none_of(edit.if_given, is_given)) return std::nullopt;
+  if (std::ranges::any_of(edit.unless_given, is_given)) return std::nullopt;
 
   BoundEdit bound{edit};
   if (edit.form == Form::kNamedFile) return bind_named_file(edit);
   if (edit.form == Form::kFile) bound.file = sources.require(edit.target);
-  if (edit.form != Form::kOption) return bound;
+  const bool is_flag = edit.form == Form::kFlag || edit.form == Form::kSwitch;
+  if (!is_flag || edit.target.starts_with('-')) return bound;
 
   // Such scripts ignore or refuse flags after a file. A flag that the user did pass there wins over
   // the file, though, so it is the one to replace.
@@ -91,9 +92,9 @@ std::optional<BoundEdit> BoundCommand::bind(const Edit& edit) {
   if (starts_with_file && !has_flag(args, edit.target)) {
     bound.edit.form = Form::kFile;
     bound.edit.key = edit.target;
+    bound.is_switch = edit.form == Form::kSwitch;
     bound.file = sources.require(args.front());
   } else {
-    bound.edit.form = Form::kFlag;
     bound.edit.target = "--" + edit.target;
   }
   return bound;
@@ -101,7 +102,10 @@ std::optional<BoundEdit> BoundCommand::bind(const Edit& edit) {
 
 std::optional<BoundEdit> BoundCommand::bind_named_file(Edit edit) {
   const std::optional<Node> name = given(edit.target);
-  if (!name || !is_truthy(*name) || name->kind == Node::Kind::kBool) return std::nullopt;
+  if (!name || !is_truthy(*name) || name->kind == Node::Kind::kBool) {
+    if (std::ranges::count(absent_options, edit.target) == 0) absent_options.push_back(edit.target);
+    return std::nullopt;
+  }
   edit.form = Form::kFile;
   if (name->is_object()) {  // the settings stand in the main file, in place of a name
     edit.key = edit.target + "." + edit.key;

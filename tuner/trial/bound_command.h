@@ -10,10 +10,11 @@
 
 namespace partune::tuner {
 
-// Its form is never kOption or kNamedFile: those have become a flag or a file.
+// Its form is never kNamedFile, and its flags have their dashes.
 struct BoundEdit {
   Edit edit;
-  std::size_t file = 0;  // with kFile
+  std::size_t file = 0;    // with kFile
+  bool is_switch = false;  // with kFile: the key is true, or absent
 };
 
 class BoundCommand {
@@ -34,7 +35,8 @@ class BoundCommand {
   std::vector<BoundEdit> search_stage;
   std::vector<BoundEdit> run_best_stage;
   std::vector<BoundEdit> sharding_overlap;
-  std::vector<std::string> unnamed_files;  // edited by run_cmd, but not on the command line
+  std::vector<std::string> unnamed_files;   // edited by run_cmd, but not on the command line
+  std::vector<std::string> absent_options;  // that would have named a file to edit
 
  private:
   std::optional<std::size_t> main_file() const;

@@ -49,7 +49,7 @@ bool holds_anything(const fs::path& path) {
 
 struct CommandBuilder::State {
   State(const Spec& spec, const std::vector<std::string>& script_args)
-      : run_cmd(spec.run_cmd), model(spec.model), command(spec, script_args) {}
+      : run_cmd(spec.run_cmd), echoes(spec.echoes), model(spec.model), command(spec, script_args) {}
 
   // Calls take(bound, value) for the edits that apply, in order.
   template <typename Take>
@@ -107,6 +107,7 @@ struct CommandBuilder::State {
   }
 
   RunCmd run_cmd;
+  std::vector<SettingEcho> echoes;
   search::ModelShape model;
   search::Hardware hardware;  // run_cmd cannot name its figures
   BoundCommand command;
@@ -146,6 +147,10 @@ Invocation CommandBuilder::build(const Config& config, const RunSite& site) cons
 
   Invocation invocation = draft.finish();
   add_variables(scope, invocation.env);
+  for (const SettingEcho& echo : state_->echoes) {
+    invocation.echoes.push_back(
+        {echo.name, echo.regex, search::to_text(echo.expected.evaluate(scope))});
+  }
   if (invocation.output_dir || site.stage == Stage::kTrial) {
     invocation.env.emplace(variable_for("output_dir"),
                            invocation.output_dir.value_or(draft.private_folder()));
@@ -161,7 +166,7 @@ std::string CommandBuilder::effect_key(const Config& config) const {
     key.append(name).append(1, '\0').append(value).append(1, '\0');
   };
   state_->for_each_edit(scope, Stage::kTrial, [&](const BoundEdit& bound, const Node& value) {
-    const bool is_switch = bound.edit.form == Edit::Form::kSwitch;
+    const bool is_switch = bound.is_switch || bound.edit.form == Edit::Form::kSwitch;
     add(bound.edit.label, is_switch ? search::to_text(is_truthy(value)) : to_word(value));
   });
   for (const std::string& name : state_->reach.through_variables) {

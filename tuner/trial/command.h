@@ -36,6 +36,7 @@ struct Invocation {
   std::vector<ArgumentFile> files;         // for the caller to write
   std::map<std::string, std::string> env;  // PARTUNE_* and whatever run_cmd sets
   std::optional<std::string> output_dir;
+  std::vector<ExpectedSetting> echoes;  // what the log should say of this run's settings
 };
 
 // Reads the argument files once, on construction, and writes nothing.

@@ -102,6 +102,7 @@ void CommandDraft::apply_to_file(const BoundEdit& bound, Node value) {
   const SourceFile& source = command_.sources.files()[bound.file];
   if (edit_in_place_) in_place_.push_back(bound.file);
   Node& root = editable(bound.file);
+  if (bound.is_switch) value = is_truthy(value) ? Node::from_value(true) : Node{};
   if (value.is_null() && !edit.literal) return erase_key(root, edit.key);
   value.plain = false;
   try {

@@ -27,8 +27,11 @@ Node mapped(const Edit& edit, const Node& value) {
   for (const std::string& key : {word, to_compact_json(value)}) {
     if (const Node* found = edit.map.find(key)) return *found;
   }
-  throw InputError(fmt::format("{} has no entry for {} in its map; add one, or do not search {}",
-                               edit.label, word, word));
+  Words known;
+  for (const Node& entry : edit.map.children) known.push_back(entry.key);
+  throw InputError(
+      fmt::format("{} cannot pass {} to this command: its map has only {}; search only those",
+                  edit.label, word, join(known, ", ")));
 }
 
 }  // namespace

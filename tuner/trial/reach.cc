@@ -74,10 +74,14 @@ bool mentions_variable(const std::string& text, const std::string& variable) {
 }
 
 [[noreturn]] void refuse(const Spec& spec, const Words& searched, const BoundCommand& command) {
-  const std::string cause = command.unnamed_files.empty()
-                                ? "run_cmd passes none of them to this command"
-                                : "run_cmd edits " + join(command.unnamed_files, ", ") +
-                                      ", which the command line never names";
+  std::string cause = "run_cmd passes none of them to this command";
+  if (!command.unnamed_files.empty()) {
+    cause = fmt::format("run_cmd edits {}, which the command line never names",
+                        join(command.unnamed_files, ", "));
+  } else if (!command.absent_options.empty()) {
+    cause = fmt::format("run_cmd edits the file that --{} names, and the command line has none",
+                        join(command.absent_options, " or --"));
+  }
   throw InputError(fmt::format(
       "{}: no searched dimension ({}) can reach the script, so every trial would be the same: {}. "
       "Add run_cmd entries and pass their file to the script; or, if the script finds the file by "
@@ -107,12 +111,12 @@ Reach check_reach(const Spec& spec, const std::string& script, const BoundComman
   const Words searched = searched_dimensions(candidates);
   const std::string text = command_text(script, command.args);
   Reach reach;
-  Words wanted = searched;
-  wanted.insert(wanted.end(), {"gradient_accumulation_steps", "local_batch_size"});
-  std::ranges::copy_if(wanted, std::back_inserter(reach.through_variables), [&](const auto& name) {
-    return std::ranges::count(spec.run_cmd.variables_read, name) > 0 ||
-           mentions_variable(text, variable_for(name));
-  });
+  for (const std::string& name : search::variable_names(spec.space.extra_names())) {
+    if (std::ranges::count(spec.run_cmd.variables_read, name) > 0 ||
+        mentions_variable(text, variable_for(name))) {
+      reach.through_variables.push_back(name);
+    }
+  }
 
   bool reaches_any = false;
   for (const std::string& name : searched) {

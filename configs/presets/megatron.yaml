@@ -1,0 +1,114 @@
+description: Megatron-LM's pretrain_*.py. Checked against NVIDIA/Megatron-LM 000c4ac; not run.
+
+dp_degree: auto
+rules:
+  pads_vocab: true
+  uneven_pipeline: true
+  interleaves_two_stages: true
+constraints:
+  - require: sharding == 1 or (dp == 1 and stage == 1)
+    reason: Megatron's distributed optimizer is stage 1 over all the replicas
+  - require: recompute implies granularity != 'full_attn'
+    reason: Megatron recomputes a whole layer or its core attention
+  - require: num_experts > 0 and mp > 1 implies sp
+    reason: Megatron needs sequence parallelism to combine experts with mp
+  - require: sp implies seq_length % (mp * cp) == 0
+    reason: sequence parallelism needs mp x cp to divide the sequence length
+
+metric_cfg:
+  name: elapsed time per iteration (ms)
+  OptimizationDirection: Minimize
+
+output_dir_options: [save, wandb_save_dir, config_logger_dir]
+checkpoint_options: [load, save]
+
+run_cmd:
+  mp_degree:
+    - flag: --tensor-model-parallel-size
+    - {env: CUDA_DEVICE_MAX_CONNECTIONS, value: 1, when: mp * cp > 1,
+       unless_given: [use-megatron-fsdp, use-torch-fsdp2]}
+  pp_degree:
+    - flag: --pipeline-model-parallel-size
+    # Whatever else splits the layers was written for another depth.
+    - {flag: --pipeline-model-parallel-layout, value: null}
+    - {switch: --account-for-embedding-in-pipeline-split, value: false}
+    - {switch: --account-for-loss-in-pipeline-split, value: false}
+    - {flag: --decoder-first-pipeline-num-layers, value: null}
+    - {flag: --decoder-last-pipeline-num-layers, value: null}
+    - {flag: --decoder-first-pipeline-num-layers, expr: first_stage_layers, when: num_layers % pp}
+    - {flag: --decoder-last-pipeline-num-layers, expr: last_stage_layers, when: num_layers % pp}
+  vpp_degree:
+    - {flag: --num-virtual-stages-per-pipeline-rank, value: null}
+    - {flag: --num-layers-per-virtual-pipeline-stage, value: null}
+    - {flag: --num-layers-per-virtual-pipeline-stage, expr: num_layers // (pp * vpp), when: vpp > 1}
+    - {switch: --overlap-param-gather-with-optimizer-step, value: false, when: vpp == 1 or dp > 1}
+  micro_batch_size: {flag: --micro-batch-size}
+  global_batch_size: {flag: --global-batch-size}
+  sharding_degree:
+    - {switch: --use-distributed-optimizer, expr: sharding > 1, when: data_parallel_size > 1}
+    - {switch: --overlap-param-gather, value: false, when: dp > 1}
+  use_recompute:
+    - {switch: --recompute-activations, value: false, when: recompute != null}
+    - {flag: --recompute-granularity, value: null, when: recompute != null}
+    - {flag: --recompute-method, value: null, when: recompute != null}
+    - {flag: --recompute-num-layers, value: null, when: recompute != null}
+  recompute_granularity:
+    - {flag: --recompute-granularity, value: selective, when: recompute and granularity == 'core_attn'}
+    - {flag: --recompute-granularity, value: full, when: &full recompute and granularity != 'core_attn'}
+    - {flag: --recompute-method, value: uniform, when: *full}
+    - {flag: --recompute-num-layers, value: 1, when: *full}
+  sequence_parallel:
+    - switch: --sequence-parallel
+    - {switch: --tp-comm-overlap, value: false, when: not sp}
+  cp_degree:
+    - {flag: --context-parallel-size, value: null}
+    - {flag: --context-parallel-size, when: cp > 1}
+  ep_degree:
+    - {flag: --expert-model-parallel-size, value: null}
+    - {flag: --expert-model-parallel-size, when: ep > 1}
+
+  search_stage:
+    steps: {flag: --exit-interval, value: 20}
+    logging: {flag: --log-interval, value: 1}
+    batch_ramp: {flag: --rampup-batch-size, value: null, takes_list: true}
+    evaluation: {flag: --eval-iters, value: 0}
+    saving:
+      - {flag: --save, value: null, unless_given: moe-use-upcycling}
+      - {flag: --non-persistent-save-interval, value: null}
+      - {flag: --non-persistent-ckpt-type, value: null}
+      - {switch: --replication, value: false}
+    loading:
+      # A command that takes the model's shape from its checkpoint has to keep it.
+      - {flag: --load, value: null, unless_given: &needs_checkpoint [use-checkpoint-args, moe-use-upcycling]}
+      - {switch: --finetune, value: true, if_given: *needs_checkpoint}
+      - {switch: --exit-on-missing-checkpoint, value: false, unless_given: *needs_checkpoint}
+      - {switch: --no-initialization, value: false, unless_given: *needs_checkpoint}
+      - {switch: --use-mp-args-from-checkpoint-args, value: false}
+    trackers:
+      - {flag: --tensorboard-dir, value: null}
+      - {flag: --wandb-project, value: null}
+      - {env: WANDB_MODE, value: disabled}
+    profiling:
+      - {switch: --profile, value: false}
+      - {switch: --record-memory-history, value: false}
+
+echo:
+  mp_degree: {regex: '^\s*tensor_model_parallel_size \.+ (\d+)', expr: mp}
+  pp_degree: {regex: '^\s*pipeline_model_parallel_size \.+ (\d+)', expr: pp}
+  cp_degree: {regex: '^\s*context_parallel_size \.+ (\d+)', expr: cp}
+  ep_degree: {regex: '^\s*expert_model_parallel_size \.+ (\d+)', expr: ep}
+  micro_batch_size: {regex: '^\s*micro_batch_size \.+ (\d+)', expr: mbs}
+  global_batch_size: {regex: '^\s*global_batch_size \.+ (\d+)', expr: global_batch_size}
+
+init:
+  command: pretrain_gpt.py ARGS...
+  search:
+    mp_degree: auto
+    pp_degree: auto
+    vpp_degree: auto
+    sharding_degree: auto
+    micro_batch_size: auto
+    use_recompute: auto
+    recompute_granularity: [full, core_attn]
+  search_with_experts:
+    ep_degree: auto

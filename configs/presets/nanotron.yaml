@@ -1,0 +1,75 @@
+description: >-
+  nanotron's run_train.py --config-file FILE. Checked against huggingface/nanotron 00708b8
+  (config.py), 0e83468 (parallelism_config.py) and 004a89c (trainer.py); not run.
+
+dp_degree: auto
+rules:
+  uneven_pipeline: true
+constraints:
+  - require: sharding == 1 or (dp == 1 and stage == 1)
+    reason: nanotron's ZeRO is stage 1 over all the replicas
+  - require: vpp == 1
+    reason: nanotron does not interleave pipelines
+  - require: ep == 1
+    reason: nanotron's expert parallelism takes GPUs of its own, unlike ep_degree
+  - require: recompute implies granularity in ['full', null]
+    reason: nanotron recomputes whole layers
+  - require: sp implies seq_length % (mp * cp) == 0
+    reason: sequence parallelism needs mp x cp to divide the sequence length
+
+metric_cfg:
+  name: tokens_per_sec
+  OptimizationDirection: Maximize
+
+output_dir_options: [checkpoints.checkpoints_path]
+checkpoint_options: [checkpoints.checkpoints_path, checkpoints.resume_checkpoint_path]
+
+_config: &config {file_from: config-file}
+
+run_cmd:
+  dp_degree: {<<: *config, key: parallelism.dp, expr: dp * sharding}
+  sharding_degree: {<<: *config, key: optimizer.zero_stage, expr: 1 if sharding > 1 else 0}
+  mp_degree: {<<: *config, key: parallelism.tp}
+  pp_degree: {<<: *config, key: parallelism.pp}
+  micro_batch_size: {<<: *config, key: tokens.micro_batch_size}
+  gradient_accumulation_steps: {<<: *config, key: tokens.batch_accumulation_per_replica}
+  use_recompute: {<<: *config, key: parallelism.recompute_layer}
+  sequence_parallel:
+    - {<<: *config, key: parallelism.tp_mode, map: {0: ALL_REDUCE, 1: REDUCE_SCATTER}, when: mp > 1}
+    - {<<: *config, key: parallelism.tp_linear_async_communication, value: false, when: mp > 1 and not sp}
+  cp_degree:
+    - {<<: *config, key: parallelism.context_parallel_size, value: null}
+    - {<<: *config, key: parallelism.context_parallel_size, when: cp > 1}
+
+  search_stage:
+    steps: {<<: *config, key: tokens.train_steps, value: 20}
+    logging:
+      - {<<: *config, key: logging.iteration_step_info_interval, value: 1}
+      - {<<: *config, key: logging.log_level, value: info}
+    evaluation:
+      - {<<: *config, key: tokens.val_check_interval, value: -1}
+      - {<<: *config, key: lighteval, value: null}
+    saving:
+      - {<<: *config, key: checkpoints.checkpoint_interval, value: 1000000}
+      - {<<: *config, key: checkpoints.save_initial_state, value: false}
+      - {<<: *config, key: checkpoints.save_final_state, value: false}
+      - {<<: *config, key: s3_upload, value: null}
+    loading: {<<: *config, key: checkpoints.resume_checkpoint_path, value: null}
+    trackers:
+      - {env: WANDB_MODE, value: disabled}
+      - {<<: *config, key: general.benchmark_csv_path, value: null}
+    profiling: {<<: *config, key: profiler, value: null}
+
+echo:
+  micro_batch_size: {regex: 'mbs: (\d+) \| grad_accum:', expr: mbs}
+  gradient_accumulation_steps: {regex: '\| grad_accum: (\d+)', expr: acc_steps}
+  global_batch_size: {regex: '\| grad_accum: .*\| global_batch_size: (\d+)', expr: global_batch_size}
+
+init:
+  command: run_train.py --config-file CONFIG.yaml
+  search:
+    mp_degree: auto
+    pp_degree: auto
+    sharding_degree: auto
+    micro_batch_size: auto
+    use_recompute: auto
