@@ -3,6 +3,7 @@
 #include <SQLiteCpp/Database.h>
 #include <SQLiteCpp/Statement.h>
 
+#include <cmath>
 #include <sstream>
 
 #include "storage/json_columns.h"
@@ -16,7 +17,8 @@ using SQLite::Column;
 using SQLite::Statement;
 
 void read(const Column& column, std::string& text) { text = column.getString(); }
-void read(const Column& column, double& real) { real = column.getDouble(); }
+// SQLite stores NaN as NULL.
+void read(const Column& column, double& real) { real = column.isNull() ? NAN : column.getDouble(); }
 void read(const Column& column, std::integral auto& number) { number = column.getInt64(); }
 
 void read(const Column& column, search::Outcome& outcome) {

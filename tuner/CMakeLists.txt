@@ -9,6 +9,8 @@ list(FILTER data_files EXCLUDE REGEX "^examples/")
 foreach(name IN LISTS data_files)
   partune_embed(${name} ${PROJECT_SOURCE_DIR}/configs/${name})
 endforeach()
+find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED)
+partune_embed(report/chart.min.js ${CHART_JS})
 partune_write_embedded(${CMAKE_CURRENT_BINARY_DIR}/builtin_table.cc)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)

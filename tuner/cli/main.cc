@@ -21,6 +21,7 @@ int run_launch(Arguments args);
 int run_metrics(Arguments args);
 int run_plan(Arguments args);
 int run_report(Arguments args);
+int run_status(Arguments args);
 
 namespace {
 
@@ -35,6 +36,7 @@ constexpr Command kCommands[] = {
     {"launch", run_launch, "launch a job; with --auto_tuner_json, tune it first"},
     {"metrics", run_metrics, "show what a sweep would read from a log"},
     {"plan", run_plan, "list a tuner file's candidates without running anything"},
+    {"status", run_status, "show how far a sweep has come"},
     {"report", run_report, "show a sweep's results"},
     {"import", run_import, "turn Paddle's history file into a database"},
 };

@@ -1,38 +1,51 @@
-#include <nlohmann/json.hpp>
+#include <fmt/core.h>
 
-#include "tuner/config_json.h"
-#include "tuner/report/report.h"
+#include <algorithm>
+
+#include "storage/json_columns.h"
+#include "tuner/input_error.h"
+#include "tuner/report/json_parts.h"
+#include "tuner/report/throughput.h"
+#include "tuner/spec/encoding.h"
 
 namespace partune::tuner {
 namespace {
 
-constexpr int kFormat = 1;
+using storage::Trial;
 
-template <typename Held>
-Json or_null(const std::optional<Held>& value) {
-  return value ? Json(*value) : Json();
-}
+constexpr std::size_t kMostReportMib = 256;
+constexpr int kMostReportDepth = 100;
 
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-Json trial_json(const Report& report, const storage::Trial& trial) {
-  const search::Result result = trial.result.value_or(
-      search::Result{.outcome = search::Outcome::kInterrupted, .cause = "unfinished"});
-  return {{"id", trial.id},
-          {"config", to_json(trial.config)},
-          {"purpose", to_string(trial.purpose)},
-          {"outcome", to_string(result.outcome)},
-          {"cause", or_null(result.cause)},
-          {"score", or_null(result.score)},
-          {"score_error", or_null(result.score_error)},
-          {"peak_memory_mib", or_null(result.peak_memory_mib)},
-          {"memory_kind", or_null(trial.evidence.memory_kind)},
-          {"rank", or_null(trial.evidence.rank)},
-          {"evidence", or_null(trial.evidence.line)},
-          {"flags", trial.evidence.flags},
-          {"counts", trial.counts()},
-          {"duration_s", result.duration_s},
-          {"log_dir", report.log_dir(trial)}};
+// Much faster than a braced list, which copies every member twice.
+Json trial_json(const Report& report, const Trial& trial) {
+  const search::Result& result = Report::result_of(trial);
+  Json json = Json::object();
+  auto& members = json.get_ref<Json::object_t&>();
+  members.reserve(24);
+  members.emplace_back("id", trial.id);
+  members.emplace_back("place", or_null(report.place(trial.id)));
+  members.emplace_back("config", to_json(trial.config));
+  members.emplace_back("purpose", to_string(trial.purpose));
+  members.emplace_back("retry_of", or_null(trial.retry_of));
+  members.emplace_back("outcome", to_string(result.outcome));
+  members.emplace_back("cause", or_null(result.cause));
+  members.emplace_back("score", or_null(result.score));
+  members.emplace_back("score_error", or_null(result.score_error));
+  members.emplace_back("peak_memory_mib", or_null(result.peak_memory_mib));
+  members.emplace_back("memory_kind", or_null(trial.evidence.memory_kind));
+  members.emplace_back("memory_growing", result.memory_growing);
+  members.emplace_back("predicted_score", or_null(trial.prediction.score));
+  members.emplace_back("predicted_memory_mib", or_null(trial.prediction.memory_mib));
+  members.emplace_back("rank", or_null(trial.evidence.rank));
+  members.emplace_back("evidence", or_null(trial.evidence.line));
+  members.emplace_back("flags", trial.evidence.flags);
+  members.emplace_back("counts", trial.counts());
+  members.emplace_back("global_batch_size", trial.global_batch_size);
+  members.emplace_back("step_s", or_null(result.step_s));
+  members.emplace_back("duration_s", result.duration_s);
+  members.emplace_back("imported_from", or_null(trial.origin.file));
+  members.emplace_back("log_dir", or_null(report.log_dir(trial).string()));
+  return json;
 }
 
 Json margin_json(const std::optional<search::Margin>& margin) {
@@ -43,39 +56,175 @@ Json margin_json(const std::optional<search::Margin>& margin) {
           {"tie", margin->tie}};
 }
 
+Json effects_json(const Report& report) {
+  Json effects = Json::object();
+  for (const Effect& effect : report.effects) {
+    Json& levels = effects[effect.dimension];
+    for (const Level& level : effect.levels) {
+      levels.push_back({{"value", to_json(level.value)},
+                        {"succeeded", level.succeeded},
+                        {"out_of_memory", level.out_of_memory},
+                        {"failed_otherwise", level.failed_otherwise},
+                        {"best_score", or_null(level.best_score)},
+                        {"best_change", or_null(level.best_change)},
+                        {"paired_change", or_null(level.paired_change)},
+                        {"pairs", level.pairs}});
+    }
+  }
+  return effects;
+}
+
+// Throws rather than build a value so deep that copying it would overflow the stack.
+Json parse_shallow(const std::string& text) {
+  return Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    if (depth > kMostReportDepth) throw std::invalid_argument("it is nested too deeply");
+    return true;
+  });
+}
+
+Json sweep_json(const Report& report) {
+  const storage::Run& run = report.run;
+  return {
+      {"name", run.name},
+      {"metric", run.metric_name},
+      {"direction", run.goal.direction == search::Direction::kMaximize ? "maximize" : "minimize"},
+      {"memory_limit_mib", or_null(run.goal.memory_limit_mib)},
+      {"algorithm", run.algorithm},
+      {"candidates", run.candidate_count},
+      {"trials", report.trials.size()},
+      {"search_s", report.search_s},
+      {"gpu_hours", report.gpu_hours},
+      {"model", Json::parse(storage::to_column(run.model))},
+      {"hardware", Json::parse(storage::to_column(run.hardware))},
+      {"defining", run.defining},
+      {"versions", run.versions},
+      {"environment", run.environment},
+      {"spec_json", run.spec_json}};
+}
+
+template <typename Held>
+void take(const Json& object, const char* key, Held& field) {
+  if (object.contains(key) && !object[key].is_null()) object[key].get_to(field);
+}
+
+template <typename Held>
+void take(const Json& object, const char* key, std::optional<Held>& field) {
+  if (object.contains(key) && !object[key].is_null()) field = object[key].get<Held>();
+}
+
+Trial trial_from(const Json& json) {
+  Trial trial{.id = json.at("id")};
+  storage::from_column(json.at("config").dump(), trial.config);
+  trial.purpose = search::parse_purpose(json.value("purpose", "search")).value();
+  trial.set_aside = !json.value("counts", true);
+  take(json, "retry_of", trial.retry_of);
+  take(json, "global_batch_size", trial.global_batch_size);
+  take(json, "evidence", trial.evidence.line);
+  search::Result& result = trial.result.emplace();
+  result.outcome = search::parse_outcome(json.at("outcome").get<std::string>()).value();
+  take(json, "cause", result.cause);
+  take(json, "score", result.score);
+  take(json, "score_error", result.score_error);
+  take(json, "peak_memory_mib", result.peak_memory_mib);
+  take(json, "memory_growing", result.memory_growing);
+  take(json, "step_s", result.step_s);
+  take(json, "duration_s", result.duration_s);
+  return trial;
+}
+
+storage::Run run_from(const Json& sweep) {
+  storage::Run run{.name = sweep.at("name"), .metric_name = sweep.at("metric")};
+  if (sweep.at("direction") == "minimize") run.goal.direction = search::Direction::kMinimize;
+  take(sweep, "memory_limit_mib", run.goal.memory_limit_mib);
+  take(sweep, "algorithm", run.algorithm);
+  take(sweep, "candidates", run.candidate_count);
+  take(sweep, "defining", run.defining);
+  take(sweep, "versions", run.versions);
+  take(sweep, "environment", run.environment);
+  take(sweep, "spec_json", run.spec_json);
+  storage::from_column(sweep.at("model").dump(), run.model);
+  storage::from_column(sweep.at("hardware").dump(), run.hardware);
+  return run;
+}
+
+Report report_from(const Json& json, const std::filesystem::path& path) {
+  if (json.at("format") > kJsonFormat) {
+    throw InputError(path.string() + " was written by a newer partune; upgrade partune to read it");
+  }
+  Report report{path, run_from(json.at("sweep"))};
+  take(json, "ending", report.run.ending);
+  take(json.at("sweep"), "search_s", report.search_s);
+  for (const Json& trial : json.at("trials")) report.trials.push_back(trial_from(trial));
+  if (json.at("sweep").at("trials") != report.trials.size()) {
+    throw InputError(path.string() +
+                     " lists only some of its sweep's trials; write it again "
+                     "without --where and --top");
+  }
+  std::ranges::sort(report.trials, {}, &Trial::id);
+  if (std::ranges::adjacent_find(report.trials, {}, &Trial::id) != report.trials.end()) {
+    throw std::invalid_argument("two trials have one id");
+  }
+  return report;
+}
+
+}  // namespace
+
 Json best_json(const Report& report) {
   const search::Standing* winner = report.winner();
   if (winner == nullptr) return nullptr;
+  const Throughput figures = winners_throughput(report);
   return {{"id", winner->typical_trial_id},
           {"config", to_json(winner->config)},
           {"metric", report.run.metric_name},
           {"score", winner->score},
           {"score_error", or_null(winner->score_error)},
           {"peak_memory_mib", or_null(winner->peak_memory_mib)},
+          {"memory_headroom_mib", or_null(figures.memory_headroom_mib)},
           {"memory_growing", winner->memory_growing},
+          {"tokens_per_s", or_null(figures.tokens_per_s)},
+          {"mfu", or_null(figures.mfu)},
           {"margin", margin_json(report.ranking.margin)},
           {"command", report.best_command()}};
 }
 
-}  // namespace
-
 std::string render_json(const Report& report) {
-  Json trials = Json::array();
-  for (const storage::Trial& trial : report.trials) trials.push_back(trial_json(report, trial));
-  Json pruned = Json::array();
+  Json json{{"format", kJsonFormat},
+            {"ending", or_null(report.run.ending)},
+            {"ending_reason", or_null(report.run.ending_reason)},
+            {"notes", report.run.notes},
+            {"best", best_json(report)},
+            {"sweep", sweep_json(report)},
+            {"effects", effects_json(report)},
+            {"ruled_out", report.static_rule_counts},
+            {"trials", Json::array()},
+            {"pruned", Json::array()}};
+  std::vector<std::int64_t> ids = report.listed;
+  if (!report.is_reordered) std::ranges::sort(ids);
+  Json& trials = json["trials"];
+  for (const std::int64_t id : ids) trials.push_back(trial_json(report, report.trial(id)));
+  Json& pruned = json["pruned"];
   for (const search::RuledOut& each : report.pruned) {
-    pruned.push_back({{"config", to_json(each.config)}, {"rule", each.rule}, {"reason", each.reason}});
+    pruned.push_back(
+        {{"config", to_json(each.config)}, {"rule", each.rule}, {"reason", each.reason}});
   }
-  return dump_json({{"format", kFormat},
-                    {"ending", or_null(report.run.ending)},
-                    {"ending_reason", or_null(report.run.ending_reason)},
-                    {"notes", report.run.notes},
-                    {"best", best_json(report)},
-                    {"trials", std::move(trials)},
-                    {"pruned", std::move(pruned)},
-                    {"ruled_out", report.static_rule_counts}});
+  return dump_json(json);
 }
 
 std::string render_best_json(const Report& report) { return dump_json(best_json(report)); }
+
+Report read_json_report(const std::filesystem::path& path) {
+  const std::string text = read_text_file(path, kMostReportMib);
+  try {
+    Report report = report_from(parse_shallow(text), path);
+    analyse(report);
+    return report;
+  } catch (const InputError&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw InputError(
+        fmt::format("{} is not a report that `partune report --format json` wrote ({})",
+                    path.string(), error.what()));
+  }
+}
 
 }  // namespace partune::tuner

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tuner/input_error.h"
+#include "tuner/text.h"
 
 namespace partune::tuner {
 
@@ -10,12 +11,37 @@ const search::Standing* Report::winner() const {
   return ranking.standings.empty() ? nullptr : &ranking.standings.front();
 }
 
-const storage::Trial& Report::trial(std::int64_t id) const {
-  return *std::ranges::lower_bound(trials, id, {}, &storage::Trial::id);
+const storage::Trial& Report::trial(std::int64_t id) const { return find_trial(trials, id); }
+
+std::optional<int> Report::place(std::int64_t trial_id) const {
+  const auto found = places.find(trial_id);
+  return found == places.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::vector<std::string> Report::dimension_names() const {
+  std::vector<std::string> names;
+  for (const search::Dimension& row : search::dimensions()) {
+    const auto has_it = [&](const storage::Trial& each) { return each.config.has(row.dim); };
+    if (row.standard || std::ranges::any_of(trials, has_it)) names.emplace_back(row.key);
+  }
+  for (const storage::Trial& each : trials) {
+    for (const search::Setting& extra : each.config.extras()) {
+      if (std::ranges::count(names, extra.name) == 0) names.push_back(extra.name);
+    }
+  }
+  return names;
+}
+
+const search::Result& Report::result_of(const storage::Trial& trial) {
+  static const search::Result unfinished{.outcome = search::Outcome::kInterrupted,
+                                         .cause = "unfinished"};
+  return trial.result ? *trial.result : unfinished;
 }
 
 std::filesystem::path Report::log_dir(const storage::Trial& trial) const {
-  return (std::filesystem::absolute(database).parent_path() / trial.site.log_dir).lexically_normal();
+  if (trial.site.log_dir.empty()) return {};
+  return (std::filesystem::absolute(database).parent_path() / trial.site.log_dir)
+      .lexically_normal();
 }
 
 std::vector<std::string> Report::best_command() const {
@@ -25,14 +51,38 @@ std::vector<std::string> Report::best_command() const {
   return words;
 }
 
+std::string Report::reproduce_command() const {
+  return best_launches.empty() ? "" : "partune reproduce " + shell_quote(database.string());
+}
+
+void analyse(Report& report) {
+  report.ranking = search::rank_candidates(storage::history_of(report.trials), report.run.goal);
+  int place = 0;
+  for (const search::Standing& standing : report.ranking.standings) {
+    ++place;
+    report.listed.push_back(standing.typical_trial_id);
+    for (const std::int64_t id : standing.trial_ids) {
+      report.places[id] = place;
+      if (id != standing.typical_trial_id) report.listed.push_back(id);
+    }
+  }
+  for (const storage::Trial& trial : report.trials) {
+    if (!report.places.contains(trial.id)) report.listed.push_back(trial.id);
+    report.gpu_hours += Report::result_of(trial).duration_s * trial.config.gpu_count() / 3600;
+  }
+  report.effects = dimension_effects(report.dimension_names(), report.trials, report.ranking,
+                                     report.run.goal.direction);
+}
+
 Report make_report(const storage::Reader& reader, const std::filesystem::path& database) {
   const std::vector<storage::Run> runs = reader.runs();
   if (runs.empty()) {
     throw InputError(database.string() + " holds no sweep yet; start one with `partune launch`");
   }
-  Report report{database, runs.back(), reader.trials(), reader.pruned(), reader.static_rule_counts()};
+  Report report{database, runs.back(), reader.trials(), reader.pruned(),
+                reader.static_rule_counts()};
   for (const storage::Run& run : runs) report.search_s += run.search_s;
-  report.ranking = search::rank_candidates(storage::history_of(report.trials), report.run.goal);
+  analyse(report);
   if (const search::Standing* winner = report.winner()) {
     report.best_launches = reader.launches(winner->typical_trial_id);
     std::erase_if(report.best_launches, [](const storage::Launch& each) { return !each.is_final; });

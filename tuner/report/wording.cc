@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <ctime>
 
 namespace partune::tuner {
 
@@ -13,10 +16,13 @@ std::string format_number(double value) {
   return value < 0 ? "-" + digits : digits;
 }
 
+std::string format_error(double error) {
+  return error < 9.95 ? fmt::format("{:.2g}", error) : format_number(std::round(error));
+}
+
 std::string format_score(double score, std::optional<double> error) {
   if (!error || *error <= 0) return format_number(score);
-  return fmt::format("{} ± {}", format_number(score),
-                     *error < 10 ? fmt::format("{:.2g}", *error) : format_number(std::round(*error)));
+  return fmt::format("{} ± {}", format_number(score), format_error(*error));
 }
 
 std::string format_memory(double mib) {
@@ -30,11 +36,62 @@ std::string format_duration(double seconds) {
   return fmt::format("{} h {:02} min", whole / 3600, whole / 60 % 60);
 }
 
+std::string format_change(double fraction) {
+  return std::abs(fraction) < 0.0005 ? "0.0%" : fmt::format("{:+.1f}%", 100 * fraction);
+}
+
+std::string format_time(double unix_s) {
+  const auto whole = static_cast<std::time_t>(std::clamp(unix_s, 0.0, 1e11));
+  std::tm parts{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M UTC", gmtime_r(&whole, &parts));
+  return text.data();
+}
+
+std::string format_gpu_hours(double hours, const search::Hardware& hardware) {
+  return fmt::format("{} {}-hours",
+                     hours < 100 ? fmt::format("{:.2f}", hours) : format_number(std::round(hours)),
+                     hardware.is_cpu ? "worker" : "GPU");
+}
+
+std::string count_of(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_number(count), noun, count == 1 ? "" : "s");
+}
+
+std::string describe_hardware(const search::Hardware& hardware) {
+  std::string text = count_of(hardware.gpus_per_node, hardware.is_cpu ? "CPU worker" : "GPU");
+  if (!hardware.gpu_model.empty())
+    text = fmt::format("{} × {}", hardware.gpus_per_node, hardware.gpu_model);
+  if (hardware.nodes > 1) text = fmt::format("{} nodes of {}", hardware.nodes, text);
+  return hardware.memory_mib > 0
+             ? fmt::format("{}, {} each", text, format_memory(hardware.memory_mib))
+             : text;
+}
+
+std::string describe_model(const search::ModelShape& model) {
+  std::vector<std::string> parts;
+  const auto add = [&](std::string_view name, std::int64_t size) {
+    if (size > 0) parts.push_back(fmt::format("{} {}", name, size));
+  };
+  add("layers", model.num_layers);
+  add("hidden size", model.hidden_size);
+  add("experts", model.num_experts);
+  add("sequence", model.seq_length);
+  add("global batch", model.global_batch_size);
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string describe_paired_change(const Level& level) {
+  if (!level.paired_change) return "";
+  return fmt::format("{} ({})", format_change(*level.paired_change), count_of(level.pairs, "pair"));
+}
+
 std::string describe_margin(const search::Margin& margin) {
   std::string text = fmt::format("{:.1f}% {} the runner-up", 100 * std::abs(margin.lead),
                                  margin.lead < 0 ? "behind" : "ahead of");
   if (margin.low && margin.high) {
-    text += fmt::format(" (95% interval {:+.1f}% to {:+.1f}%)", 100 * *margin.low, 100 * *margin.high);
+    text +=
+        fmt::format(" (95% interval {:+.1f}% to {:+.1f}%)", 100 * *margin.low, 100 * *margin.high);
   }
   return margin.tie ? "a tie: " + text : text;
 }

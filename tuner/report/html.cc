@@ -1,0 +1,96 @@
+#include <kainjow/mustache.hpp>
+
+#include "tuner/builtin_files.h"
+#include "tuner/report/html_data.h"
+#include "tuner/report/json_parts.h"
+#include "tuner/report/sections.h"
+#include "tuner/text.h"
+#include "tuner/version.h"
+
+namespace partune::tuner {
+namespace {
+
+namespace mustache = kainjow::mustache;
+
+// Empty text and null count as false, so that a template can ask whether there is any.
+mustache::data to_mustache(const Json& json) {
+  if (json.is_object()) {
+    mustache::data object;
+    for (const auto& [key, member] : json.items()) object.set(key, to_mustache(member));
+    return object;
+  }
+  if (json.is_array()) {
+    mustache::data list(mustache::data::type::list);
+    for (const Json& item : json) list.push_back(to_mustache(item));
+    return list;
+  }
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_null() || json == "") return false;
+  return printable(json.is_string() ? json.get<std::string>() : json.dump());
+}
+
+Json section_json(const Section& full) {
+  const Section section = without_empty_columns(full);
+  Json json{{"heading", section.title},
+            {"remark", section.remark},
+            {"has_facts", !section.facts.empty()},
+            {"has_rows", !section.rows.empty()}};
+  for (const Fact& fact : section.facts) {
+    json["facts"].push_back(
+        {{"label", fact.label}, {"text", fact.text}, {"is_code", fact.is_code}});
+  }
+  for (const Column& column : section.columns) {
+    json["columns"].push_back({{"text", column.title}, {"is_number", column.is_number}});
+  }
+  for (const std::vector<std::string>& row : section.rows) {
+    Json cells;
+    for (std::size_t at = 0; at < row.size(); ++at) {
+      cells.push_back({{"text", row[at]}, {"is_number", section.columns[at].is_number}});
+    }
+    json["rows"].push_back({{"cells", std::move(cells)}});
+  }
+  return json;
+}
+
+// Inside a script element, only "<" can end the text.
+std::string script_safe(const Json& json) {
+  std::string safe;
+  for (const char letter : json.dump(-1, ' ', false, Json::error_handler_t::replace)) {
+    letter == '<' ? safe += "\\u003c" : safe += letter;
+  }
+  return safe;
+}
+
+mustache::data page_of(const Outline& outline, Json page) {
+  page["title"] = outline.title;
+  page["version"] = version();
+  for (const Section& section : outline.sections) {
+    if (!section.is_empty()) page["sections"].push_back(section_json(section));
+  }
+  mustache::data data = to_mustache(page);
+  data.set("style", std::string(builtin_file("report/style.css")));
+  return data;
+}
+
+std::string render(const mustache::data& data) {
+  return mustache::mustache(std::string(builtin_file("report/page.html"))).render(data);
+}
+
+}  // namespace
+
+std::string to_html(const Outline& outline) { return render(page_of(outline, Json::object())); }
+
+std::string render_html(const Report& report) {
+  mustache::data data =
+      page_of({"Sweep " + report.run.name, {not_run_section(report), setup_section(report)}},
+              {{"sweep", page_summary(report)}});
+  data.set("data", script_safe(page_data(report)));
+  std::string script;
+  for (const char* name : {"chart.min.js", "common.js", "charts.js", "layouts.js", "trials.js"}) {
+    script.append(builtin_file(std::string("report/") + name)).append(";\n");
+  }
+  data.set("script", script);
+  return render(data);
+}
+
+}  // namespace partune::tuner

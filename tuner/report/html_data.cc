@@ -1,0 +1,208 @@
+#include "tuner/report/html_data.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "launcher/text.h"
+#include "tuner/report/json_parts.h"
+#include "tuner/report/sections.h"
+#include "tuner/report/throughput.h"
+#include "tuner/report/wording.h"
+#include "tuner/text.h"
+
+namespace partune::tuner {
+namespace {
+
+using search::Dim;
+using storage::Trial;
+
+// Curves are thinned so that the page stays small enough to send.
+constexpr std::size_t kCurvePointsInAll = 200'000;
+constexpr std::size_t kLeastCurvePoints = 20;
+constexpr std::size_t kMostCurvePoints = 400;
+constexpr std::size_t kMostLevels = 12;
+
+Json tile(std::string_view label, const std::string& value, const std::string& note) {
+  return {{"label", label}, {"value", value}, {"note", note}};
+}
+
+Json margin_tile(const search::Margin& margin) {
+  std::string note = margin.tie ? format_change(margin.lead) : "";
+  if (margin.low && margin.high) {
+    note += fmt::format("{}95% interval {} to {}", note.empty() ? "" : ", ",
+                        format_change(*margin.low), format_change(*margin.high));
+  }
+  return tile("Over the runner-up", margin.tie ? "A tie" : format_change(margin.lead), note);
+}
+
+Json tiles(const Report& report) {
+  Json all = Json::array();
+  if (const search::Standing* winner = report.winner()) {
+    all.push_back(tile(report.run.metric_name, format_number(winner->score),
+                       fmt::format("± {} over {}", format_error(winner->score_error.value_or(0)),
+                                   count_of(winner->trial_ids.size(), "trial"))));
+    if (report.ranking.margin) all.push_back(margin_tile(*report.ranking.margin));
+    const Throughput figures = winners_throughput(report);
+    if (winner->peak_memory_mib) {
+      all.push_back(tile("Peak memory", format_memory(*winner->peak_memory_mib),
+                         figures.memory_headroom_mib
+                             ? format_memory(*figures.memory_headroom_mib) + " to spare"
+                             : ""));
+    }
+    if (figures.mfu) {
+      all.push_back(tile("MFU", fmt::format("{:.1f}%", 100 * *figures.mfu),
+                         format_number(*figures.tokens_per_s) + " tokens/s"));
+    } else if (figures.tokens_per_s &&
+               format_number(*figures.tokens_per_s) != format_number(winner->score)) {
+      all.push_back(tile("Tokens/s", format_number(*figures.tokens_per_s), ""));
+    }
+  }
+  all.push_back(tile("Search", count_of(report.trials.size(), "trial"),
+                     fmt::format("{}, {}", count_of(report.run.candidate_count, "candidate"),
+                                 format_gpu_hours(report.gpu_hours, report.run.hardware))));
+  return all;
+}
+
+Json effects(const Report& report) {
+  Json all = Json::array();
+  for (const Effect& effect : report.effects) {
+    Json levels = Json::array();
+    for (const Level& level : effect.levels) {
+      if (levels.size() >= kMostLevels && !level.is_winners) continue;
+      const char* failure = level.failed_otherwise > 0 ? "failed" : "out of memory";
+      levels.push_back(
+          {{"value", search::to_text(level.value)},
+           {"is_winners", level.is_winners},
+           {"width", std::lround(100 * std::clamp(1 + level.best_change.value_or(-1), 0.0, 1.0))},
+           {"change", level.is_winners    ? "★ winner"
+                      : level.best_change ? format_change(*level.best_change)
+                                          : failure},
+           {"paired", describe_paired_change(level)}});
+    }
+    const std::size_t hidden = effect.levels.size() - levels.size();
+    all.push_back({{"dimension", effect.dimension},
+                   {"levels", std::move(levels)},
+                   {"more", hidden > 0 ? count_of(hidden, "more value") : ""}});
+  }
+  return all;
+}
+
+// Its row and column in the map of layouts.
+Json position(const search::Config& config) {
+  const std::string summary = config.summary();
+  return {summary.substr(0, summary.find(" mbs")), config[Dim::kMicroBatch],
+          config.recompute_level()};
+}
+
+// Steps, values and steadiness in turn. The first steps are all kept, since they differ most.
+Json curve(const std::vector<search::Sample>& samples, std::size_t most_points) {
+  const std::size_t stride = (samples.size() + most_points - 1) / most_points;
+  Json points = Json::array();
+  for (std::size_t at = 0; at < samples.size(); at += at < 4 ? 1 : stride) {
+    const search::Sample& sample = samples[at];
+    points.push_back(sample.step.value_or(at + 1));
+    points.push_back(sample.value);
+    points.push_back(sample.steady ? 1 : 0);
+  }
+  return points;
+}
+
+// When each trial ended, on a clock that runs only while some trial does.
+std::unordered_map<std::int64_t, double> end_times_s(const std::vector<Trial>& trials) {
+  std::unordered_map<std::int64_t, double> ends_s;
+  double clock_s = 0;
+  double last_end_unix_s = 0;
+  for (const Trial& trial : trials) {
+    const double start_unix_s = trial.is_imported() ? last_end_unix_s : trial.started_unix_s;
+    const double end_unix_s = start_unix_s + Report::result_of(trial).duration_s;
+    ends_s[trial.id] = clock_s + end_unix_s - std::max(start_unix_s, last_end_unix_s);
+    clock_s = std::max(clock_s, ends_s[trial.id]);
+    last_end_unix_s = std::max(last_end_unix_s, end_unix_s);
+  }
+  return ends_s;
+}
+
+Json trials(const Report& report) {
+  const auto ends_s = end_times_s(report.trials);
+  const std::size_t most_points = std::clamp(kCurvePointsInAll / (report.listed.size() + 1),
+                                             kLeastCurvePoints, kMostCurvePoints);
+  Json all = Json::array();
+  for (const std::int64_t id : report.listed) {
+    const Trial& trial = report.trial(id);
+    const search::Result& result = Report::result_of(trial);
+    const std::optional<int> place = report.place(id);
+    const auto samples = report.samples.find(id);
+    Json& json = all.emplace_back(Json::object());
+    auto& members = json.get_ref<Json::object_t&>();
+    members.reserve(20);
+    members.emplace_back("id", id);
+    members.emplace_back("place", or_null(place));
+    members.emplace_back("config", printable(trial.config.summary()));
+    members.emplace_back("position", position(trial.config));
+    members.emplace_back("outcome", trial.result ? to_string(result.outcome) : "unfinished");
+    members.emplace_back("purpose", to_string(trial.purpose));
+    members.emplace_back("counts", trial.counts());
+    members.emplace_back("safe", place && report.ranking.standings[*place - 1].is_safe());
+    members.emplace_back("score", or_null(result.score));
+    members.emplace_back("pooled",
+                         place ? Json(report.ranking.standings[*place - 1].score) : Json());
+    members.emplace_back("memory", or_null(result.peak_memory_mib));
+    members.emplace_back("duration", std::round(result.duration_s * 10) / 10);
+    members.emplace_back("end", std::round(ends_s.at(id) * 100) / 100);
+    members.emplace_back("predictedScore", or_null(trial.prediction.score));
+    members.emplace_back("predictedMemory", or_null(trial.prediction.memory_mib));
+    members.emplace_back("reason", printable(trial.reason));
+    members.emplace_back("detail", printable(describe_result(trial)));
+    members.emplace_back("curve", samples == report.samples.end()
+                                      ? Json::array()
+                                      : curve(samples->second, most_points));
+  }
+  return all;
+}
+
+}  // namespace
+
+Json page_summary(const Report& report) {
+  const storage::Run& run = report.run;
+  const search::Standing* winner = report.winner();
+  std::vector<std::string> notes = caveats(report);
+  for (std::string& note : notes) note.insert(0, "About the winner: ");
+  if (run.ending != "finished")
+    notes.push_back("This sweep has not finished. " + run.ending_reason);
+  for (const auto& note : run.notes) notes.push_back(note.second);
+  if (!report.selection.empty()) notes.push_back("Only some trials are shown: " + report.selection);
+  const std::string model = describe_model(run.model);
+  return {{"subtitle", describe_hardware(run.hardware) + (model.empty() ? "" : " · " + model)},
+          {"winner_id", winner ? Json(winner->typical_trial_id) : Json()},
+          {"chips",
+           winner ? launcher::split(winner->config.summary(), ' ') : std::vector<std::string>{}},
+          {"tiles", tiles(report)},
+          {"notes", notes},
+          {"command", shell_join(report.best_command())},
+          {"reproduce", report.reproduce_command()},
+          {"has_effects", !report.effects.empty()},
+          {"effects", effects(report)}};
+}
+
+Json page_data(const Report& report) {
+  const storage::Run& run = report.run;
+  Json data{{"metric", printable(run.metric_name)},
+            {"maximize", run.goal.direction == search::Direction::kMaximize},
+            {"winnerId", report.winner() ? Json(report.winner()->typical_trial_id) : Json()},
+            {"winnerScore", report.winner() ? Json(report.winner()->score) : Json()},
+            {"deviceMemory", run.hardware.memory_mib > 0 ? Json(run.hardware.memory_mib) : Json()},
+            {"memoryLimit", or_null(run.goal.memory_limit_mib)},
+            {"pruned", Json::array()},
+            {"trials", nullptr}};
+  Json& pruned = data["pruned"];
+  for (const search::RuledOut& each : report.pruned) {
+    if (report.static_rule_counts.contains(each.rule)) continue;  // it was never a candidate
+    pruned.push_back(Json::array({position(each.config), printable(each.reason)}));
+  }
+  data["trials"] = trials(report);
+  return data;
+}
+
+}  // namespace partune::tuner

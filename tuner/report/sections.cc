@@ -1,0 +1,231 @@
+#include "tuner/report/sections.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "search/space/rules.h"
+#include "tuner/report/throughput.h"
+#include "tuner/report/wording.h"
+#include "tuner/spec/spelling.h"
+#include "tuner/text.h"
+
+namespace partune::tuner {
+namespace {
+
+using search::Standing;
+using storage::Trial;
+
+constexpr std::size_t kMostLevelsShown = 24;
+
+std::string memory_text(const Report& report, const Throughput& figures) {
+  std::string text = format_memory(*report.winner()->peak_memory_mib);
+  if (figures.memory_headroom_mib) {
+    const double total_mib = report.run.hardware.memory_mib;
+    text += fmt::format(" of {}; {} ({:.0f}%) to spare", format_memory(total_mib),
+                        format_memory(*figures.memory_headroom_mib),
+                        100 * *figures.memory_headroom_mib / total_mib);
+  }
+  return text;
+}
+
+std::vector<Fact> winner_facts(const Report& report, const Standing& winner) {
+  std::vector<Fact> facts{
+      {"Score", format_score(winner.score, winner.score_error) + " " + report.run.metric_name}};
+  if (report.ranking.margin) {
+    facts.push_back({"Margin", fmt::format("{}, {}", describe_margin(*report.ranking.margin),
+                                           report.ranking.standings[1].config.summary())});
+  }
+  const Throughput figures = winners_throughput(report);
+  if (winner.peak_memory_mib) facts.push_back({"Memory", memory_text(report, figures)});
+  if (figures.tokens_per_s) {
+    facts.push_back(
+        {"Speed",
+         fmt::format("{} tokens/s{}", format_number(*figures.tokens_per_s),
+                     figures.mfu ? fmt::format(", {:.1f}% MFU", 100 * *figures.mfu) : "")});
+  }
+  if (!report.best_launches.empty()) {
+    facts.push_back({"Command", shell_join(report.best_command()), true});
+    facts.push_back({"Run again", report.reproduce_command(), true});
+  }
+  return facts;
+}
+
+std::string remarks_on(const Standing& standing) {
+  std::vector<std::string> remarks;
+  if (!standing.within_memory_limit) remarks.emplace_back("leaves less than `buffer` free");
+  if (standing.failed_on_repeat) remarks.emplace_back("failed on a repeat");
+  if (standing.memory_growing) remarks.emplace_back("memory still growing");
+  return join(remarks, ", ");
+}
+
+Section ranking_section(const Report& report) {
+  Section section{.title = "Ranking",
+                  .columns = {{"#", true},
+                              {"Configuration"},
+                              {report.run.metric_name, true},
+                              {"vs winner", true},
+                              {"Memory", true},
+                              {"Trials"},
+                              {"Remarks"}}};
+  if (!report.selection.empty()) {
+    section.remark = fmt::format("Listing {} of {} trials ({}).", report.listed.size(),
+                                 report.trials.size(), report.selection);
+  }
+  std::unordered_set<int> shown;
+  for (const std::int64_t id : report.listed) {
+    const std::optional<int> place = report.place(id);
+    if (!place || !shown.insert(*place).second) continue;
+    const Standing& each = report.ranking.standings[*place - 1];
+    const search::Margin gap =
+        search::margin_between(each, *report.winner(), report.run.goal.direction);
+    section.rows.push_back({std::to_string(*place), each.config.summary(),
+                            format_score(each.score, each.score_error),
+                            *place == 1 ? "" : format_change(gap.lead) + (gap.tie ? " (tie)" : ""),
+                            each.peak_memory_mib ? format_memory(*each.peak_memory_mib) : "",
+                            fmt::format("{}", fmt::join(each.trial_ids, ", ")), remarks_on(each)});
+  }
+  return section;
+}
+
+Section effects_section(const Report& report) {
+  Section section{.title = "Effect of each dimension",
+                  .columns = {{"Dimension"},
+                              {"Value"},
+                              {"Ran", true},
+                              {"OOM", true},
+                              {"Failed", true},
+                              {"Best", true},
+                              {"vs winner", true},
+                              {"Changing only this", true}}};
+  const auto count = [](int number) { return number == 0 ? "" : std::to_string(number); };
+  for (const Effect& effect : report.effects) {
+    std::size_t shown = 0;
+    for (const Level& level : effect.levels) {
+      if (++shown > kMostLevelsShown && !level.is_winners) continue;
+      section.rows.push_back({shown == 1 ? effect.dimension : "", search::to_text(level.value),
+                              count(level.succeeded), count(level.out_of_memory),
+                              count(level.failed_otherwise),
+                              level.best_score ? format_number(*level.best_score) : "",
+                              level.is_winners    ? "winner"
+                              : level.best_change ? format_change(*level.best_change)
+                                                  : "",
+                              describe_paired_change(level)});
+    }
+    if (shown > kMostLevelsShown)
+      section.remark = "Long lists of values are cut short; the JSON report has all.";
+  }
+  return section;
+}
+
+Outline outline_of(const Report& report) {
+  return {"Sweep " + report.run.name,
+          {headline_section(report), ranking_section(report), failures_section(report),
+           not_run_section(report), effects_section(report), setup_section(report)}};
+}
+
+}  // namespace
+
+std::vector<std::string> caveats(const Report& report) {
+  std::vector<std::string> lines;
+  if (const Standing* winner = report.winner()) {
+    if (!winner->within_memory_limit) {
+      lines.emplace_back(
+          "no trial is known to leave `buffer` free; this one used the least memory");
+    }
+    if (winner->failed_on_repeat) lines.emplace_back("it failed when it was run again");
+    if (winner->memory_growing) lines.emplace_back("its memory was still growing when it ended");
+  }
+  return lines;
+}
+
+Section headline_section(const Report& report) {
+  Section section{.title = "No trial succeeded."};
+  if (const Standing* winner = report.winner()) {
+    section.title =
+        fmt::format("Winner: {} (trial {})", winner->config.summary(), winner->typical_trial_id);
+    section.facts = winner_facts(report, *winner);
+  }
+  const storage::Run& run = report.run;
+  section.facts.push_back(
+      {"Search", fmt::format("{} over {}{}, {}; {}", count_of(report.trials.size(), "trial"),
+                             count_of(run.candidate_count, "candidate"),
+                             report.search_s > 0 ? " in " + format_duration(report.search_s) : "",
+                             format_gpu_hours(report.gpu_hours, run.hardware),
+                             run.ending.empty() ? "not finished" : run.ending_reason)});
+  for (std::string& line : caveats(report)) section.facts.push_back({"Warning", std::move(line)});
+  for (const auto& note : run.notes) section.facts.push_back({"Note", note.second});
+  return section;
+}
+
+Section failures_section(const Report& report) {
+  Section section{.title = "Failed or not ranked",
+                  .columns = {{"Trial", true}, {"Configuration"}, {"Outcome"}, {"Why"}}};
+  for (const std::int64_t id : report.listed) {
+    if (report.place(id)) continue;
+    const Trial& trial = report.trial(id);
+    section.rows.push_back(
+        {std::to_string(id), trial.config.summary(),
+         std::string(trial.result ? to_string(trial.result->outcome) : "unfinished"),
+         describe_result(trial)});
+  }
+  return section;
+}
+
+Section not_run_section(const Report& report) {
+  struct Group {
+    std::int64_t count = 0;
+    const search::RuledOut* example = nullptr;
+  };
+  std::map<std::string, Group> by_rule;
+  for (const search::RuledOut& each : report.pruned) {
+    Group& group = by_rule[each.rule];
+    if (group.count++ == 0) group.example = &each;
+  }
+  // Only the first of those that static rules remove are stored one by one.
+  if (report.selection.empty()) {
+    for (const auto& [rule, count] : report.static_rule_counts) by_rule[rule].count = count;
+  }
+  Section section{.title = "Not run",
+                  .columns = {{"Count", true}, {"Rule"}, {"For example"}, {"Why"}}};
+  for (const bool is_static : {false, true}) {
+    for (const auto& [rule, group] : by_rule) {
+      if (report.static_rule_counts.contains(rule) != is_static) continue;
+      const auto fixed = std::ranges::find(search::static_rules(), rule, &search::Rule::name);
+      const std::string_view usual = fixed == search::static_rules().end() ? "" : fixed->reason;
+      section.rows.push_back({std::to_string(group.count), rule,
+                              group.example ? group.example->config.summary() : "",
+                              group.example ? group.example->reason : std::string(usual)});
+    }
+  }
+  return section;
+}
+
+Section setup_section(const Report& report) {
+  const storage::Run& run = report.run;
+  Section section{
+      .title = "Setup",
+      .facts = {{"Hardware", describe_hardware(run.hardware)}, {"Search", run.algorithm}}};
+  const auto add_pairs = [&](const char* label, const storage::Facts& facts, const char* between) {
+    std::vector<std::string> pairs;
+    for (const auto& [name, value] : facts) pairs.push_back(name + between + value);
+    if (!pairs.empty()) section.facts.push_back({label, join(pairs, ", ")});
+  };
+  if (const std::string model = describe_model(run.model); !model.empty()) {
+    section.facts.push_back({"Model", model});
+  }
+  if (!run.tuner_file.empty()) section.facts.push_back({"Tuner file", run.tuner_file});
+  section.facts.push_back({"Last run", format_time(run.started_unix_s)});
+  add_pairs("Versions", run.versions, " ");
+  add_pairs("Environment", run.environment, "=");
+  return section;
+}
+
+std::string render_headline(const Report& report) {
+  return to_text({.sections = {headline_section(report)}});
+}
+std::string render_text(const Report& report) { return to_text(outline_of(report)); }
+std::string render_markdown(const Report& report) { return to_markdown(outline_of(report)); }
+
+}  // namespace partune::tuner

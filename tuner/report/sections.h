@@ -1,0 +1,17 @@
+// The parts of a sweep's report in words, shared by text, Markdown and HTML.
+#pragma once
+
+#include "tuner/report/outline.h"
+#include "tuner/report/report.h"
+
+namespace partune::tuner {
+
+Section headline_section(const Report& report);
+Section failures_section(const Report& report);
+Section not_run_section(const Report& report);
+Section setup_section(const Report& report);
+
+// What the reader should know before trusting the winner.
+std::vector<std::string> caveats(const Report& report);
+
+}  // namespace partune::tuner

@@ -1,0 +1,201 @@
+#include "tuner/report/selection.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "launcher/text.h"
+#include "tuner/input_error.h"
+#include "tuner/spec/spelling.h"
+
+namespace partune::tuner {
+namespace {
+
+using search::Value;
+using storage::Trial;
+
+Value value_of(const auto& held) { return held; }
+Value value_of(std::string_view text) { return text.empty() ? Value{} : std::string(text); }
+Value value_of(const std::string& text) { return value_of(std::string_view(text)); }
+template <typename Held>
+Value value_of(const std::optional<Held>& held) {
+  return held ? Value(*held) : Value{};
+}
+
+struct Subject {
+  const Report& report;
+  const Trial& trial;
+  const search::Result& result = Report::result_of(trial);
+};
+
+struct Field {
+  std::string_view name;
+  Value (*read)(const Subject&);
+};
+
+constexpr std::size_t kFieldsBeforeDimensions = 2;
+constexpr Field kFields[] = {
+    {"id", [](const Subject& it) { return value_of(it.trial.id); }},
+    {"place", [](const Subject& it) { return value_of(it.report.place(it.trial.id)); }},
+    {"outcome", [](const Subject& it) { return value_of(to_string(it.result.outcome)); }},
+    {"cause", [](const Subject& it) { return value_of(it.result.cause); }},
+    {"score", [](const Subject& it) { return value_of(it.result.score); }},
+    {"score_error", [](const Subject& it) { return value_of(it.result.score_error); }},
+    {"peak_memory_mib", [](const Subject& it) { return value_of(it.result.peak_memory_mib); }},
+    {"duration_s", [](const Subject& it) { return value_of(it.result.duration_s); }},
+    {"purpose", [](const Subject& it) { return value_of(to_string(it.trial.purpose)); }},
+    {"counts", [](const Subject& it) { return value_of(it.trial.counts()); }},
+    {"predicted_score", [](const Subject& it) { return value_of(it.trial.prediction.score); }},
+    {"predicted_memory_mib",
+     [](const Subject& it) { return value_of(it.trial.prediction.memory_mib); }},
+    {"evidence", [](const Subject& it) { return value_of(it.trial.evidence.line); }},
+    {"log_dir", [](const Subject& it) { return value_of(it.trial.site.log_dir); }},
+};
+
+bool is_null(const Value& value) { return std::holds_alternative<std::monostate>(value); }
+
+std::optional<double> number_in(const Value& value) {
+  if (const auto* real = std::get_if<double>(&value)) return *real;
+  if (const auto* integer = std::get_if<std::int64_t>(&value)) return *integer;
+  return std::nullopt;
+}
+
+// The field's own name, also for a dimension's short one.
+std::string checked_name(const Report& report, std::string_view flag, std::string_view given) {
+  std::string name(trimmed(given));
+  const std::vector<std::string> names = field_names(report);
+  if (std::ranges::count(names, name) > 0) return name;
+  for (const search::Dimension& row : search::dimensions()) {
+    if (name == row.label || name == row.key) return std::string(row.key);
+  }
+  const std::string hint = suggestion(name, names);
+  throw InputError(fmt::format("{}: trials have no field \"{}\"{}", flag, name,
+                               hint.empty() ? "; they have " + join(names, ", ") : hint));
+}
+
+class Condition {
+ public:
+  Condition(const Report& report, const std::string& text) {
+    const std::size_t start = text.find_first_of("=!<>");
+    const std::size_t end = text.find_first_not_of("=!<>", start);
+    if (end != std::string::npos) {
+      relation_ = text.substr(start, end - start);
+      operands_ = launcher::split(text.substr(end));
+    }
+    is_order_ = relation_ == "<" || relation_ == "<=" || relation_ == ">" || relation_ == ">=";
+    const bool is_equality = relation_ == "=" || relation_ == "==" || relation_ == "!=";
+    if (is_order_ ? operands_.size() != 1 || !parse_number(operands_[0])
+                  : !is_equality || operands_.empty()) {
+      throw InputError(fmt::format(
+          "--where {}: write FIELD=VALUE, FIELD=A,B, FIELD!=VALUE or a bound such as FIELD<=NUMBER",
+          text));
+    }
+    name_ = checked_name(report, "--where", text.substr(0, start));
+    for (const std::string& operand : operands_) {
+      if (name_ != "outcome" || search::parse_outcome(lower_case(operand))) continue;
+      throw InputError(
+          fmt::format("--where {}: {} is not an outcome such as ok, oom or error", text, operand));
+    }
+  }
+
+  const std::string& name() const { return name_; }
+
+  bool holds(const Value& value) const {
+    if (is_order_) {
+      const std::optional<double> number = number_in(value);
+      const double bound = *parse_number(operands_[0]);
+      if (!number || *number == bound) return number && relation_.ends_with('=');
+      return (*number < bound) == relation_.starts_with('<');
+    }
+    const auto is_spelt = [&](const std::string& operand) {
+      if (const auto* flag = std::get_if<bool>(&value)) return parse_boolean(operand) == *flag;
+      if (const auto number = number_in(value)) return parse_number(operand) == number;
+      // An unset switch is off.
+      if (is_null(value) && parse_boolean(operand) == false) return true;
+      return lower_case(search::to_text(value)) == lower_case(operand);
+    };
+    return std::ranges::any_of(operands_, is_spelt) == (relation_ != "!=");
+  }
+
+ private:
+  std::string name_;
+  std::string relation_;
+  std::vector<std::string> operands_;
+  bool is_order_ = false;
+};
+
+void sort_by(const std::string& order, Report& report) {
+  const std::size_t colon = order.rfind(':');
+  const std::string way = colon == std::string::npos ? "" : order.substr(colon + 1);
+  if (!way.empty() && way != "asc" && way != "desc") {
+    throw InputError(fmt::format("--sort {}: write FIELD, FIELD:asc or FIELD:desc", order));
+  }
+  const std::string name = checked_name(report, "--sort", order.substr(0, colon));
+  const bool higher_is_first =
+      name == "score" && report.run.goal.direction == search::Direction::kMaximize;
+  const bool descends = way.empty() ? higher_is_first : way == "desc";
+
+  std::vector<std::pair<Value, std::int64_t>> keyed;
+  for (const std::int64_t id : report.listed) {
+    const Value value = field_value(report, report.trial(id), name);
+    keyed.emplace_back(number_in(value) ? Value(*number_in(value)) : value, id);
+  }
+  std::ranges::stable_sort(keyed, [&](const auto& a, const auto& b) {
+    if (is_null(a.first) || is_null(b.first)) return !is_null(a.first);
+    return descends ? b.first < a.first : a.first < b.first;
+  });
+  std::ranges::transform(keyed, report.listed.begin(),
+                         [](const auto& each) { return each.second; });
+}
+
+void keep_top(std::int64_t count, Report& report) {
+  if (count < 1) throw InputError(fmt::format("--top {}: it must be 1 or more", count));
+  std::unordered_set<std::string> seen;
+  std::erase_if(report.listed, [&](std::int64_t id) {
+    return std::ssize(seen) == count || !seen.insert(report.trial(id).config.identity()).second;
+  });
+}
+
+}  // namespace
+
+std::vector<std::string> field_names(const Report& report) {
+  std::vector<std::string> names;
+  for (const Field& field : kFields) names.emplace_back(field.name);
+  const std::vector<std::string> dimensions = report.dimension_names();
+  names.insert(names.begin() + kFieldsBeforeDimensions, dimensions.begin(), dimensions.end());
+  return names;
+}
+
+Value field_value(const Report& report, const Trial& trial, const std::string& name) {
+  const Field* field = std::ranges::find(kFields, name, &Field::name);
+  return field == std::end(kFields) ? trial.config.get(name) : field->read({report, trial});
+}
+
+void select(const Selection& selection, Report& report) {
+  std::vector<std::string> steps;
+  for (const std::string& text : selection.where) {
+    const Condition condition(report, text);
+    const auto fails = [&](const Trial& trial) {
+      return !condition.holds(field_value(report, trial, condition.name()));
+    };
+    std::erase_if(report.listed, [&](std::int64_t id) { return fails(report.trial(id)); });
+    const bool is_about_results = std::ranges::count(kFields, condition.name(), &Field::name) > 0;
+    std::erase_if(report.pruned, [&](const search::RuledOut& each) {
+      return is_about_results || fails({.config = each.config});
+    });
+    steps.push_back("where " + text);
+  }
+  if (!selection.sort.empty()) {
+    sort_by(selection.sort, report);
+    steps.push_back("by " + selection.sort);
+  }
+  if (selection.top) {
+    keep_top(*selection.top, report);
+    steps.push_back(fmt::format("top {}", *selection.top));
+  }
+  report.selection = join(steps, ", ");
+  report.is_reordered = !selection.sort.empty() || selection.top;
+}
+
+}  // namespace partune::tuner

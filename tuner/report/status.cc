@@ -1,0 +1,137 @@
+#include "tuner/report/status.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "storage/sweep_lock.h"
+#include "tuner/report/json_parts.h"
+#include "tuner/report/outline.h"
+#include "tuner/report/wording.h"
+#include "tuner/spec/spelling.h"
+#include "tuner/sweep/provenance.h"
+#include "tuner/sweep/sweep.h"
+
+namespace partune::tuner {
+namespace {
+
+double elapsed_s(const storage::Trial& trial) {
+  return std::max(0.0, unix_now_s() - trial.started_unix_s);
+}
+
+void count_trials(SweepStatus& status) {
+  const Report& report = status.report;
+  double total_s = 0;
+  for (const storage::Trial& trial : report.trials) {
+    if (trial.result) {
+      ++status.outcomes[std::string(to_string(trial.result->outcome))];
+      ++status.finished_count;
+      total_s += trial.result->duration_s;
+    } else if (status.state == "running" && trial.run_id == report.run.id) {
+      status.running_ids.push_back(trial.id);
+    }
+  }
+  if (status.finished_count == 0 || status.state == kFinished) return;
+  const double trial_s = total_s / status.finished_count;
+  double left_s = trial_s * report.run.trials_left;
+  for (const std::int64_t id : status.running_ids)
+    left_s -= std::min(trial_s, elapsed_s(report.trial(id)));
+  status.seconds_left = std::max(left_s, 0.0) / std::max<std::size_t>(status.running_ids.size(), 1);
+}
+
+std::string state_text(const SweepStatus& status) {
+  if (status.state == "running") return fmt::format("running ({})", *status.holder);
+  if (status.state == "killed") return "killed, or its machine was lost; the same command goes on";
+  std::string text = fmt::format("{}: {}", status.state, status.report.run.ending_reason);
+  if (status.state == kInterrupted) text += "; the same command goes on";
+  if (status.state == kFinished && status.holder)
+    text += fmt::format("; the winner is running ({})", *status.holder);
+  return text;
+}
+
+}  // namespace
+
+SweepStatus read_status(const std::filesystem::path& database) {
+  // Asked before and after, so that a sweep that starts or ends meanwhile does not look killed.
+  const std::optional<std::string> holder_before = storage::SweepLock::holder(database);
+  const storage::Reader reader(database);
+  SweepStatus status{.holder = storage::SweepLock::holder(database)};
+  if (status.holder && reader.runs().empty()) {
+    status.report.database = database;  // it is only just starting
+  } else {
+    status.report = make_report(reader, database);
+  }
+  const Report& report = status.report;
+  status.state = report.run.ending;
+  if (status.state.empty()) {
+    if (!status.holder) status.holder = holder_before;
+    status.state = status.holder ? "running" : "killed";
+  }
+  status.pruned_count = std::ranges::count_if(report.pruned, [&](const search::RuledOut& each) {
+    return !report.static_rule_counts.contains(each.rule) && each.rule != "same_command";
+  });
+  count_trials(status);
+  return status;
+}
+
+std::string render_text(const SweepStatus& status) {
+  const Report& report = status.report;
+  std::vector<std::string> outcomes;
+  for (const auto& [outcome, count] : status.outcomes)
+    outcomes.push_back(fmt::format("{} {}", count, outcome));
+  Section section{
+      .title = fmt::format("{} is {}", report.database.string(), state_text(status)),
+      .facts = {{"Trials", fmt::format("{} done{}", status.finished_count,
+                                       outcomes.empty() ? "" : " (" + join(outcomes, ", ") + ")")},
+                {"Space", fmt::format("{}, {} pruned by {} search",
+                                      count_of(report.run.candidate_count, "candidate"),
+                                      status.pruned_count, report.run.algorithm)},
+                {"Spent", format_duration(report.search_s) + ", " +
+                              format_gpu_hours(report.gpu_hours, report.run.hardware)}}};
+  if (status.seconds_left) {
+    section.facts.push_back(
+        {"Left", fmt::format("about {}, {}", count_of(report.run.trials_left, "trial"),
+                             format_duration(*status.seconds_left))});
+  }
+  for (const std::int64_t id : status.running_ids) {
+    const storage::Trial& trial = report.trial(id);
+    section.facts.push_back(
+        {"Running", fmt::format("trial {}, {}, for {}", id, trial.config.summary(),
+                                format_duration(elapsed_s(trial)))});
+  }
+  if (const search::Standing* best = report.winner()) {
+    section.facts.push_back(
+        {status.state == kFinished ? "Winner" : "Best yet",
+         fmt::format("{} (trial {}), {} {}", best->config.summary(), best->typical_trial_id,
+                     format_score(best->score, best->score_error), report.run.metric_name)});
+  }
+  return to_text({.sections = {section}});
+}
+
+Json to_json(const SweepStatus& status) {
+  const Report& report = status.report;
+  Json running = Json::array();
+  for (const std::int64_t id : status.running_ids) {
+    const storage::Trial& trial = report.trial(id);
+    running.push_back(
+        {{"id", id}, {"config", to_json(trial.config)}, {"elapsed_s", elapsed_s(trial)}});
+  }
+  return {{"format", kJsonFormat},
+          {"database", report.database.string()},
+          {"state", status.state},
+          {"reason", or_null(report.run.ending_reason)},
+          {"holder", or_null(status.holder)},
+          {"algorithm", report.run.algorithm},
+          {"candidates", report.run.candidate_count},
+          {"pruned", status.pruned_count},
+          {"trials_done", status.finished_count},
+          {"outcomes", status.outcomes},
+          {"running", running},
+          {"trials_left", report.run.trials_left},
+          {"seconds_left", or_null(status.seconds_left)},
+          {"search_s", report.search_s},
+          {"gpu_hours", report.gpu_hours},
+          {"best", best_json(report)}};
+}
+
+}  // namespace partune::tuner

@@ -1,0 +1,34 @@
+// How far one sweep has come, whether it is running or not.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tuner/config_json.h"
+#include "tuner/report/report.h"
+
+namespace partune::tuner {
+
+struct SweepStatus {
+  // "running"; how it ended: "finished", "interrupted" or "failed"; or "killed" if it never did.
+  std::string state;
+  std::optional<std::string> holder;  // "process 123 on node7"; a finished one runs the winner
+  Report report;                      // the winner so far, the time spent, and all else
+
+  std::map<std::string, int> outcomes;  // of the finished trials
+  int finished_count = 0;
+  std::int64_t pruned_count = 0;          // candidates that the search ruled out
+  std::vector<std::int64_t> running_ids;  // trials
+  std::optional<double> seconds_left;     // an estimate, for a sweep that is not finished
+};
+
+// Never holds up the sweep. Throws storage::OpenError, or InputError if no sweep has begun.
+SweepStatus read_status(const std::filesystem::path& database);
+
+std::string render_text(const SweepStatus& status);
+Json to_json(const SweepStatus& status);
+
+}  // namespace partune::tuner

@@ -1,0 +1,130 @@
+#include "tuner/report/throughput.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <vector>
+
+#include "search/model/job.h"
+#include "tuner/spec/spelling.h"
+
+namespace partune::tuner {
+namespace {
+
+constexpr double kAgreement = 0.2;  // between a reading of the metric and the clock
+
+class MetricName {
+ public:
+  explicit MetricName(const std::string& name) : name_(lower_case(name)) {
+    std::ranges::replace_if(
+        name_, [](unsigned char letter) { return !std::isalnum(letter) && letter != '/'; }, '_');
+    name_ = "_" + name_ + "_";
+  }
+  bool has(std::initializer_list<std::string_view> parts) const {
+    return std::ranges::any_of(parts,
+                               [&](auto part) { return name_.find(part) != std::string::npos; });
+  }
+  bool is_per_second() const { return has({"per_s_", "per_sec", "/s_", "/s/", "/sec"}); }
+  bool is_per_gpu() const { return has({"gpu", "device", "card", "_tgs_"}); }
+
+ private:
+  std::string name_;
+};
+
+struct Reading {
+  double steps_per_s;
+  bool is_named;  // the metric's name says that it is to be read so
+};
+
+// The ways in which the score may be meant. An unknown length counts as one token.
+std::vector<Reading> readings(const Report& report) {
+  const search::Standing& winner = *report.winner();
+  const MetricName name(report.run.metric_name);
+  if (report.run.goal.direction == search::Direction::kMinimize) {
+    const bool is_step = name.has({"step", "iter", "/it_", "batch"});
+    return {{1000 / winner.score, is_step && name.has({"_ms_", "_ms/"})},
+            {1 / winner.score, is_step && name.has({"_s_", "_s/", "_sec"})}};
+  }
+  const double batch = std::max<double>(report.trial(winner.typical_trial_id).global_batch_size, 1);
+  const double tokens = batch * std::max(report.run.model.seq_length, 1);
+  const double gpus = winner.config.gpu_count();
+  const bool is_rate = name.is_per_second();
+  std::vector<Reading> all;
+  for (const bool per_gpu : {false, true}) {
+    const double score = winner.score * (per_gpu ? gpus : 1);
+    const bool fits = is_rate && per_gpu == name.is_per_gpu();
+    all.push_back({score / tokens, fits && name.has({"token", "_tok/"})});
+    all.push_back({score / batch, fits && name.has({"sample", "sequence"})});
+  }
+  all.push_back({winner.score, is_rate && name.has({"step", "iter", "_it/"})});
+  return all;
+}
+
+// By the metric's name, or else the reading that agrees with the time between its log lines.
+std::optional<double> steps_per_s(const Report& report) {
+  if (!(report.winner()->score > 0)) return std::nullopt;
+  const std::vector<Reading> all = readings(report);
+  const auto named = std::ranges::find(all, true, &Reading::is_named);
+  if (named != all.end()) return named->steps_per_s;
+  const auto step_s = report.trial(report.winner()->typical_trial_id).result->step_s;
+  if (!step_s) return std::nullopt;
+  const auto error = [&](const Reading& each) { return std::abs(each.steps_per_s * *step_s - 1); };
+  const Reading closest = std::ranges::min(all, {}, error);
+  return error(closest) < kAgreement ? std::optional(closest.steps_per_s) : std::nullopt;
+}
+
+double tokens_per_step(const Report& report) {
+  const auto batch = report.trial(report.winner()->typical_trial_id).global_batch_size;
+  return std::max<double>(batch, 1) * std::max(report.run.model.seq_length, 1);
+}
+
+// Forward and backward without recomputation, attention included.
+std::optional<double> flops_per_token(const storage::Run& run) {
+  const search::Job job(run.model, run.hardware);
+  if (job.size_is_guessed || job.sequence_is_guessed || run.model.vocab_size <= 0 ||
+      job.adapters_only) {
+    return std::nullopt;
+  }
+  const double weights = job.layers * (job.attention_parameters() + job.active_mlp_parameters()) +
+                         job.hidden * job.vocabulary;
+  return 6 * weights + 12 * job.layers * job.hidden * job.sequence;
+}
+
+}  // namespace
+
+Throughput winners_throughput(const Report& report) {
+  const search::Standing& winner = *report.winner();
+  const storage::Run& run = report.run;
+  Throughput figures;
+  if (run.hardware.memory_mib > 0 && winner.peak_memory_mib) {
+    figures.memory_headroom_mib = run.hardware.memory_mib - *winner.peak_memory_mib;
+  }
+  const std::optional<double> steps = steps_per_s(report);
+  const MetricName name(run.metric_name);
+  const bool counts_tokens = name.is_per_second() && name.has({"token", "_tok/"});
+  const bool knows_tokens =
+      run.model.seq_length > 0 && report.trial(winner.typical_trial_id).global_batch_size > 0;
+  if (!steps || !(counts_tokens || knows_tokens)) return figures;
+  figures.tokens_per_s = *steps * tokens_per_step(report);
+
+  const std::optional<double> flops = flops_per_token(run);
+  if (!flops || !(run.hardware.peak_tflops > 0)) return figures;
+  const double mfu = *figures.tokens_per_s * *flops /
+                     (run.hardware.peak_tflops * 1e12 * winner.config.gpu_count());
+  if (mfu <= 1) figures.mfu = mfu;  // more shows that model_cfg is not the model that ran
+  return figures;
+}
+
+double winners_work_rate(const Report& report) {
+  const search::Standing& winner = *report.winner();
+  if (report.run.goal.direction == search::Direction::kMinimize) {
+    return tokens_per_step(report) / winner.score;
+  }
+  const MetricName name(report.run.metric_name);
+  if (name.is_per_second() && name.has({"step", "iter", "_it/"})) {
+    return winner.score * tokens_per_step(report);
+  }
+  return winner.score * (name.is_per_gpu() || name.has({"mfu"}) ? winner.config.gpu_count() : 1);
+}
+
+}  // namespace partune::tuner
