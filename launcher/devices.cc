@@ -95,16 +95,33 @@ Devices find_devices(const Environment& environment, const std::vector<std::stri
   return devices;
 }
 
+Devices devices_by_label(const std::string& backend, std::vector<std::string> labels) {
+  Devices devices = custom(backend);
+  devices.selected = std::move(labels);
+  devices.labels_as_written = true;
+  return devices;
+}
+
+std::vector<std::string> device_ids(const Devices& devices,
+                                    std::span<const std::string> node_labels, std::size_t first,
+                                    std::size_t count) {
+  if (!devices.labels_as_written) return numbered(first, count);
+  return {node_labels.begin() + first, node_labels.begin() + first + count};
+}
+
 Environment device_variables(const Devices& devices, std::span<const std::string> node_labels,
                              std::size_t first, std::size_t count) {
   if (node_labels.empty()) return {{"PADDLE_DISTRI_BACKEND", "gloo"}};
-  Environment variables{{devices.selection_variable(), join(numbered(first, count))}};
-  if (!std::ranges::equal(node_labels, devices.visible)) {
+  Environment variables{
+      {devices.selection_variable(), join(device_ids(devices, node_labels, first, count))}};
+  if (!devices.labels_as_written && !std::ranges::equal(node_labels, devices.visible)) {
     variables[devices.visible_variable] = join(node_labels);
     // Ascend's runtime obeys only its own variable.
     if (devices.kind == "npu") variables["ASCEND_RT_VISIBLE_DEVICES"] = join(node_labels);
   }
-  if (devices.custom) variables["PADDLE_DISTRI_BACKEND"] = "xccl";
+  if (devices.custom) {
+    overlay(variables, {{"PADDLE_DISTRI_BACKEND", "xccl"}, {"PADDLE_XCCL_BACKEND", devices.kind}});
+  }
   return variables;
 }
 

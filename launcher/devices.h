@@ -16,12 +16,22 @@ struct Devices {
   std::vector<std::string> visible;   // the labels that a process sees if we change nothing
   std::vector<std::string> selected;  // those that the job may use
 
+  bool labels_as_written = false;  // workers select by label, and nothing is narrowed
+
   std::string selection_variable() const { return "FLAGS_selected_" + kind + "s"; }
 };
 
 // From the *_VISIBLE_DEVICES variables, else from the hardware. No `wanted` labels means all.
 // Throws UsageError.
 Devices find_devices(const Environment& environment, const std::vector<std::string>& wanted);
+
+// A custom device of that kind, of which the job uses just these.
+Devices devices_by_label(const std::string& backend, std::vector<std::string> labels);
+
+// How a worker names `count` of its node's devices, from position `first` on.
+std::vector<std::string> device_ids(const Devices& devices,
+                                    std::span<const std::string> node_labels, std::size_t first,
+                                    std::size_t count);
 
 // Narrows the visible devices to the node's, if they differ, and selects
 // `count` of them from position `first` on.

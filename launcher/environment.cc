@@ -23,6 +23,13 @@ std::optional<std::string> lookup(const Environment& environment, const std::str
   return found == environment.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::vector<std::string> assignments(const Environment& environment) {
+  std::vector<std::string> lines;
+  lines.reserve(environment.size());
+  for (const auto& [name, value] : environment) lines.push_back(name + "=" + value);
+  return lines;
+}
+
 void overlay(Environment& base, const Environment& top) {
   for (const auto& [name, value] : top) base[name] = value;
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace partune::launcher {
 
@@ -11,6 +12,8 @@ using Environment = std::map<std::string, std::string>;
 
 Environment current_environment();
 std::optional<std::string> lookup(const Environment& environment, const std::string& name);
+
+std::vector<std::string> assignments(const Environment& environment);  // NAME=value
 
 // The top's variables replace the base's.
 void overlay(Environment& base, const Environment& top);

@@ -51,8 +51,8 @@ constexpr Flag kFlags[] = {
      kOurs},
     {"keep_proxy", "", "", "leave http_proxy and https_proxy to the workers", kOurs},
     {"stop_grace", "SECONDS", "", "from TERM to KILL; 30, or 3 after a failure", kOurs},
-    {"join_timeout", "SECONDS", "", "wait for the other nodes; 1800", kOurs},
-    {"heartbeat_timeout", "SECONDS", "", "silence after which a node is lost; 10", kOurs},
+    {"join_timeout", "SECONDS", "", "wait for the other nodes; 900", kOurs},
+    {"heartbeat_timeout", "SECONDS", "", "silence after which a node is lost; 15", kOurs},
 
     {"backend", "NAME", "", "auto, nccl, bkcl, xccl, heter or gloo", kLegacy},
     {"selected_gpus", "LIST", "", "as --devices (also --selected_xpus, --selected_npus)", kLegacy},

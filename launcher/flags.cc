@@ -102,6 +102,9 @@ void take_flag(std::span<const std::string>& words, const Spellings& spellings,
         fmt::format("--{} is \"{}\"; give it no value, or true or false", name, value));
   }
 
+  if (name != "host" && name != "rank") {
+    parsed.for_any_node.insert(parsed.for_any_node.end(), &word, words.data());
+  }
   if (flag.origin == FlagOrigin::kLegacy) parsed.legacy_flags.push_back(word.substr(0, equals));
   if (flag.origin != FlagOrigin::kExtra) {
     parsed.values[name] = value;
@@ -116,17 +119,18 @@ ParsedWords parse_words(std::span<const std::string> words,
                         std::span<const ExtraFlag> extra_flags) {
   const Spellings spellings = all_spellings(extra_flags);
   ParsedWords parsed;
-  while (!words.empty() && words.front().starts_with('-')) {
-    if (words.front() == "--" || words.front() == "-m" || words.front() == "--module") {
-      parsed.module = words.front() != "--";
-      words = words.subspan(1);
-      break;
-    }
-    if (words.front() != "-h")
-      take_flag(words, spellings, parsed);
-    else
-      parsed.values["help"] = "true";
+  const auto ends_flags = [](const std::string& word) {
+    return word == "--" || word == "-m" || word == "--module";
+  };
+  while (!words.empty() && words.front().starts_with('-') && !ends_flags(words.front())) {
+    if (words.front() == "-h") return {.wants_help = true};
+    take_flag(words, spellings, parsed);
     if (parsed.values.contains("help")) return {.wants_help = true};
+  }
+  parsed.for_any_node.insert(parsed.for_any_node.end(), words.begin(), words.end());
+  if (!words.empty() && ends_flags(words.front())) {
+    parsed.module = words.front() != "--";
+    words = words.subspan(1);
   }
   parsed.command.assign(words.begin(), words.end());
   if (parsed.command.size() > 1 && parsed.command[1] == "--") {

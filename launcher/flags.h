@@ -36,6 +36,7 @@ struct ParsedWords {
   std::vector<std::string> legacy_flags;  // those given that only the legacy launcher knows
   std::vector<std::string> command;       // the script and its arguments
   bool module = false;
+  std::vector<std::string> for_any_node;  // all the words, but for --host and --rank
 };
 
 // Throws UsageError.

@@ -1,12 +1,188 @@
 #include "launcher/options.h"
 
-#include <cstdio>
+#include <fmt/core.h>
 
+#include <algorithm>
+#include <cstdio>
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "launcher/cluster/sources.h"
 #include "launcher/flags.h"
+#include "launcher/json_file.h"
+#include "launcher/log.h"
+#include "launcher/mode_options.h"
 #include "launcher/roles/command.h"
-#include "launcher/settings.h"
+#include "launcher/text.h"
+#include "launcher/variables.h"
 
 namespace partune::launcher {
+namespace {
+
+constexpr double kElasticFailureGraceS = 30;
+
+std::string random_name() {
+  std::random_device entropy;
+  std::string name(6, 'a');
+  for (char& letter : name)
+    letter = static_cast<char>(std::uniform_int_distribution<int>('a', 'z')(entropy));
+  return name;
+}
+
+// First of all, since the other variables may earn warnings.
+void apply_log_level(Settings settings, const Environment& environment) {
+  if (const auto level = lookup(environment, "PADDLE_LOG_LEVEL"))
+    settings.set("log_level", *level, "PADDLE_LOG_LEVEL");
+  using enum LogLevel;
+  static const std::map<std::string, LogLevel> kLevels{
+      {"notset", kDebug},    {"debug", kDebug}, {"info", kInfo},      {"warn", kWarning},
+      {"warning", kWarning}, {"error", kError}, {"fatal", kCritical}, {"critical", kCritical}};
+  const auto level = kLevels.find(to_lower(settings.text("log_level", "info")));
+  if (level == kLevels.end())
+    settings.reject("log_level", "choose debug, info, warning, error or critical");
+  set_log_level(level->second);
+}
+
+bool choose_legacy(const ParsedWords& parsed, Settings& settings, const Environment& environment) {
+  const std::string mode =
+      lookup(environment, "PADDLE_RUN_MODE").value_or(settings.text("run_mode"));
+  const std::string flags = join(parsed.legacy_flags, ", ");
+  if (!settings.boolean("legacy") && mode != "ps-heter") {
+    if (flags.empty()) return false;
+    if (!lookup(environment, "PADDLE_MASTER").value_or(settings.text("master")).empty()) {
+      log_warning(fmt::format(
+          "{}: only the legacy launcher knows this, and a master rules that out", flags));
+      return false;
+    }
+    log_warning(
+        fmt::format("Compatible mode enable with args [{}]: using the legacy launcher", flags));
+  }
+  if (mode == "ps-heter") settings.set("run_mode", mode, settings.source("run_mode"));
+  for (const char* name : {"master", "nnodes", "auto_parallel_config"}) {
+    if (settings.has(name)) log_warning(fmt::format("the legacy launcher ignores --{}", name));
+    settings.erase(name);
+  }
+  return true;
+}
+
+void read_command(const ParsedWords& parsed, Settings& settings, LaunchOptions& options) {
+  options.script = parsed.command.front();
+  options.script_is_module = parsed.module;
+  options.script_args.assign(parsed.command.begin() + 1, parsed.command.end());
+  options.python = settings.text("python", default_python(options.environment));
+  if (parsed.module) return;
+  if (options.script == "ipu") {
+    throw UsageError("Paddle's IPU mode is not supported; run Graphcore's poprun itself");
+  }
+  if (options.script == "run_check") {
+    options.script = "paddle.distributed.launch.plugins.test";
+    options.script_is_module = true;
+    if (settings.text("nnodes", "1") == "1") settings.set("nnodes", "2", "run_check");
+  }
+}
+
+void read_supervision(const Settings& settings, LaunchOptions& options) {
+  options.log_dir = settings.text("log_dir", options.log_dir);
+  options.job_id = settings.text("job_id", options.job_id);
+  if (options.job_id.find('/') != std::string::npos)
+    settings.reject("job_id", "it goes into file names, so leave out \"/\"");
+  options.log_overwrite =
+      settings.boolean("log_overwrite", options.legacy && options.mode == Mode::kPs);
+  options.enable_gpu_log = settings.boolean("enable_gpu_log", !options.legacy);
+  options.dry_run = settings.boolean("dry_run");
+  ElasticOptions& elastic = options.elastic;
+  elastic.level = settings.integer("elastic_level", INT_MIN).value_or(elastic.level);
+  elastic.max_restart = settings.integer("max_restart", 0).value_or(elastic.max_restart);
+  elastic.timeout_s = settings.seconds("elastic_timeout").value_or(elastic.timeout_s);
+  const std::optional<double> grace_s = settings.seconds("stop_grace");
+  options.stop_grace_s = grace_s.value_or(options.stop_grace_s);
+  options.failure_grace_s =
+      grace_s.value_or(elastic.level >= 1 ? kElasticFailureGraceS : options.failure_grace_s);
+}
+
+void read_auto_parallel(const Settings& settings, LaunchOptions& options) {
+  options.auto_cluster_config = settings.boolean("auto_cluster_config");
+  if (!settings.has("auto_parallel_config") || options.mode != Mode::kCollective) return;
+  const std::string& path = options.auto_parallel_config = settings.text("auto_parallel_config");
+  if (!path.ends_with(".json")) log_warning(fmt::format("{} should be a .json file", path));
+  const nlohmann::json mode = read_json_object(path, "the auto-parallel config")
+                                  .value("tuner_run_mode", nlohmann::json("tuner_and_run"));
+  if (mode == "tuner_and_run") return;
+  options.tuner_run_mode = mode == "tuner_only" ? TunerRunMode::kTunerOnly : TunerRunMode::kRunOnly;
+  if (mode != "tuner_only" && mode != "run_only") {
+    log_warning(fmt::format(
+        "{}: tuner_run_mode {} is taken as run_only; the others are tuner_only and tuner_and_run",
+        path, mode.dump()));
+  }
+}
+
+void read_rank_table_devices(const Settings& settings, LaunchOptions& options) {
+  const std::string backend = Settings(options.environment).text("PADDLE_XCCL_BACKEND", "npu");
+  options.devices = devices_by_label(backend, rank_table_cluster(options)->this_node().devices);
+  options.common_variables["RANK_TABLE_FILE"] = options.cluster.rank_table_file;
+  if (settings.has("devices") && settings.list("devices") != options.devices.selected) {
+    log_warning("the rank table overrules --devices");
+  }
+  const int asked = std::exchange(options.nproc_per_node, 0);
+  if (asked > 0 && asked != std::ssize(options.devices.selected))
+    log_warning("the rank table overrules --nproc_per_node");
+}
+
+std::string named_legacy_backend(const Settings& settings, const LaunchOptions& options) {
+  Settings named = settings;
+  if (!settings.has("backend")) {
+    named.set("backend", lookup(options.environment, "PADDLE_DISTRI_BACKEND").value_or(""),
+              "PADDLE_DISTRI_BACKEND");
+  }
+  const std::string backend = named.text("backend", "auto");
+  if (std::ranges::count(split("auto,nccl,bkcl,xccl,heter,gloo"), backend) == 0) {
+    named.reject("backend", "choose auto, nccl, bkcl, xccl, heter or gloo");
+  }
+  return backend;
+}
+
+void read_devices(const Settings& settings, LaunchOptions& options) {
+  options.nproc_per_node = settings.integer("nproc_per_node", 0, kMostWorkers).value_or(0);
+  options.per_node = settings.boolean("per_node");
+  const std::string backend = options.legacy ? named_legacy_backend(settings, options) : "";
+  if (!options.cluster.rank_table_file.empty() && options.mode == Mode::kCollective) {
+    read_rank_table_devices(settings, options);
+  } else if (backend != "gloo") {
+    options.devices = find_devices(options.environment, settings.list("devices"));
+  }
+  if (!options.legacy || options.mode != Mode::kCollective) return;
+
+  const std::string& kind = options.devices.kind;
+  const char* usual = kind == "cpu"   ? "gloo"
+                      : kind == "gpu" ? "nccl"
+                      : kind == "xpu" ? "bkcl"
+                                      : "xccl";
+  options.legacy_backend = backend == "auto" ? usual : backend;
+  if (options.legacy_backend != "gloo") return;
+  if (options.cluster.ips.size() > 1) {
+    settings.reject("ips",
+                    "the legacy launcher runs CPUONLY jobs on one node; leave out its flags");
+  }
+  log_warning("launching in CPUONLY mode");
+}
+
+// So that whatever is wrong with the nodes is found now.
+void check_nodes(const Settings& settings, const LaunchOptions& options) {
+  if (options.mode != Mode::kPs) process_count(options, local_device_shares(options).front());
+  const bool listed = listed_cluster(options).has_value();
+  const ClusterOptions& cluster = options.cluster;
+  if (options.simulate_nodes > 0 &&
+      (listed || meets_in_store(options) || options.mode != Mode::kCollective)) {
+    settings.reject("simulate_nodes",
+                    "it is for collective jobs on one machine, without --nnodes or --ips");
+  }
+  if (!listed && cluster.max_nodes > 1 && !cluster.sort_ip && cluster.rank >= cluster.max_nodes) {
+    settings.reject("rank", fmt::format("with {} nodes, give 0 to {}", cluster.max_nodes,
+                                        cluster.max_nodes - 1));
+  }
+}
+
+}  // namespace
 
 std::optional<LaunchOptions> parse_launch_options(std::span<const std::string> args,
                                                   std::span<const ExtraFlag> extra_flags,
@@ -16,30 +192,38 @@ std::optional<LaunchOptions> parse_launch_options(std::span<const std::string> a
     std::fputs(help_text(extra_flags).c_str(), stdout);
     return std::nullopt;
   }
-  if (parsed.command.empty()) throw UsageError("no script is named; see `partune launch --help`");
   Settings settings;
   for (const auto& [name, value] : parsed.values) settings.set(name, value, "--" + name);
-  for (const char* name : {"master", "ips", "run_mode", "legacy"}) {
-    if (settings.has(name)) settings.reject(name, "this build runs collective jobs on one machine");
-  }
+  apply_log_level(settings, environment);
+  forget_outer_job(environment);
 
-  LaunchOptions options{.script = parsed.command.front(),
-                        .script_is_module = parsed.module,
-                        .script_args = {parsed.command.begin() + 1, parsed.command.end()},
-                        .pod_name = "single",
-                        .environment = std::move(environment),
+  LaunchOptions options{.pod_name = random_name(),
+                        .words_for_any_node = std::move(parsed.for_any_node),
                         .extra = std::move(parsed.extra)};
-  options.python = settings.text("python", default_python(options.environment));
-  options.log_dir = settings.text("log_dir", options.log_dir);
-  options.job_id = settings.text("job_id", options.job_id);
-  options.log_overwrite = settings.boolean("log_overwrite");
-  options.dry_run = settings.boolean("dry_run");
-  options.per_node = settings.boolean("per_node");
-  options.simulate_nodes = settings.integer("simulate_nodes", 1).value_or(0);
-  options.nproc_per_node = settings.integer("nproc_per_node", 0).value_or(0);
-  options.stop_grace_s = settings.seconds("stop_grace").value_or(options.stop_grace_s);
-  options.failure_grace_s = settings.seconds("stop_grace").value_or(options.failure_grace_s);
-  options.devices = find_devices(options.environment, settings.list("devices"));
+  if (!settings.boolean("keep_proxy")) options.common_variables = move_proxies(environment);
+  options.common_variables[kWorkerMark] = "1";
+  if (!environment.contains("OMP_NUM_THREADS")) options.common_variables["OMP_NUM_THREADS"] = "1";
+  options.environment = std::move(environment);
+
+  options.legacy = choose_legacy(parsed, settings, options.environment);
+  apply_overrides(settings, options.environment, options.legacy);
+  options.mode = read_mode(settings, options.legacy);
+  read_supervision(settings, options);
+  if (parsed.command.empty()) throw UsageError("no script is named; see `partune launch --help`");
+  read_command(parsed, settings, options);
+  options.simulate_nodes = settings.integer("simulate_nodes", 1, kMostWorkers).value_or(0);
+
+  const bool cloud_applies =
+      options.mode == Mode::kCollective || (options.legacy && !settings.has("heter_devices"));
+  const bool on_cloud =
+      options.simulate_nodes == 0 &&
+      apply_platform(settings, options.environment, options.legacy, cloud_applies);
+  options.ps = read_ps_options(settings, options.mode, options.legacy, on_cloud);
+  options.cluster = read_cluster_options(settings, options);
+  options.cluster.on_cloud = on_cloud;
+  read_devices(settings, options);
+  read_auto_parallel(settings, options);
+  check_nodes(settings, options);
   if (!options.dry_run) check_script(options);
   return options;
 }

@@ -26,6 +26,8 @@ struct ExtraFlag {
   std::string help;
 };
 
+constexpr int kMostWorkers = 4096;  // of one role on one machine
+
 enum class Mode { kCollective, kPs, kRpc };
 
 // How the nodes find each other.
@@ -38,10 +40,12 @@ struct ClusterOptions {
   bool sort_ip = false;
   std::string host;  // this node's address, if given
   std::vector<std::string> ips;
-  int start_port = 6070;
+  int start_port = 6070;  // 0: free ports, for one node of the legacy launcher
+  bool on_cloud = false;  // PaddleCloud's variables list the nodes
   std::string rank_table_file;
-  double join_timeout_s = 1800;
-  double heartbeat_timeout_s = 10;
+  double join_timeout_s = 900;
+  double heartbeat_timeout_s = 15;
+  std::string token;  // that the HTTP store demands
 };
 
 struct ElasticOptions {
@@ -86,7 +90,7 @@ struct LaunchOptions {
 
   Mode mode = Mode::kCollective;
   bool legacy = false;
-  std::string legacy_backend;
+  std::string legacy_backend;  // never "auto"
   Devices devices;
   int nproc_per_node = 0;  // 0: one a device
   bool per_node = false;
@@ -98,10 +102,10 @@ struct LaunchOptions {
   TunerRunMode tuner_run_mode = TunerRunMode::kTunerAndRun;
   bool auto_cluster_config = false;
 
-  std::string pod_name;            // this launcher's random name
-  std::vector<std::string> words;  // the command line as given
-  Environment environment;         // what workers inherit
-  Environment moved_proxies;       // http_proxy_original and https_proxy_original
+  std::string pod_name;                         // this launcher's random name
+  std::vector<std::string> words_for_any_node;  // the command line without --host and --rank
+  Environment environment;                      // what workers inherit
+  Environment common_variables;                 // what we set for every worker
 
   // Every value given for each ExtraFlag that occurred; a switch has one empty value.
   std::map<std::string, std::vector<std::string>> extra;

@@ -7,12 +7,16 @@
 
 namespace partune::launcher {
 
+Settings::Settings(const Environment& variables) {
+  for (const auto& [name, value] : variables) set(name, value, name);
+}
+
 void Settings::set(const std::string& name, std::string value, std::string source) {
   entries_[name] = {std::move(value), std::move(source)};
 }
 
 std::string Settings::source(const std::string& name) const {
-  return entries_.contains(name) ? entries_.at(name).source : "--" + name;
+  return entries_.contains(name) ? entries_.at(name).source : name;
 }
 
 std::string Settings::text(const std::string& name, const std::string& fallback) const {

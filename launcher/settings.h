@@ -7,11 +7,16 @@
 #include <string>
 #include <vector>
 
+#include "launcher/environment.h"
+
 namespace partune::launcher {
 
 // The getters throw UsageError. An empty value counts as none.
 class Settings {
  public:
+  Settings() = default;
+  explicit Settings(const Environment& variables);  // each under its own name
+
   // The source is "--flag" or a variable's name.
   void set(const std::string& name, std::string value, std::string source);
   void erase(const std::string& name) { entries_.erase(name); }

@@ -17,25 +17,43 @@ struct Node {
   int gloo_port = 0;                   // ps mode
   std::string name;                    // its launcher's pod name, if the nodes have met
 
-  // Known only for the nodes on this machine:
+  // Nodes that meet in a store do not tell each other these:
   std::vector<std::string> devices;
   std::shared_ptr<const void> port_claims;
 };
 
 struct Cluster {
+  enum class Source {
+    kThisMachine,
+    kSimulated,  // every node is this launcher's
+    kStore,
+    kIps,
+    kCloud,
+    kRankTable,
+    kPsLists,
+  };
+
+  Source source = Source::kThisMachine;
   std::vector<Node> nodes;  // by rank
   std::size_t self = 0;
-  bool simulated = false;  // then every node is this launcher's
+  bool shares_log_dir = false;  // with another node, whose files this one must leave alone
 
   const Node& this_node() const { return nodes.at(self); }
 };
 
-// How many workers a node with these devices runs. Throws UsageError if the devices are too few.
+// How many training processes a node with these devices has, and how many workers we start there:
+// the same, but for --per_node. Both throw UsageError if the devices do not suffice.
+int process_count(const LaunchOptions& options, const std::vector<std::string>& devices);
 int worker_count(const LaunchOptions& options, const std::vector<std::string>& devices);
 
-// A node of this machine with these devices, on ports that are free now.
+// A node of this machine with these devices, on ports that are free now. To run on some of a job's
+// nodes or devices, have each of them make one, and put those in a Cluster.
 Node fresh_node(const LaunchOptions& options, const std::string& address,
                 std::vector<std::string> devices);
+
+// A node whose workers listen on consecutive ports, without asking whether those are free.
+Node node_from_port(const std::string& address, int first_port, int workers,
+                    std::vector<std::string> devices);
 
 // The devices of each node on this machine: one node, unless they are simulated.
 std::vector<std::vector<std::string>> local_device_shares(const LaunchOptions& options);

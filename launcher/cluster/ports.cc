@@ -10,6 +10,7 @@
 
 #include "launcher/cluster/address.h"
 #include "launcher/options.h"
+#include "launcher/settings.h"
 #include "launcher/text.h"
 
 namespace partune::launcher {
@@ -64,6 +65,12 @@ bool is_free(int port) {
 }
 
 }  // namespace
+
+std::optional<int> port_variable(const Environment& environment, const std::string& name) {
+  Settings variable;
+  variable.set(name, lookup(environment, name).value_or(""), name);
+  return variable.integer(name, 1, kHighestPort);
+}
 
 PortClaims::PortClaims(const Environment& environment) {
   std::tie(lowest_, highest_) = port_range(environment);

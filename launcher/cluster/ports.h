@@ -8,6 +8,9 @@
 
 namespace partune::launcher {
 
+// The port in that variable, if it is set. Throws UsageError.
+std::optional<int> port_variable(const Environment& environment, const std::string& name);
+
 // Free ports from PORT_RANGE, by default below those that the kernel hands to outgoing connections.
 // While this exists, no other partune on the machine picks them.
 class PortClaims {

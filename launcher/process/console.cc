@@ -1,5 +1,6 @@
 #include "launcher/process/console.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +16,14 @@ namespace {
 constexpr double kBusyIntervalS = 0.02;
 constexpr double kIdleIntervalS = 0.25;
 
+// As when a worker launches a job of its own into the same folder: copying would never end.
+bool is_our_output(const std::filesystem::path& log) {
+  struct stat file{};
+  struct stat output{};
+  return stat(log.c_str(), &file) == 0 && fstat(STDOUT_FILENO, &output) == 0 &&
+         file.st_dev == output.st_dev && file.st_ino == output.st_ino;
+}
+
 }  // namespace
 
 struct Console::State {
@@ -24,6 +33,10 @@ struct Console::State {
 
 Console::Console(std::filesystem::path log, std::uint64_t offset_bytes)
     : state_(std::make_shared<State>()) {
+  if (is_our_output(log)) {
+    state_->finished.raise();
+    return;
+  }
   std::fflush(stdout);
   std::thread([state = state_, tail = LogTail(std::move(log), offset_bytes)]() mutable {
     double interval_s = kBusyIntervalS;

@@ -12,13 +12,6 @@ namespace {
 constexpr double kLeftoverGraceS = 3;
 constexpr int kDefaultEnvLimit = 48000;
 
-std::vector<std::string> as_assignments(const Environment& environment) {
-  std::vector<std::string> lines;
-  lines.reserve(environment.size());
-  for (const auto& [name, value] : environment) lines.push_back(name + "=" + value);
-  return lines;
-}
-
 void write_private(const std::filesystem::path& path, bool truncate, std::string_view text) {
   if (!write_all(open_log(path, truncate, Readers::kOwner).get(), text)) {
     throw_errno("cannot write " + path.string());
@@ -42,7 +35,7 @@ Program prepare(const Worker& worker, const LaunchOptions& options, int output_f
   overlay(environment, worker.env);
   if (!worker.env_log.empty()) {
     write_private(worker.env_log, options.log_overwrite,
-                  join(as_assignments(environment), "\n") + "\n");
+                  join(assignments(environment), "\n") + "\n");
   }
   if (const auto path = lookup(worker.env, "PADDLE_BACKUP_ENV_PATH")) back_up(environment, *path);
   const std::string& name = worker.argv.at(0);
@@ -50,7 +43,7 @@ Program prepare(const Worker& worker, const LaunchOptions& options, int output_f
   const std::string unfound = name.find('/') == std::string::npos ? "" : name;
   return {.executable = find_program(name, lookup(environment, "PATH")).value_or(unfound),
           .argv = worker.argv,
-          .environment = as_assignments(environment),
+          .environment = assignments(environment),
           .output_fd = output_fd};
 }
 

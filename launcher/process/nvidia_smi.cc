@@ -39,7 +39,7 @@ std::optional<std::string> output_of(Program program, const Event& cancelled) {
 
 NvidiaSmi::NvidiaSmi(std::vector<std::string> labels) : labels_(std::move(labels)) {
   const Environment environment = current_environment();
-  for (const auto& [name, value] : environment) environment_.push_back(name + "=" + value);
+  environment_ = assignments(environment);
   path_ = find_program("nvidia-smi", lookup(environment, "PATH"));
 }
 

@@ -89,7 +89,7 @@ class Supervisor {
            fmt::format("{} {} {}", worker.role, worker.rank, how)});
       log_error(ending_->reason + "; stopping the job");
     } else if (!worker.serves_others && --awaited_ == 0) {
-      end({});
+      ending_ = Ending{};
       if (std::ranges::any_of(workers_, &Worker::serves_others)) {
         job_.stop(options_.failure_grace_s);
         log_info("all workers have ended; all parameter server are killed");  // as Paddle says it
@@ -149,7 +149,9 @@ class Supervisor {
   Peers* peers_;
   std::vector<std::uint64_t> log_starts_ = log_starts(workers_, options_);
   Job job_{workers_, options_};
-  Console console_{workers_.front().log, log_starts_.front()};
+  std::size_t shown_ =
+      std::ranges::find(workers_, false, &Worker::serves_others) - workers_.begin();
+  Console console_{workers_[shown_].log, log_starts_[shown_]};
   std::ptrdiff_t awaited_ = std::ranges::count(workers_, false, &Worker::serves_others);
   std::optional<Ending> ending_;
   std::optional<std::size_t> first_failed_;
@@ -165,9 +167,7 @@ std::optional<Ending> ending_by_signal(int signal) {
 
 Ending supervise(std::span<const Worker> workers, const LaunchOptions& options,
                  SignalQueue& signals, Peers* peers) {
-  if (!workers.empty()) return Supervisor(workers, options, signals, peers).run();
-  if (peers) peers->tell({});
-  return {};
+  return Supervisor(workers, options, signals, peers).run();
 }
 
 }  // namespace partune::launcher

@@ -13,9 +13,9 @@ namespace partune::launcher {
 struct Ending {
   enum class Cause {
     kCompleted,
-    kWorkerFailed,  // here or on another node
+    kWorkerFailed,
     kSignalled,
-    kNodesChanged,  // one came, or is lost
+    kPeer,  // another node failed, left, came or is lost
   };
   Cause cause = Cause::kCompleted;
   int exit_code = 0;
@@ -26,15 +26,17 @@ struct Ending {
 class Peers {
  public:
   virtual ~Peers() = default;
-  virtual int event_fd() const = 0;             // readable when there may be news
-  virtual std::optional<Ending> news() = 0;     // a reason to stop
-  virtual void tell(const Ending& ending) = 0;  // this node's own; does not block
+  virtual int event_fd() const = 0;          // readable once there is news
+  virtual std::optional<Ending> news() = 0;  // a reason to stop
+  // That this node is stopping, and why. Does not block.
+  virtual void tell(const Ending& ending) = 0;
 };
 
 // How a signal ends a job; nothing for USR1 and USR2, which are the workers' business.
 std::optional<Ending> ending_by_signal(int signal);
 
-// Shows the first worker's output, and reports the first failure. Nothing is left running.
+// Shows the first worker's output, and reports the first failure. Nothing is left running. At least
+// one worker must not merely serve the others.
 Ending supervise(std::span<const Worker> workers, const LaunchOptions& options,
                  SignalQueue& signals, Peers* peers = nullptr);
 

@@ -8,9 +8,15 @@
 
 namespace partune::launcher {
 
-// With Paddle's variables and torchrun's; with options.legacy, the legacy launcher's and
-// torchrun's.
+// With Paddle's variables, current or legacy, and torchrun's.
 std::vector<Worker> collective_workers(const LaunchOptions& options, const Cluster& cluster,
                                        const CommandForNode& command = {});
+
+std::vector<Worker> rpc_workers(const LaunchOptions& options, const Cluster& cluster,
+                                const CommandForNode& command = {});
+
+// The process that plans for --auto_parallel_config before the workers start.
+Worker planning_worker(const LaunchOptions& options, const Cluster& cluster,
+                       const CommandForNode& command = {});
 
 }  // namespace partune::launcher

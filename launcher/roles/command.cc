@@ -55,6 +55,8 @@ std::vector<std::string> script_words(const LaunchOptions& options) {
     words = {on_path("bash", options.environment) ? "bash" : "sh"};
   } else if (find_program(path, {})) {
     return {path};
+  } else if (words.empty() && options.legacy) {
+    return {options.python, "-u", script};
   }
   words.push_back(path);
   return words;
@@ -97,6 +99,27 @@ void check_script(const LaunchOptions& options) {
       program));
 }
 
+fs::path log_folder(const LaunchOptions& options) {
+  const fs::path folder = fs::absolute(options.log_dir).lexically_normal();
+  return folder.has_filename() ? folder : folder.parent_path();
+}
+
+std::string log_suffix(const Cluster& cluster, std::size_t node, std::size_t index) {
+  const bool shared = cluster.shares_log_dir || cluster.source == Cluster::Source::kSimulated;
+  return shared ? fmt::format("n{}.c{}", node, index) : std::to_string(index);
+}
+
+fs::path gloo_folder(const LaunchOptions& options) {
+  const std::string parent = lookup(options.environment, "TMPDIR").value_or("");
+  return fs::path(parent.empty() ? "/tmp" : parent) / ("partune-gloo-" + options.pod_name);
+}
+
+Environment gloo_variables(const LaunchOptions& options) {
+  return {{"PADDLE_WITH_GLOO", options.ps.with_gloo},
+          {"PADDLE_GLOO_RENDEZVOUS", "3"},
+          {"PADDLE_GLOO_FS_PATH", gloo_folder(options)}};
+}
+
 Worker node_worker(const LaunchOptions& options, int node, const CommandForNode& command) {
   NodeCommand own = command ? command(node) : NodeCommand{options.script_args};
   if (!command && options.simulate_nodes > 1) {
@@ -109,14 +132,11 @@ Worker node_worker(const LaunchOptions& options, int node, const CommandForNode&
 
 Worker with_role(Worker worker, const LaunchOptions& options, const std::string& log_name,
                  const std::string& env_log_suffix, const Environment& variables) {
-  fs::path folder = fs::absolute(options.log_dir).lexically_normal();
-  if (!folder.has_filename()) folder = folder.parent_path();
+  const fs::path folder = log_folder(options);
   worker.log = folder / log_name;
   Environment& env = worker.env;  // insert() keeps what the caller has set
   env.insert(variables.begin(), variables.end());
-  env.insert(options.moved_proxies.begin(), options.moved_proxies.end());
-  env.emplace("PARTUNE_WORKER", "1");
-  if (!options.environment.contains("OMP_NUM_THREADS")) env.emplace("OMP_NUM_THREADS", "1");
+  env.insert(options.common_variables.begin(), options.common_variables.end());
   if (options.legacy) return worker;
 
   worker.env_log = folder / ("envlog." + env_log_suffix);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "launcher/cluster/cluster.h"
 #include "launcher/options.h"
 #include "launcher/process/job.h"
 
@@ -23,6 +24,14 @@ std::string default_python(const Environment& environment);
 
 // Throws UsageError if the script or its interpreter is missing.
 void check_script(const LaunchOptions& options);
+
+std::filesystem::path log_folder(const LaunchOptions& options);  // absolute
+
+// What follows "workerlog.": the index, with the node if several write to the folder.
+std::string log_suffix(const Cluster& cluster, std::size_t node, std::size_t index);
+
+std::filesystem::path gloo_folder(const LaunchOptions& options);  // a temporary one; not created
+Environment gloo_variables(const LaunchOptions& options);
 
 // A worker of that node with its command, and no role yet.
 Worker node_worker(const LaunchOptions& options, int node, const CommandForNode& command);

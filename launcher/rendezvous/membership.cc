@@ -1,0 +1,198 @@
+#include "launcher/rendezvous/membership.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "launcher/log.h"
+
+namespace partune::launcher {
+namespace {
+
+using Cause = Ending::Cause;
+
+constexpr double kStragglersS = 5;  // the server waits so long for the others, at each step
+constexpr double kFarewellS = 3;    // and any node for a store that does not answer
+constexpr double kPaddleReadsWithinS = 1.5;
+
+// Does the work on another thread, and cancels its store on a signal or at the deadline.
+std::optional<Ending> interruptibly(SignalQueue& signals, const Store& store, Deadline deadline,
+                                    const std::function<void()>& work) {
+  const Event finished;
+  std::exception_ptr error;
+  std::jthread thread([&] {
+    try {
+      work();
+    } catch (const StoreCancelled&) {
+      error = nullptr;
+    } catch (...) {
+      error = std::current_exception();
+    }
+    finished.raise();
+  });
+  std::optional<Ending> signalled;
+  while (!finished.wait(0) && !signalled && !deadline.passed()) {
+    signals.wait(std::array{finished.fd()}, deadline.left_s());
+    if (const std::optional<int> signal = signals.take()) signalled = ending_by_signal(*signal);
+  }
+  store.cancel();
+  thread.join();
+  if (error && !signalled) std::rethrow_exception(error);
+  return signalled;
+}
+
+// For messages that are a courtesy: the others notice anyway when our heartbeats end.
+void if_possible(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const StoreCancelled&) {
+    return;
+  } catch (const std::runtime_error& error) {
+    log_debug(std::string("could not tell the other nodes: ") + error.what());
+  }
+}
+
+}  // namespace
+
+Membership::Membership(const LaunchOptions& options)
+    : options_(options), keys_(options.job_id), venue_(options_) {}
+
+Membership::~Membership() {
+  if (teller_) teller_->cancel();
+}
+
+std::string Membership::key_prefix() const { return keys_.of_round(seat_->round.id) + "own/"; }
+
+std::optional<Ending> Membership::join(SignalQueue& signals, bool restart_for_newcomers) {
+  watch_.reset();
+  if (teller_) teller_->cancel();
+  telling_ = {};
+  seat_.reset();
+  node_ = {};
+  ++attempt_;
+  log_info("Waiting peer start...");
+  try {
+    const std::unique_ptr<Store> store = venue_.client();
+    if (auto signalled = interruptibly(signals, *store, Deadline::never(), [&] { meet(*store); })) {
+      return leave(*signalled, signals);
+    }
+    form_cluster();
+  } catch (const std::exception& error) {
+    leave({Cause::kWorkerFailed, 2, error.what()}, signals);
+    throw;
+  }
+  watch_.emplace(venue_.client(), *seat_, options_.cluster, restart_for_newcomers);
+  return std::nullopt;
+}
+
+void Membership::meet(Store& store) {
+  const ClusterOptions& cluster = options_.cluster;
+  Deadline store_deadline(cluster.join_timeout_s);
+  for (bool first_try = true; !seat_; first_try = false) {
+    const StoreKind kind = venue_.reach(store, store_deadline);
+    if (node_.address.empty()) {
+      const std::string address =
+          cluster.host.empty() ? own_address(venue_.endpoint().host) : cluster.host;
+      node_ = fresh_node(options_, address, options_.devices.selected);
+    }
+    // As in Paddle, this name puts the serving node first.
+    const std::string name = venue_.serving() && cluster.rank < 0 ? "aaaaaa" : node_.name;
+    record_ = {fmt::format("{}{}/{}", keys_.records(), name, cluster.rank),
+               record_text(options_, node_, attempt_)};
+    std::vector<StoreEntry> kept{record_};
+    if (kind == StoreKind::kEtcd) kept.push_back({keys_.heartbeat(node_.name), node_.name});
+    heartbeat_.emplace(venue_.client(), std::move(kept), cluster.heartbeat_timeout_s);
+    try {
+      seat_ = {gather(store, kind, options_, record_), kind, keys_, node_.name};
+      if (kind == StoreKind::kEtcd) store.keep(keys_.status(), "running", JobKeys::kNoteLifetimeS);
+    } catch (const StoreError& error) {
+      if (first_try) store_deadline = Deadline(cluster.join_timeout_s);
+      if (store_deadline.passed()) throw;
+      log_warning(fmt::format("lost the store at {}; trying again", error.what()));
+      store.pause(0.2);
+    }
+  }
+}
+
+void Membership::form_cluster() {
+  std::vector<Record> members = seat_->round.members;
+  if (seat_->round.partune_count() < members.size())
+    paddle_has_read_ = Deadline(kPaddleReadsWithinS);
+  LaunchOptions met = options_;
+  met.cluster.master = venue_.endpoint().text();
+  rank_records(members, met);
+  cluster_ = {.source = Cluster::Source::kStore};
+  for (Record& member : members) {
+    const bool own = member.entry.key == record_.key;
+    if (own) cluster_.self = cluster_.nodes.size();
+    cluster_.nodes.push_back(own ? node_ : std::move(member.node));
+  }
+}
+
+void Membership::tell(const Ending& ending) {
+  if (telling_.valid()) return;
+  const Ending told{
+      .exit_code = ending.cause == Cause::kSignalled ? 1 : ending.exit_code,
+      .reason = fmt::format("on node {} at {}, {}", node_.name, node_.address, ending.reason)};
+  const bool is_news = ending.cause == Cause::kWorkerFailed || ending.cause == Cause::kSignalled;
+  teller_ = venue_.client();
+  telling_ = std::async(std::launch::async, [this, told, is_news] {
+    if_possible([&] {
+      if (is_news) seat_->announce(*teller_, told);
+      seat_->sign_off(*teller_);
+    });
+  });
+}
+
+Ending Membership::leave(Ending ending, SignalQueue& signals) {
+  if (record_.key.empty()) return ending;
+  const Deadline farewell(kFarewellS);
+  if (seat_) {
+    tell(ending);
+    telling_.wait_until(farewell.time());
+  }
+  const std::unique_ptr<Store> store = venue_.client();
+  const auto last_words = [&] {
+    if (seat_ && seat_->kind == StoreKind::kEtcd && ending.cause != Cause::kPeer) {
+      store->keep(keys_.status(), ending.exit_code == 0 ? "completed" : "failed",
+                  JobKeys::kNoteLifetimeS);
+    }
+    if (seat_ && venue_.serving()) ending = see_others_out(*store, ending);
+    withdraw(*store);
+  };
+  interruptibly(signals, *store, venue_.serving() ? Deadline::never() : farewell,
+                [&] { if_possible(last_words); });
+  return ending;
+}
+
+// After a round has formed on an HTTP store, Paddle's nodes may still need to read the record.
+void Membership::withdraw(Store& store) {
+  watch_.reset();
+  heartbeat_.reset();
+  if (options_.cluster.master_is_etcd) store.erase(keys_.heartbeat(node_.name));
+  if (options_.cluster.master_is_etcd || !seat_) store.erase(record_.key);
+}
+
+Ending Membership::see_others_out(Store& store, Ending ending) {
+  const auto all_done = [&] {
+    return store.wait_for_count(keys_.done(seat_->round.id), seat_->round.partune_count(),
+                                kStragglersS);
+  };
+  if (!all_done() && ending.cause == Cause::kCompleted && !news()) {
+    log_info("this node is done, and takes the store with it; the others go on unwatched");
+    seat_->announce_closing(store);
+    all_done();
+  }
+  store.pause(paddle_has_read_.left_s());
+  if (ending.cause != Cause::kCompleted) return ending;
+  for (const StoreEntry& entry : store.list(keys_.news(seat_->round.id)).entries) {
+    const Ending theirs = parse_news(entry.value);
+    if (theirs.exit_code == 0) continue;
+    log_error(theirs.reason);
+    return theirs;
+  }
+  return ending;
+}
+
+}  // namespace partune::launcher

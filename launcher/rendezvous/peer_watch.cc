@@ -1,0 +1,154 @@
+#include "launcher/rendezvous/peer_watch.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "launcher/log.h"
+#include "launcher/text.h"
+
+namespace partune::launcher {
+namespace {
+
+constexpr double kLooksPerTimeout = 3;
+constexpr double kRetryS = 0.2;
+constexpr double kLongestEtcdOutageS = 3600;
+
+}  // namespace
+
+Ending parse_news(const std::string& text) {
+  const std::size_t space = std::min(text.find(' '), text.size());
+  return {Ending::Cause::kPeer, std::clamp(to_int(text.substr(0, space)).value_or(1), 0, 255),
+          std::string(trim(text.substr(space)))};
+}
+
+void RoundSeat::announce(Store& store, const Ending& ending) const {
+  store.keep(keys.news(round.id) + name, fmt::format("{} {}", ending.exit_code, ending.reason),
+             JobKeys::kNoteLifetimeS);
+}
+
+void RoundSeat::announce_closing(Store& store) const { announce(store, {}); }
+
+void RoundSeat::sign_off(Store& store) const {
+  store.keep(keys.done(round.id) + name, name, JobKeys::kNoteLifetimeS);
+}
+
+PeerWatch::PeerWatch(std::unique_ptr<Store> store, RoundSeat seat, const ClusterOptions& options,
+                     bool newcomers_matter)
+    : store_(std::move(store)),
+      seat_(std::move(seat)),
+      options_(options),
+      newcomers_matter_(newcomers_matter),
+      thread_([this] { watch(); }) {}
+
+PeerWatch::~PeerWatch() { store_->cancel(); }
+
+std::optional<Ending> PeerWatch::news() const {
+  const std::lock_guard lock(mutex_);
+  return news_;
+}
+
+void PeerWatch::publish(Ending ending) {
+  const std::lock_guard lock(mutex_);
+  if (!news_) news_ = std::move(ending);
+  has_news_.raise();
+}
+
+void PeerWatch::watch() {
+  try {
+    for (bool going_on = true; going_on;) {
+      try {
+        going_on = look();
+      } catch (const StoreError& error) {
+        going_on = !news() && survives(error);
+      }
+    }
+  } catch (const StoreCancelled&) {
+    return;
+  } catch (const std::exception& error) {
+    publish({Ending::Cause::kPeer, 1, error.what()});
+  }
+}
+
+bool PeerWatch::look() {
+  const double wait_s = in_outage_ ? 0 : options_.heartbeat_timeout_s / kLooksPerTimeout;
+  if (auto listing = store_->wait_for_change(seat_.keys.watched(), listing_.version, wait_s)) {
+    listing_ = std::move(*listing);
+  }
+  last_answer_ = Deadline(0);
+  if (std::exchange(in_outage_, false)) {
+    log_info("the store answers again");
+    absence_counts_ = Deadline(options_.heartbeat_timeout_s);  // the others need time to write too
+  }
+  const std::string news_prefix = seat_.keys.news(seat_.round.id);
+  const auto first_news = std::ranges::find_if(listing_.entries, [&](const StoreEntry& entry) {
+    return entry.key.starts_with(news_prefix);
+  });
+  if (first_news != listing_.entries.end()) {
+    const Ending ending = parse_news(first_news->value);
+    if (ending.exit_code != 0) publish(ending);
+  } else if (const std::optional<std::string> change = change_among_nodes()) {
+    publish({Ending::Cause::kPeer, 1, *change});
+    seat_.announce(*store_, *news());
+  } else {
+    return true;
+  }
+  seat_.sign_off(*store_);
+  return false;
+}
+
+std::optional<std::string> PeerWatch::change_among_nodes() {
+  std::map<std::string, std::string> present;
+  for (const StoreEntry& entry : listing_.entries) {
+    if (entry.key.starts_with(seat_.keys.records())) present.emplace(entry.key, entry.value);
+  }
+  const auto has_finished = [&](const std::string& name) {
+    if (done_.contains(name)) return true;
+    for (StoreEntry& entry : store_->list(seat_.keys.done(seat_.round.id)).entries) {
+      done_.insert(std::move(entry.value));
+    }
+    return done_.contains(name);
+  };
+  for (const Record& member : seat_.round.members) {
+    const auto now = present.extract(member.entry.key);
+    if (!member.partune || (now ? now.mapped() == member.entry.value : !absence_counts_.passed()))
+      continue;
+    if (now) return member.label() + " is starting again";
+    if (has_finished(member.node.name)) continue;
+    return fmt::format("lost {}: no heartbeat for {:g} s (--heartbeat_timeout)", member.label(),
+                       options_.heartbeat_timeout_s);
+  }
+  if (!newcomers_matter_ || std::ssize(seat_.round.members) >= options_.max_nodes)
+    return std::nullopt;
+  for (const auto& [key, value] : present) {
+    const std::optional<Record> newcomer = parse_record({key, value}, Mode::kCollective);
+    if (!newcomer || !newcomer->partune || has_finished(newcomer->node.name)) continue;
+    if (done_.empty()) return newcomer->label() + " is joining";  // else the job is all but over
+  }
+  return std::nullopt;
+}
+
+// etcd comes back, and the workers do not need it meanwhile. Our own server goes only with its
+// node.
+bool PeerWatch::survives(const StoreError& error) {
+  if (seat_.kind == StoreKind::kPaddleHttp) {
+    log_info("Paddle's store has gone; the other nodes are no longer watched");
+    return false;
+  }
+  const bool etcd = seat_.kind == StoreKind::kEtcd;
+  const double patience_s = etcd            ? kLongestEtcdOutageS
+                            : error.refused ? 0
+                                            : options_.heartbeat_timeout_s;
+  if (Deadline(-patience_s) >= last_answer_) {
+    publish({Ending::Cause::kPeer, 1,
+             fmt::format("lost {} {}", etcd ? "etcd at" : "the master node at", error.what())});
+    return false;
+  }
+  if (!std::exchange(in_outage_, true) && etcd) {
+    log_warning(fmt::format("cannot reach etcd at {}; the workers go on", error.what()));
+  }
+  store_->pause(kRetryS);
+  return true;
+}
+
+}  // namespace partune::launcher

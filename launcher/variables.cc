@@ -1,0 +1,127 @@
+#include "launcher/variables.h"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "launcher/cluster/address.h"
+#include "launcher/flags.h"
+#include "launcher/log.h"
+#include "launcher/text.h"
+
+namespace partune::launcher {
+namespace {
+
+constexpr int kEndpointsDefaultPort = 6768;
+
+// Besides the flags' own variables.
+constexpr const char* kJobVariables[] = {"PADDLE_TRAINER_ID",
+                                         "PADDLE_TRAINER_ENDPOINTS",
+                                         "DISTRIBUTED_TRAINER_ENDPOINTS",
+                                         "PADDLE_TRAINERS",
+                                         "PADDLE_TRAINERS_NUM",
+                                         "PADDLE_BACKUP_ENV_PATH",
+                                         "PADDLE_AUTO_PARALLEL_STAGE",
+                                         "FLAGS_FIXED_PORT",
+                                         "FLAGS_START_PORT"};
+
+bool is_paddle_cloud(const Settings& variables) {
+  return !variables.list("PADDLE_TRAINERS").empty() && variables.has("POD_IP") &&
+         variables.has("PADDLE_TRAINER_ID") && variables.text("PADDLE_TRAINERS_NUM") != "1";
+}
+
+void yield_to_cloud(Settings& settings, const Settings& variables) {
+  for (const auto& [flag, variable] : {std::pair{"ips", "PADDLE_TRAINERS"}, {"host", "POD_IP"}}) {
+    if (settings.has(flag) && settings.list(flag) != variables.list(variable)) {
+      log_warning(fmt::format("on PaddleCloud {}={} overrules --{} {}", variable,
+                              variables.text(variable), flag, settings.text(flag)));
+    }
+  }
+  for (const char* flag : {"ips", "master", "nnodes", "rank", "rank_table_file"})
+    settings.erase(flag);
+}
+
+// The master is the first endpoint, and each host is a node.
+void meet_at_first_endpoint(Settings& settings, const Settings& variables, const char* name) {
+  std::set<std::string> hosts;
+  for (const std::string& text : variables.list(name)) {
+    std::optional<Endpoint> endpoint = parse_endpoint(text);
+    if (!endpoint) variables.reject(name, "write each entry as HOST:PORT");
+    if (endpoint->port == 0) endpoint->port = kEndpointsDefaultPort;
+    if (hosts.empty()) {
+      if (settings.has("master") && settings.text("master") != endpoint->text()) {
+        log_warning(fmt::format("args master will be overridden by env: {} value: {}", name,
+                                endpoint->text()));
+      }
+      settings.set("master", endpoint->text(), name);
+    }
+    hosts.insert(endpoint->host);
+  }
+  if (!hosts.empty()) settings.set("nnodes", std::to_string(hosts.size()), name);
+}
+
+}  // namespace
+
+void forget_outer_job(Environment& environment) {
+  if (!environment.contains(kWorkerMark) && !environment.contains("PADDLE_BACKUP_ENV_PATH")) return;
+  std::vector<std::string> names(std::begin(kJobVariables), std::end(kJobVariables));
+  for (const Flag& flag : launcher_flags()) {
+    if (flag.name != "host") names.emplace_back(flag.variable);
+  }
+  std::erase_if(names, [&](const std::string& name) { return environment.erase(name) == 0; });
+  if (!names.empty()) {
+    log_info(
+        fmt::format("started inside another job's worker; ignoring its {}", join(names, ", ")));
+  }
+}
+
+Environment move_proxies(Environment& environment) {
+  Environment moved;
+  for (const std::string name : {"http_proxy", "https_proxy"}) {
+    auto proxy = environment.extract(name);
+    if (!proxy || proxy.mapped().empty()) continue;
+    // Not its value, which may hold a password.
+    log_warning(
+        fmt::format("{0} is moved to {0}_original, as workers must reach each other "
+                    "directly; --keep_proxy leaves it",
+                    name));
+    moved[name + "_original"] = std::move(proxy.mapped());
+  }
+  return moved;
+}
+
+void apply_overrides(Settings& settings, const Environment& environment, bool legacy) {
+  const std::string trainer_id = lookup(environment, "PADDLE_TRAINER_ID").value_or("");
+  if (!legacy && to_int(trainer_id) >= 0) settings.set("rank", trainer_id, "PADDLE_TRAINER_ID");
+  for (const Flag& flag : launcher_flags()) {
+    const std::string name(flag.name);
+    const std::string variable(flag.variable);
+    const std::optional<std::string> value = lookup(environment, variable);
+    if (!value || (legacy && name != "rank_table_file" && name != "with_gloo")) continue;
+    const std::string given = settings.source(name).starts_with("--") ? settings.text(name) : "";
+    log_warning(fmt::format("args {} will be overridden by env: {} value: {}{}", name, variable,
+                            *value,
+                            given.empty() ? "" : fmt::format(" (--{} was {})", name, given)));
+    settings.set(name, *value, variable);
+  }
+}
+
+bool apply_platform(Settings& settings, const Environment& environment, bool legacy,
+                    bool cloud_applies) {
+  const Settings variables(environment);
+  constexpr const char* kLists[] = {"PADDLE_TRAINER_ENDPOINTS", "DISTRIBUTED_TRAINER_ENDPOINTS"};
+  if (!legacy && variables.integer("PADDLE_LAUNCH_WITH_ARGS", INT_MIN).value_or(0) != 0) {
+    if (variables.has(kLists[0]) || variables.has(kLists[1])) settings.erase("master");
+    return false;
+  }
+  const bool master_decides = !legacy && settings.has("master") && !variables.has(kLists[1]);
+  if (cloud_applies && is_paddle_cloud(variables) && !master_decides) {
+    yield_to_cloud(settings, variables);
+    return true;
+  }
+  if (legacy) return false;
+  for (const char* name : kLists) meet_at_first_endpoint(settings, variables, name);
+  return false;
+}
+
+}  // namespace partune::launcher

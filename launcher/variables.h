@@ -1,0 +1,26 @@
+// What the environment has to say about a launch.
+#pragma once
+
+#include "launcher/options.h"
+#include "launcher/settings.h"
+
+namespace partune::launcher {
+
+// Set for every worker, so that a launch from inside one knows whose variables it sees.
+constexpr char kWorkerMark[] = "PARTUNE_WORKER";
+
+// Inside a worker, removes what describes the outer job.
+void forget_outer_job(Environment& environment);
+
+// Removes the proxies, and returns them under the names that Paddle keeps them by.
+Environment move_proxies(Environment& environment);
+
+// Lets Paddle's variables override their flags. The legacy launcher heeds almost none.
+void apply_overrides(Settings& settings, const Environment& environment, bool legacy);
+
+// Lets the platform that started us say where the other nodes are. Returns whether it is
+// PaddleCloud, whose list is then to be used.
+bool apply_platform(Settings& settings, const Environment& environment, bool legacy,
+                    bool cloud_applies);
+
+}  // namespace partune::launcher
