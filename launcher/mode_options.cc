@@ -140,7 +140,7 @@ void read_ips(const Settings& settings, const LaunchOptions& options, ClusterOpt
     settings.reject("ips", "the other nodes cannot reach 127.0.0.1; list real addresses");
   }
   cluster.start_port = settings.integer("start_port", 0, kHighestPort).value_or(cluster.start_port);
-  if (!options.legacy) return;
+  if (!options.legacy || settings.has("rank_table_file")) return;
   if (cluster.ips.empty()) cluster.ips = {kLoopback};
   const bool free_ports = cluster.ips.size() == 1 && !settings.has("start_port");
   cluster.start_port = port_variable(options.environment, "FLAGS_START_PORT")

@@ -174,10 +174,21 @@ void Membership::withdraw(Store& store) {
   if (options_.cluster.master_is_etcd || !seat_) store.erase(record_.key);
 }
 
+// Those that have signed off or still may: not one that is lost.
+std::size_t Membership::count_reachable(Store& store) const {
+  std::set<std::string> signs;
+  for (const std::string& prefix : {keys_.records(), keys_.done(seat_->round.id)}) {
+    for (StoreEntry& entry : store.list(prefix).entries) signs.insert(std::move(entry.value));
+  }
+  return std::ranges::count_if(seat_->round.members, [&](const Record& member) {
+    return member.partune &&
+           (signs.contains(member.entry.value) || signs.contains(member.node.name));
+  });
+}
+
 Ending Membership::see_others_out(Store& store, Ending ending) {
   const auto all_done = [&] {
-    return store.wait_for_count(keys_.done(seat_->round.id), seat_->round.partune_count(),
-                                kStragglersS);
+    return store.wait_for_count(keys_.done(seat_->round.id), count_reachable(store), kStragglersS);
   };
   if (!all_done() && ending.cause == Cause::kCompleted && !news()) {
     log_info("this node is done, and takes the store with it; the others go on unwatched");

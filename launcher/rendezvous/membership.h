@@ -47,6 +47,7 @@ class Membership : public Peers {
   void meet(Store& store);
   void form_cluster();
   void withdraw(Store& store);
+  std::size_t count_reachable(Store& store) const;
   Ending see_others_out(Store& store, Ending ending);
 
   const LaunchOptions options_;

@@ -1,0 +1,114 @@
+#include "launcher/process/job.h"
+
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "launcher/process/log_tail.h"
+#include "launcher/process/signals.h"
+#include "tests/launcher/scratch.h"
+
+namespace partune::launcher {
+namespace {
+
+using testing::ElementsAre;
+using testing::FieldsAre;
+using testing::HasSubstr;
+
+class JobTest : public ScratchTest {
+ protected:
+  Worker shell(const std::string& script, const std::string& log = "log") const {
+    return {.argv = {"sh", "-c", script}, .log = folder / log};
+  }
+
+  static std::vector<WorkerExit> run_to_end(Job& job) {
+    std::vector<WorkerExit> exits;
+    EXPECT_TRUE(eventually([&] {
+      for (const WorkerExit& exit : job.poll()) exits.push_back(exit);
+      return job.finished();
+    }));
+    return exits;
+  }
+
+  LaunchOptions options{.environment = {{"PATH", "/usr/bin:/bin"}}};
+};
+
+TEST_F(JobTest, TellsCodesFromSignalsAndFromItsOwnStop) {
+  Job job(std::vector{shell("exit 9"), shell("kill -9 $$"), shell("exec sleep 1000")}, options);
+  std::vector<WorkerExit> exits;
+  ASSERT_TRUE(eventually([&] {
+    for (const WorkerExit& exit : job.poll()) exits.push_back(exit);
+    return exits.size() == 2;
+  }));
+  EXPECT_THAT(exits,
+              testing::UnorderedElementsAre(FieldsAre(0, 9, false), FieldsAre(1, -9, false)));
+  EXPECT_FALSE(job.finished());
+  job.stop(1000);
+  EXPECT_THAT(run_to_end(job), ElementsAre(FieldsAre(2, -SIGTERM, true)));
+}
+
+TEST_F(JobTest, AMissingProgramExitsWith127) {
+  Job job(std::vector<Worker>{{.argv = {"no-such-program"}, .log = folder / "a/b/log"}}, options);
+  EXPECT_THAT(run_to_end(job), ElementsAre(FieldsAre(0, 127, false)));
+  EXPECT_THAT(read("a/b/log"), HasSubstr("cannot start no-such-program: No such file"));
+}
+
+TEST_F(JobTest, DestructionEndsItsOwnTreeAndNoOther) {
+  const Worker stubborn = shell("trap '' TERM; setsid sleep 1000 & exec sleep 1000");
+  Job other(std::vector{stubborn}, options);
+  std::vector<pid_t> pids;
+  {
+    const Job job(std::vector{stubborn}, options);
+    ASSERT_TRUE(eventually([&] { return (pids = job.process_ids()).size() == 2; }));
+  }
+  for (const pid_t pid : pids) EXPECT_NE(kill(pid, 0), 0);
+  EXPECT_TRUE(eventually([&] { return other.process_ids().size() == 2; }));
+  other.stop(1000);
+  other.stop(0);
+  EXPECT_THAT(run_to_end(other), ElementsAre(FieldsAre(0, -SIGKILL, true)));
+}
+
+TEST_F(JobTest, NoticesTheDeathOfItsKeeper) {
+  Job job(std::vector{shell("kill -9 $PPID; exec sleep 1000")}, options);
+  EXPECT_THAT(run_to_end(job), ElementsAre(FieldsAre(0, -SIGKILL, false)));
+}
+
+TEST_F(JobTest, JobsStartFromManyThreadsAtOnce) {
+  std::vector<std::jthread> threads;
+  for (int code = 1; code <= 4; ++code) {
+    threads.emplace_back([&, code] {
+      for (int round = 0; round < 20; ++round) {
+        Job job(std::vector{shell("exit " + std::to_string(code))}, options);
+        EXPECT_THAT(run_to_end(job), ElementsAre(FieldsAre(0, code, false)));
+      }
+    });
+  }
+}
+
+TEST_F(JobTest, LogTailFollowsGrowthAndTruncation) {
+  LogTail tail(folder / "log", 2);
+  std::string seen;
+  const auto append = [&](std::string_view bytes) { seen += bytes; };
+  EXPECT_TRUE(tail.read(append));
+  std::ofstream(folder / "log") << "abcdefg";
+  EXPECT_FALSE(tail.read(append, 3));
+  EXPECT_EQ(seen, "cde");
+  EXPECT_TRUE(tail.read(append));
+  std::ofstream(folder / "log") << "x";
+  EXPECT_TRUE(tail.read(append));
+  EXPECT_EQ(seen, "cdefgx");
+}
+
+TEST(SignalQueue, NestedQueuesShareSignals) {
+  SignalQueue outer;
+  {
+    const SignalQueue inner;
+  }
+  raise(SIGTERM);
+  outer.wait({}, 1000);
+  EXPECT_EQ(SignalQueue().take(), SIGTERM);
+  EXPECT_EQ(outer.take(), std::nullopt);
+}
+
+}  // namespace
+}  // namespace partune::launcher
