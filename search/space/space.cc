@@ -15,6 +15,10 @@ namespace {
 // Counts of combinations are reals, as their products can overflow any integer.
 std::int64_t to_count(double combinations) { return std::min(combinations, 1e18); }
 
+bool takes_gpus(Dim dim) {
+  return dim == Dim::kMp || dim == Dim::kSharding || dim == Dim::kPp || dim == Dim::kCp;
+}
+
 // What a walk does with each complete setting of the table's dimensions, and with each branch that
 // it cuts off. `pending` is a rule that the branch breaks but that did not end the walk.
 struct Visitor {
@@ -74,6 +78,7 @@ class Walker {
   struct Level {
     std::vector<const Rule*> rules;
     double combinations_below = 1;
+    int gpus_left = 0;  // after the degrees down to this level
   };
 
   bool descend(std::size_t depth, const Rule* pending, const Visitor& visitor) {
@@ -91,7 +96,7 @@ class Walker {
       return only(0, kRepeatedSequenceParallel);
     }
     if (dim == Dim::kDp) {  // it follows from the other degrees
-      const int dp = remaining_gpus();
+      const int dp = levels_[depth - 1].gpus_left;
       if (std::ranges::find(values, dp) != values.end()) return enter(depth, dp, pending, visitor);
       visitor.cut(kUsesEveryGpu, below);
       return true;
@@ -110,19 +115,17 @@ class Walker {
       }
       if (pending == nullptr || is_final(rule)) pending = rule;
     }
+    const int gpus = depth == 0 ? scope_.hardware.gpu_count() : levels_[depth - 1].gpus_left;
+    const int taken = takes_gpus(axes_[depth].dim) ? value : 1;
+    if (gpus % taken != 0) {
+      visitor.cut(kUsesEveryGpu, levels_[depth].combinations_below);
+      return true;
+    }
+    levels_[depth].gpus_left = gpus / taken;
     return descend(depth + 1, pending, visitor);
   }
 
   bool is_final(const Rule* rule) const { return rule && rule->force(spec_) == Force::kRemove; }
-
-  // Zero if the other degrees do not divide the GPUs.
-  int remaining_gpus() const {
-    int gpus = scope_.hardware.gpu_count();
-    for (const Dim dim : {Dim::kMp, Dim::kSharding, Dim::kPp, Dim::kCp}) {
-      gpus = gpus % config_[dim] == 0 ? gpus / config_[dim] : 0;
-    }
-    return gpus;
-  }
 
   // Without sharding, the first stage that the user has not excluded stands for them all.
   bool repeats_earlier_stage() {

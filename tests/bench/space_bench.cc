@@ -34,7 +34,7 @@ void list_candidates(benchmark::State& state) {
 BENCHMARK(list_candidates)
     ->ArgNames({"gpus", "custom_values"})
     ->ArgsProduct({{8, 64, 512, 4096}, {1}})
-    ->ArgsProduct({{512}, {2, 10, 100}})
+    ->ArgsProduct({{512}, {12, 120}})
     ->Unit(benchmark::kMillisecond);
 
 }  // namespace
