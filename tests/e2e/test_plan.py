@@ -137,6 +137,15 @@ def test_configs_csv_restricts_guided_to_its_legal_rows(partune):
     assert plan(partune, "micro_batch_size", gpus=2, mp_degree="auto", **LISTED) == [4, 1]
 
 
+@pytest.mark.parametrize("row, words", [
+    (",2,4,True,007,x", 'line 6: mp_degree must be a number, not ""'),
+    ("1,2,4,True,#REF!,x", "line 6: kernel must be among the values in custom_search_dim"),
+])
+def test_a_doubtful_cell_in_configs_csv_is_refused(partune, row, words):
+    partune.write("rows.csv", ROWS + row)
+    assert words in run_plan(partune, expect=2, **LISTED).stderr
+
+
 ESTIMATOR = """import sys
 args = dict(zip(sys.argv[1::2], sys.argv[2::2]))
 assert args["--use_recompute"] == "None" and args["--hidden_size"] == "64", args
@@ -162,6 +171,14 @@ def test_a_broken_estimator_is_reported(partune, tool, words):
         partune.write("tool.py", tool)
     result = run_plan(partune, expect=2, memory_estimation_tool="tool.py", max_mem_usage=80)
     assert words in result.stderr
+
+
+def test_long_lists_of_degrees_cost_only_what_fits(partune):
+    values = list(range(1, 4001))
+    rows = plan(partune, "mp_degree", gpus=2, pp_degree=values, sharding_degree=values,
+                mp_degree=values, cp_degree=values,
+                model={"hidden_size": 0, "num_attention_heads": 0})
+    assert rows == [2, 1, 1, 1, 1]
 
 
 def test_too_many_candidates_are_refused(partune):

@@ -236,6 +236,6 @@ def test_init_writes_yaml_and_replaces_nothing_unasked(partune):
 
 def test_init_names_what_a_config_lacks(partune):
     partune.write("config.json", {"hidden_size": 8})
-    error = partune.run("init", "--framework", "megatron", "--model", "config.json", expect=2).stderr
-    assert "config.json: num_hidden_layers is missing" in error
+    result = partune.run("init", "--framework", "megatron", "--model", "config.json", expect=2)
+    assert "config.json: num_hidden_layers is missing" in result.stderr
     assert not (partune.folder / "tuner.json").exists()

@@ -152,6 +152,17 @@ def test_the_output_options_can_be_renamed_or_turned_off(partune):
     assert off.argv == ["args.json", "--output_dir", "c"]
 
 
+def test_data_files_are_left_alone_and_unreadable_settings_earn_a_warning(partune):
+    partune.write("vocab.json", {"save": 7})
+    partune.write("rows.json", '{"text": "a"}\n{"text": "b"}\n')
+    partune.write("job.yaml", "save: a\n---\nb: 1\n")
+    args = ["--vocab", "vocab.json", "--data", "rows.json", "--config", "job.yaml"]
+    result = sweep(partune, *args, output_dir_options=["save"])
+    assert result.runs[0].argv == args
+    warning, = [line for line in result.stderr.splitlines() if "warning" in line]
+    assert "job.yaml, line 2" in warning and "cannot be redirected" in warning
+
+
 def test_the_object_forms(partune):
     runs = sweep(
         partune, "--tensor-parallel=8", "--fast", "data.txt", "--tags", "a", "b", "--load", "old",

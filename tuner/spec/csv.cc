@@ -96,6 +96,9 @@ void CsvTable::add_row(const Cells& cells, int line) {
         "needs quotes",
         file_name_, line, cells.size(), header_.size()));
   }
+  if (rows_.size() == kMostCsvRows) {
+    throw InputError(fmt::format("{} exceeds the limit of {} rows", file_name_, kMostCsvRows));
+  }
   rows_.push_back({static_cast<std::uint32_t>(bounds_.size() - 1), line});
   for (const std::string& cell : cells) bounds_.push_back(cells_.append(cell).size());
 }

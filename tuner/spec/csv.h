@@ -16,6 +16,7 @@
 namespace partune::tuner {
 
 inline constexpr std::size_t kMostCsvMib = 64;
+inline constexpr std::size_t kMostCsvRows = 2'000'000;
 inline constexpr std::size_t kMostCsvColumns = 1000;
 
 // Everything here throws InputError, naming the file and, for a cell, its line and column.

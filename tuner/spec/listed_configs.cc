@@ -22,21 +22,28 @@ constexpr std::size_t kMostWarnings = 20;
 // A cell has no type, so it takes that of the declared value that it spells.
 Value custom_value(const CsvTable& table, std::size_t row, const search::CustomDimension& custom) {
   const std::size_t column = table.column(custom.name);
-  Value cell = table.value(row, column);
+  const Value cell = table.value(row, column);
+  std::vector<std::string> known;
   for (const Value& declared : custom.values) {
-    const std::string text = search::to_text(declared);
+    const std::string& text = known.emplace_back(search::to_text(declared));
     const auto number =
         std::holds_alternative<double>(declared) ? parse_number(text) : std::nullopt;
-    if (text == table.text(row, column) ||
+    if (declared == cell || text == table.text(row, column) ||
         (number && number == parse_number(search::to_text(cell)))) {
       return declared;
     }
   }
-  return cell;
+  table.expected(row, column, "among the values in custom_search_dim: " + join(known, ", "));
 }
 
 Config read_row(const CsvTable& table, std::size_t row, const Spec& spec, int gpu_count) {
   Config config = table.config(row);
+  for (const search::Dimension& dimension : search::dimensions()) {
+    // An empty cell may be a merged one or a row of units; it is not taken for 1.
+    if (dimension.kind != search::DimKind::kCount || config.has(dimension.dim)) continue;
+    if (const auto column = table.find_column(dimension.key))
+      table.expected(row, *column, "a number");
+  }
   if (config[Dim::kStage] > 3) table.expected(row, table.column("sharding_stage"), "1, 2 or 3");
   double others = 1;
   for (const Dim dim : {Dim::kMp, Dim::kPp, Dim::kSharding, Dim::kCp}) others *= config[dim];
@@ -65,10 +72,7 @@ CsvTable read_table(const Spec& spec, Plan& plan) {
   keys.insert(keys.end(), extras.begin(), extras.end());
   CsvTable table = CsvTable::read(*spec.configs_csv, keys);
   const std::string file = spec.configs_csv->string();
-  if (table.row_count() == 0 || table.row_count() > search::kMostCandidates) {
-    throw InputError(fmt::format("{} has {} rows below its header; it needs from 1 to {}", file,
-                                 table.row_count(), search::kMostCandidates));
-  }
+  if (table.row_count() == 0) throw InputError(file + " has no rows below its header");
 
   std::vector<std::string> strays = table.header();
   std::erase_if(strays,

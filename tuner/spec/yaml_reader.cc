@@ -1,6 +1,5 @@
 #include <yaml-cpp/eventhandler.h>
-#include <yaml-cpp/exceptions.h>
-#include <yaml-cpp/parser.h>
+#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <map>
@@ -107,6 +106,17 @@ void refuse_token_flood(std::string_view text, const DocumentBuilder& builder) {
   }
 }
 
+std::string likely_cause(std::string_view text) {
+  constexpr std::pair<std::string_view, const char*> kCauses[] = {
+      {"\n\t", "; indent with spaces, not tabs"},
+      {"\u00a0", "; replace the no-break spaces with plain ones"},
+      {"```", "; remove the lines with ```"}};
+  for (const auto& [sign, advice] : kCauses) {
+    if (text.find(sign) != std::string_view::npos) return advice;
+  }
+  return "";
+}
+
 }  // namespace
 
 void read_yaml(std::string_view text, DocumentBuilder& builder) {
@@ -118,9 +128,7 @@ void read_yaml(std::string_view text, DocumentBuilder& builder) {
     if (!parser.HandleNextDocument(events)) builder.fail(1, "the file is empty");
     parser.HandleNextDocument(events);
   } catch (const YAML::Exception& error) {
-    const bool has_tabs = text.find("\n\t") != std::string_view::npos;
-    builder.fail(error.mark.line + 1, "this is not valid YAML: " + error.msg +
-                                          (has_tabs ? "; indent with spaces, not tabs" : ""));
+    builder.fail(error.mark.line + 1, "this is not valid YAML: " + error.msg + likely_cause(text));
   }
 }
 

@@ -52,14 +52,13 @@ void ArgumentFiles::follow(const Words& words) {
   for (std::size_t index = 0; index < words.size(); ++index) {
     const std::string& word = words[index];
     for (const std::size_t offset : {std::size_t{0}, word.find('=') + 1}) {
-      const auto file = try_read(resolve_path(word.substr(offset), fallback_folder_));
+      const bool is_settings = offset > 0 ? names_settings(word.substr(0, offset))
+                                          : index == 0 || !words[index - 1].starts_with('-') ||
+                                                names_settings(words[index - 1]);
+      const auto file = try_read(resolve_path(word.substr(offset), fallback_folder_), is_settings);
       if (!file) continue;
       words_[word] = {*file, offset};
-      const std::string option = offset > 0  ? word.substr(0, offset)
-                                 : index > 0 ? words[index - 1]
-                                             : "";
-      reach(*file,
-            option.empty() || (offset == 0 && !option.starts_with('-')) || names_settings(option));
+      reach(*file, is_settings);
       break;
     }
   }
@@ -79,7 +78,7 @@ std::optional<std::size_t> ArgumentFiles::find(const fs::path& path) const {
   return std::nullopt;
 }
 
-std::optional<std::size_t> ArgumentFiles::try_read(const fs::path& path) {
+std::optional<std::size_t> ArgumentFiles::try_read(const fs::path& path, bool is_settings) {
   std::error_code ignored;
   if (!fs::is_regular_file(path, ignored)) return std::nullopt;
   if (const auto known = find(path)) return known;
@@ -89,8 +88,9 @@ std::optional<std::size_t> ArgumentFiles::try_read(const fs::path& path) {
     if (!document.root.is_object()) return std::nullopt;
     files_.push_back({.path = path, .document = std::move(document)});
     return files_.size() - 1;
-  } catch (const InputError&) {
-    return std::nullopt;  // a data set, most likely
+  } catch (const InputError& error) {
+    if (is_settings) unreadable_.insert(error.what());
+    return std::nullopt;
   }
 }
 
@@ -111,18 +111,20 @@ void ArgumentFiles::find_links(std::size_t file, const Node& node, std::string_v
     place.pop_back();
   }
   if (!node.is_text() || !has_document_extension(node.text)) return;
+  // A name that works only from the file's own folder must be mended in a copy, like an include.
   const fs::path beside = files_[file].path.parent_path() / node.text;
-  auto target = is_include_key(key) ? try_read(beside) : std::nullopt;
-  const bool is_include = target.has_value();
-  if (!target)
-    target = try_read(
-        resolve_path(resolve_path(node.text, fallback_folder_), files_[file].path.parent_path()));
+  std::error_code ignored;
+  const bool is_include = is_include_key(key) && fs::exists(beside, ignored);
+  const bool is_relative_to_file = is_include || !fs::exists(node.text, ignored);
+  const fs::path path = is_relative_to_file && fs::exists(beside, ignored)
+                            ? beside
+                            : resolve_path(node.text, fallback_folder_);
+  const bool is_settings = is_include || names_settings(key);
+  const std::optional<std::size_t> target = try_read(path, is_settings);
   if (!target) return;
   files_[file].has_includes |= is_include;
-  // A name that works only from the file's own folder must be mended like an include.
-  std::error_code ignored;
-  links_.push_back({file, *target, place, is_include || !fs::exists(node.text, ignored)});
-  reach(*target, is_include || names_settings(key));
+  links_.push_back({file, *target, place, is_relative_to_file});
+  reach(*target, is_settings);
 }
 
 const Node* find_key(const Node& root, std::string_view key) {
@@ -149,6 +151,7 @@ void set_key(Node& root, std::string_view key, Node value, bool creates_parents)
   if (parent ? parent->is_null() : creates_parents) parent = &root.set(name, Node::object());
   if (parent == nullptr) {
     std::vector<std::string> keys;
+    keys.reserve(root.children.size());
     for (const Node& member : root.children) keys.push_back(member.key);
     throw std::invalid_argument(fmt::format("there is no \"{}\"{}", name, suggestion(name, keys)));
   }

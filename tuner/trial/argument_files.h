@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
-#include <span>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,7 +28,7 @@ struct FileLink {
   std::size_t from;
   std::size_t to;
   std::vector<std::size_t> place;  // the children to follow from the root
-  bool is_include;                 // then it is relative to the file, and a copy must mend it
+  bool is_relative_to_file;        // then a copy of the file must mend it
 };
 
 class ArgumentFiles {
@@ -40,8 +40,8 @@ class ArgumentFiles {
   // Reads a file that is to be edited, once however it is spelt. Throws InputError.
   std::size_t require(const std::filesystem::path& spelt);
 
-  // Finds the files that the words name, and what those name in turn. What cannot be read is no
-  // concern of ours. Call it again after require().
+  // Finds the files that the words name, and what those name in turn. Call it again after
+  // require().
   void follow(const Words& words);
 
   // The file that a word names, as a whole or after its "=", with the offset of the name.
@@ -50,9 +50,12 @@ class ArgumentFiles {
   const std::vector<SourceFile>& files() const { return files_; }
   const std::vector<FileLink>& links() const { return links_; }
 
+  // Why files that the command takes as settings could not be read.
+  const std::set<std::string>& unreadable() const { return unreadable_; }
+
  private:
   std::optional<std::size_t> find(const std::filesystem::path& path) const;
-  std::optional<std::size_t> try_read(const std::filesystem::path& path);
+  std::optional<std::size_t> try_read(const std::filesystem::path& path, bool is_settings);
   void reach(std::size_t file, bool is_settings);
   void find_links(std::size_t file, const Node& node, std::string_view key,
                   std::vector<std::size_t>& place);
@@ -60,6 +63,7 @@ class ArgumentFiles {
   std::filesystem::path fallback_folder_;
   std::vector<SourceFile> files_;
   std::vector<FileLink> links_;
+  std::set<std::string> unreadable_;
   std::map<std::string, std::pair<std::size_t, std::size_t>> words_;
 };
 

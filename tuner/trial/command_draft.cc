@@ -31,8 +31,8 @@ void find_option_keys(const Node& object, const std::string& prefix, const std::
   for (const Node& member : object.children) {
     const std::string key = prefix + member.key;
     if (member.is_object()) find_option_keys(member, key + ".", option, keys);
-    const bool is_path = member.is_text() || member.kind == Node::Kind::kNumber;
-    if (is_path && (same_option(member.key, option) || same_option(key, option)))
+    // Only text: a vocabulary file maps the word "save" to a number.
+    if (member.is_text() && (same_option(member.key, option) || same_option(key, option)))
       keys.push_back(key);
   }
 }
@@ -175,7 +175,7 @@ void CommandDraft::mend_links() {
     }
   }
   for (const FileLink& link : command_.sources.links()) {
-    if (!is_copied(link.to) && !(link.is_include && is_copied(link.from))) continue;
+    if (!is_copied(link.to) && !(link.is_relative_to_file && is_copied(link.from))) continue;
     Node* text = linking_text(editable(link.from), files[link.from].document.root, link);
     if (text != nullptr) replace_text(*text, fs::absolute(destination(link.to)));
   }

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
+#include <fstream>
 #include <utility>
 
 #include "tuner/input_error.h"
@@ -91,15 +93,27 @@ bool mentions_variable(const std::string& text, const std::string& variable) {
       spec.path.string(), join(searched, ", "), cause, variable_for(searched.front())));
 }
 
+bool is_shell_script(const std::filesystem::path& script) {
+  if (script.extension() == ".sh" || script.filename() == "bash" || script.filename() == "sh") {
+    return true;
+  }
+  std::array<char, 64> first_line{};
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(script, ignored)) {
+    std::ifstream(script).getline(first_line.data(), first_line.size());
+  }
+  const std::string_view line = first_line.data();
+  return line.starts_with("#!") && (line.ends_with("sh") || line.find("sh ") != std::string::npos);
+}
+
 void warn_of_output(const Spec& spec, const std::string& script, const std::string& text,
                     Words& warnings) {
-  const bool is_shell = script.ends_with(".sh") || script.ends_with(".bash");
-  if (!is_shell || spec.run_cmd.output_dir_options.empty() ||
+  if (!is_shell_script(script) || spec.run_cmd.output_dir_options.empty() ||
       mentions_variable(text, variable_for("output_dir"))) {
     return;
   }
   warnings.push_back(fmt::format(
-      "{} is a shell script, so an output directory that it sets cannot be redirected, and trials "
+      "{} runs in a shell, so an output directory that it sets cannot be redirected, and trials "
       "may read or overwrite real checkpoints; have it write to $PARTUNE_OUTPUT_DIR",
       script));
 }
@@ -141,6 +155,9 @@ Reach check_reach(const Spec& spec, const std::string& script, const BoundComman
         "{}: {} is searched but never reaches the script, so candidates that come out as the same "
         "command run once; give it a run_cmd entry",
         spec.path.string(), name));
+  }
+  for (const std::string& cause : command.sources.unreadable()) {
+    reach.warnings.push_back(cause + "; an output directory in that file cannot be redirected");
   }
   warn_of_output(spec, script, text, reach.warnings);
   return reach;

@@ -17,7 +17,7 @@ std::string camel_case(std::string_view name) {
   std::string words;
   bool starts_word = true;
   for (const unsigned char letter : name) {
-    if (letter != '_') words += starts_word ? std::toupper(letter) : std::tolower(letter);
+    if (letter != '_') words.push_back(starts_word ? std::toupper(letter) : std::tolower(letter));
     starts_word = letter == '_';
   }
   return words;
