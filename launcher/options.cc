@@ -58,6 +58,9 @@ bool choose_legacy(const ParsedWords& parsed, Settings& settings, const Environm
         fmt::format("Compatible mode enable with args [{}]: using the legacy launcher", flags));
   }
   if (mode == "ps-heter") settings.set("run_mode", mode, settings.source("run_mode"));
+  if (environment.contains("PADDLE_ELASTIC_SERVER")) {
+    log_warning("ignoring PADDLE_ELASTIC_SERVER; for an elastic job use --master etcd://HOST:PORT");
+  }
   for (const char* name : {"master", "nnodes", "auto_parallel_config"}) {
     if (settings.has(name)) log_warning(fmt::format("the legacy launcher ignores --{}", name));
     settings.erase(name);

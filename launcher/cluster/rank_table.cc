@@ -28,7 +28,7 @@ class RankTable {
   std::vector<Server> servers() const {
     const json table = read_json_object(path_, "the rank table");
     const std::string status = text_at(table, "status");
-    if (!status.empty() && status != "completed") {
+    if (!status.empty() && to_lower(status) != "completed") {
       reject(fmt::format("status is \"{}\"; start once it is \"completed\"", status));
     }
     std::vector<Server> found;

@@ -1,5 +1,7 @@
 #include "launcher/process/job.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -13,6 +15,8 @@ constexpr double kLeftoverGraceS = 3;
 constexpr int kDefaultEnvLimit = 48000;
 
 void write_private(const std::filesystem::path& path, bool truncate, std::string_view text) {
+  // ext4 flushes a file that was truncated and rewritten as it is closed, but not a new one.
+  if (truncate) unlink(path.c_str());
   if (!write_all(open_log(path, truncate, Readers::kOwner).get(), text)) {
     throw_errno("cannot write " + path.string());
   }

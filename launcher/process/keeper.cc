@@ -145,11 +145,14 @@ class Keeper {
   void signal_everything(int signal) const {
     std::set<pid_t> signalled{getpgrp(), 0};
     const auto signal_group = [&](pid_t group) {
-      if (!signalled.insert(group).second) return;
-      killpg(group, signal);
+      if (signalled.contains(group) || killpg(group, signal) != 0) return;
       killpg(group, SIGCONT);  // a suspended process could not act on it
+      signalled.insert(group);
     };
-    for (const auto& [pid, index] : running_) signal_group(pid);
+    for (const auto& [pid, index] : running_) {
+      signal_group(pid);
+      if (!signalled.contains(pid)) kill(pid, signal);  // so young that it has no group yet
+    }
     for (const Descendant& process : descendants_of(getpid())) signal_group(process.group);
   }
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <boost/asio/io_context.hpp>
-#include <boost/process/v2/posix/vfork_launcher.hpp>
+#include <boost/process/v2/posix/fork_and_forget_launcher.hpp>
 #include <boost/process/v2/process.hpp>
 #include <csignal>
 #include <cstring>
@@ -26,7 +26,7 @@ void say_why_not(const Program& program, int error_number, int fd) {
   }
 }
 
-// Boost.Process calls these in the child, which shares our memory until it execs.
+// Boost.Process calls these in the child.
 struct ChildSetup {
   const Program& program;
   pid_t parent = getpid();
@@ -78,10 +78,10 @@ std::optional<pid_t> spawn(const Program& program) {
   for (const std::string& entry : program.environment) environment.push_back(entry.c_str());
   environment.push_back(nullptr);
 
-  bp::posix::vfork_launcher launcher;
+  // Waiting for each exec would cost a time slice a worker on a busy machine.
+  bp::posix::fork_and_forget_launcher launcher;
   launcher.env = environment.data();
   try {
-    // A context with no services yet, as they would be told of the fork in shared memory.
     boost::asio::io_context context;
     launcher(context, program.executable, std::span(program.argv).subspan(1), ChildSetup{program})
         .detach();

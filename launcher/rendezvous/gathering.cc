@@ -119,6 +119,9 @@ class Gathering {
   }
 
   void propose() {
+    // Paddle's records never expire, and nothing shows which of too many is the stale one.
+    const auto surplus = std::span(records_).subspan(std::min(records_.size(), max_nodes_));
+    if (!std::ranges::all_of(surplus, &Record::partune)) throw UsageError(job_is_full());
     Round round = oldest_records();
     if (!proposals_.empty() && proposals_.back().id == round.id) return;
     store_.keep(keys_.ready(round.id) + options_.pod_name, "", JobKeys::kNoteLifetimeS);
@@ -144,18 +147,20 @@ class Gathering {
     const Round round = oldest_records();
     if (kind_ != StoreKind::kEtcd && confirmed(round, 0) &&
         store_.list(keys_.done(round.id)).entries.empty()) {
-      throw UsageError(trouble());
+      throw UsageError(job_is_full());
     }
+  }
+
+  std::string job_is_full() const {
+    return fmt::format(
+        "job \"{}\" already has its {} nodes ({}). Either --nnodes is too small, or a record is "
+        "stale or another job's: start all nodes again with a new --job_id",
+        options_.job_id, max_nodes_, labels(oldest_records().members));
   }
 
   std::string trouble() {
     if (records_.size() < min_nodes_) return who_is_missing();
-    if (own_position() >= max_nodes_) {
-      return fmt::format(
-          "job \"{}\" already has its {} nodes ({}). Either --nnodes is too small, or a record is "
-          "stale or another job's: start all nodes again with a new --job_id",
-          options_.job_id, max_nodes_, labels(oldest_records().members));
-    }
+    if (own_position() >= max_nodes_) return job_is_full();
     if (!has_enough()) return fmt::format("{} nodes are here, and more may come", records_.size());
     Round round = oldest_records();
     for (const StoreEntry& entry : store_.list(keys_.ready(round.id)).entries) {

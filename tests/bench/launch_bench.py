@@ -29,8 +29,7 @@ int main(int argc, char** argv) {{
   while (wait(0) > 0) continue;
 }}
 """
-# The first rank notes its id, so that it can be made to crash.
-SLEEPER = ["/bin/sh", "-c", "echo $$ > pid.${RANK:-$OMPI_COMM_WORLD_RANK}; exec sleep 1000"]
+SLEEPER = "echo $$ > pid.${RANK:-$OMPI_COMM_WORLD_RANK}; exec sleep 1000"
 
 
 def free_port() -> int:
@@ -82,10 +81,18 @@ def field(pid: int, name: str) -> int:
 
 
 def supervise(command: list[str], idle_s: float) -> tuple[float, float, float]:
-    """Peak MiB and percent of a core of the launcher's own processes; ms from a crash to its exit."""
+    """The launcher's own peak MiB and percent of a core, and ms from a crash to its exit."""
     for old in Path().glob("pid.*"):
         old.unlink()
-    launcher = subprocess.Popen([*command, *SLEEPER], **QUIET)
+    Path("sleeper").write_text(SLEEPER)
+    with subprocess.Popen([*command, "/bin/sh", "sleeper"], **QUIET) as launcher:
+        try:
+            return observe(launcher, idle_s)
+        finally:
+            launcher.terminate()
+
+
+def observe(launcher: subprocess.Popen, idle_s: float) -> tuple[float, float, float]:
     while sum(path.stat().st_size > 0 for path in Path().glob("pid.*")) < WORKERS:
         assert launcher.poll() is None
         time.sleep(0.01)
@@ -117,7 +124,7 @@ def compare_launchers() -> None:
 
 
 def rendezvous(nodes: int) -> None:
-    """Whole launches of one trivial worker each, from the first one's start to the last one's end."""
+    """Whole launches of one trivial worker each, from the first start to the last end."""
     command = [BINARY, "launch", f"--master=127.0.0.1:{free_port()}", f"--nnodes={nodes}"]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     started = time.perf_counter()

@@ -85,7 +85,7 @@ class Machine:
 
 
 class Network:
-    """Machines on a bridge that leads nowhere else. The bridge is on `hub`, which can hold servers."""
+    """Machines on a bridge that leads nowhere else. It is on `hub`, a place for servers."""
 
     SUBNET = "10.77.0"
 

@@ -90,7 +90,8 @@ def test_simulated_nodes(partune):
 
 
 @pytest.mark.parametrize("given, expected", [
-    ([], []), (["--output_dir"], ["--output_dir"]), (["--output_dir=x/"], ["--output_dir=x/node_1"]),
+    ([], []), (["--output_dir"], ["--output_dir"]),
+    (["--output_dir=x/"], ["--output_dir=x/node_1"]),
     (["--output_dir_2", "x"], ["--output_dir_2", "x"])])
 def test_output_directories_of_simulated_nodes(partune, given, expected):
     assert plan(partune, "--simulate_nodes", 2, "t.py", *given)[1]["argv"][3:] == expected

@@ -1,6 +1,7 @@
 """Launchers on separate machines, which are network namespaces."""
 
 import importlib.util
+import shutil
 import sys
 
 import pytest
@@ -50,6 +51,19 @@ def test_gloo_training_across_two_machines(partune, network, pair, source):  # n
             server.stop()
     for machine in pair:
         assert "weights [1.0, 2.0]" in (partune.folder / machine.name / "workerlog.0").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("torchrun", path="/usr/bin"), reason="needs torchrun")
+def test_a_wrapper_calls_torchrun_without_cluster_flags(partune, pair):
+    # Debian's torchrun cannot parse its own defaults for --redirects and --tee.
+    partune.write("wrapper.sh", "torchrun --redirects=1 --tee=1 --log_dir=inner --no_python sh job")
+    partune.write("job", "echo $RANK of $WORLD_SIZE > rank.$RANK")
+    for node in [machine.start_partune(partune, "launch", "--master=n1:8090", "--nnodes=2",
+                                       "--per_node", "--nproc_per_node=2", "wrapper.sh")
+                 for machine in pair]:
+        finish(node)
+    assert [(partune.folder / f"rank.{rank}").read_text() for rank in range(4)] == [
+        f"{rank} of 4\n" for rank in range(4)]
 
 
 def test_a_cut_link_ends_the_job_on_both_sides(partune, network, pair):  # noqa: F811

@@ -21,7 +21,8 @@ def test_spellings_of_flags(partune, flags):
 def test_boolean_spellings_reach_workers_as_integers(partune):
     for words, expected in [("y YES t True on 1", "1"), ("n No F false OFF 0", "0")]:
         for word in words.split():
-            assert envs(partune, "--auto_cluster_config", word)[0]["PADDLE_AUTO_CLUSTER"] == expected
+            [worker] = envs(partune, "--auto_cluster_config", word)
+            assert worker["PADDLE_AUTO_CLUSTER"] == expected
 
 
 @pytest.mark.parametrize("args, message", [

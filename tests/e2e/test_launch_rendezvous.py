@@ -1,5 +1,6 @@
 """Several launchers on loopback, meeting in the HTTP store."""
 
+import contextlib
 import http.client
 import http.server
 import json
@@ -97,7 +98,8 @@ def test_listed_nodes_that_share_a_folder_keep_their_logs_apart(partune):
     partune.write("go", "")
     for node in nodes:
         finish(node)
-    assert sorted(log.read_text() for log in partune.folder.glob("log/workerlog*")) == ["0\n", "1\n"]
+    logs = partune.folder.glob("log/workerlog*")
+    assert sorted(log.read_text() for log in logs) == ["0\n", "1\n"]
 
 
 def test_ps_on_two_nodes(job, partune):
@@ -199,14 +201,26 @@ class PaddleStore(http.server.BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(found).encode() if found else b"")
 
 
-def test_we_join_paddles_store_and_outlive_it(job):
+@contextlib.contextmanager
+def paddle_master(job):
     with http.server.HTTPServer(("127.0.0.1", job.port), PaddleStore) as server:
         server.keys = {"/healthy": "ok",
                        "/default/info/aaaaaa/-1": paddle_record("paddle", "127.0.0.2")}
         threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_stale_record_in_paddles_store_is_explained(job):
+    with paddle_master(job) as server:
+        server.keys["/default/info/oldpod/-1"] = paddle_record("oldpod", "127.0.0.3")
+        assert "stale" in finish(job.node("b"), 2)
+
+
+def test_we_join_paddles_store_and_outlive_it(job):
+    with paddle_master(job) as server:
         ours = job.waiting_node("b")
         await_starts(job.partune, 1)
-        server.shutdown()
     read_until(ours.stderr, "no longer watched")
     job.partune.write("go", "")
     finish(ours)
