@@ -29,6 +29,8 @@ class Membership : public Peers {
   // UsageError if the nodes disagree, and std::runtime_error if some never come.
   std::optional<Ending> join(SignalQueue& signals, bool restart_for_newcomers = false);
 
+  void set_join_timeout(double timeout_s) { options_.cluster.join_timeout_s = timeout_s; }
+
   const Cluster& cluster() const { return cluster_; }
 
   // For the caller's own keys: the prefix is the same on every node, and new with each join.
@@ -50,7 +52,7 @@ class Membership : public Peers {
   std::size_t count_reachable(Store& store) const;
   Ending see_others_out(Store& store, Ending ending);
 
-  const LaunchOptions options_;
+  LaunchOptions options_;
   const JobKeys keys_;
   Venue venue_;
   int attempt_ = 0;

@@ -15,6 +15,13 @@ from pathlib import Path
 
 RANK = int(os.environ["RANK"])
 RUNS = Path("runs.jsonl")
+FAILURES = {
+    "oom": "RuntimeError: DefaultCPUAllocator: can't allocate memory: you tried to allocate",
+    "gpu_oom": "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB",
+    "port_taken": "torch.distributed.DistNetworkError: name: EADDRINUSE, address already in use",
+    "peer_gone": "RuntimeError: [gloo/transport/tcp/pair.cc:598] Connection closed by peer",
+    "ecc": "RuntimeError: CUDA error: uncorrectable ECC error encountered",
+}
 
 
 def read_settings():
@@ -64,16 +71,14 @@ def main():
     settings = read_settings()
     action = choose_action(settings)
     record(settings=settings, action=action, argv=sys.argv[1:], env=dict(os.environ))
-    if action == "oom":
-        sys.exit("RuntimeError: DefaultCPUAllocator: can't allocate memory: you tried to allocate")
-    if action == "gpu_oom":
-        sys.exit("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB")
-    if action == "port_taken":
-        sys.exit("torch.distributed.DistNetworkError: name: EADDRINUSE, address already in use")
+    if action in FAILURES:
+        sys.exit(FAILURES[action])
     if action == "bad_import":
         __import__("flash_attention_nine")
     if action == "wait":
         wait_for_ever()
+    while action == "wait_for_go" and not Path("go").exists():
+        time.sleep(0.02)
     if action == "daemon":
         child = subprocess.Popen(["sh", "-c", "trap '' TERM; sleep 3600"], start_new_session=True)
         record(child=child.pid)
@@ -88,7 +93,9 @@ def main():
         print("Training completed")
     if action == "complain_when_stopped":
         signal.signal(signal.SIGTERM, lambda *_: sys.exit("RuntimeError: Connection reset by peer"))
-    if action in ("linger", "complain_when_stopped"):
+    if action == "hog":
+        print("peak_memory_mib: 9000")
+    if action in ("linger", "complain_when_stopped", "hog"):
         wait_for_ever()
 
 

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "launcher/settings.h"
 #include "launcher/text.h"
+#include "tuner/spec/auto_parallel.h"
 #include "tuner/cli/command_line.h"
 #include "tuner/input_error.h"
 #include "tuner/sweep/tune.h"
@@ -10,13 +12,17 @@
 namespace partune::tuner {
 namespace {
 
+constexpr int kMostParallelTrials = 4096;
+
 std::vector<launcher::ExtraFlag> sweep_flags() {
   return {
       {"auto_tuner_json", "FILE", "tune the job as this file says, then launch the winner"},
       {"sweep_dir", "DIR", "where the sweep's files go (default: the tuner file's folder)"},
       {"search_algo", "NAME", "search this way, whatever the tuner file says"},
       {"warm_start", "DB", "learn from an earlier sweep of a related job; repeatable"},
-      {"fresh", "", "archive the sweep on record and start a new one"},
+      {"parallel_trials", "N", "divide the nodes or devices among N trials at once"},
+{"node_wait", "SECONDS", "how long a sweep waits for a lost node; 60"},
+{"fresh", "", "archive the sweep on record and start a new one"},
       {"allow_changes", "", "resume although the model, command, files or hardware changed"},
       {"retry", "ID|OUTCOME", "set these trials' verdicts aside and run them again; repeatable"},
   };
@@ -28,22 +34,32 @@ TuneRequest tune_request(const launcher::LaunchOptions& options) {
     return found == options.extra.end() ? std::vector<std::string>{} : found->second;
   };
   const auto last = [&](const char* name) { return all(name).empty() ? "" : all(name).back(); };
-  return {.tuner_file = last("auto_tuner_json"),
+  launcher::Settings numbers;
+  for (const std::string name : {"parallel_trials", "node_wait"}) numbers.set(name, last(name.c_str()), "--" + name);
+  TuneRequest request{.tuner_file = last("auto_tuner_json"),
           .sweep_dir = last("sweep_dir"),
           .algorithm = last("search_algo"),
           .warm_starts = all("warm_start"),
           .retries = launcher::split(launcher::join(all("retry"))),
           .fresh = options.extra.contains("fresh"),
-          .allow_changes = options.extra.contains("allow_changes")};
+          .allow_changes = options.extra.contains("allow_changes"),
+  .parallel_trials = numbers.integer("parallel_trials", 1, kMostParallelTrials).value_or(1)};
+  request.node_wait_s = numbers.seconds("node_wait").value_or(request.node_wait_s);
+  return request;
 }
 
 }  // namespace
 
 int run_launch(Arguments args) {
-  const auto options =
-      launcher::parse_launch_options(args, sweep_flags(), launcher::current_environment());
+  const auto options = launcher::parse_launch_options(args, sweep_flags(), launcher::current_environment());
   if (!options) return 0;
   if (options->extra.contains("auto_tuner_json")) return tune(tune_request(*options), *options);
+  if (!options->auto_parallel_config.empty() && describes_a_sweep(options->auto_parallel_config)) {
+    TuneRequest request = tune_request(*options);
+    request.tuner_file = options->auto_parallel_config;
+    request.mode = options->tuner_run_mode;
+    return tune(request, *options);
+  }
   if (!options->extra.empty()) {
     throw InputError(fmt::format("--{} belongs to a sweep; add --auto_tuner_json FILE, or drop it",
                                  options->extra.begin()->first));

@@ -5,10 +5,8 @@
 #include <exception>
 #include <string_view>
 
-#include "launcher/options.h"
-#include "storage/records.h"
 #include "tuner/cli/command_line.h"
-#include "tuner/input_error.h"
+#include "tuner/exit_code.h"
 #include "tuner/text.h"
 #include "tuner/version.h"
 
@@ -71,11 +69,6 @@ int dispatch(Arguments args) {
   return command->run(args.subspan(1));
 }
 
-int fail(const std::exception& error, int exit_code) {
-  std::fprintf(stderr, "partune: error: %s\n", printable(error.what()).c_str());
-  return exit_code;
-}
-
 }  // namespace
 }  // namespace partune::tuner
 
@@ -83,13 +76,8 @@ int main(int argc, char** argv) {
   using namespace partune;
   try {
     return tuner::dispatch(std::vector<std::string>(argv + 1, argv + argc));
-  } catch (const tuner::InputError& error) {
-    return tuner::fail(error, 2);
-  } catch (const launcher::UsageError& error) {
-    return tuner::fail(error, 2);
-  } catch (const storage::OpenError& error) {
-    return tuner::fail(error, 2);
   } catch (const std::exception& error) {
-    return tuner::fail(error, 1);
+    std::fprintf(stderr, "partune: error: %s\n", tuner::printable(error.what()).c_str());
+    return tuner::exit_code_for(error);
   }
 }

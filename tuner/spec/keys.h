@@ -14,6 +14,11 @@ void read_model_keys(const Field& root, Spec& spec);    // model_cfg, mode, clus
 
 std::vector<search::Pattern> read_patterns(const Field& field);
 
+search::Hardware read_cluster(const Field& section);
+
+// `hardware`, with the model and each figure that `stated` gives in place of its own.
+search::Hardware overlaid(search::Hardware hardware, const search::Hardware& stated);
+
 // A size in MiB. Text may carry its unit ("80GiB"); a bare number is in units of `unit_mib`.
 double read_memory_mib(const Field& field, double unit_mib);
 

@@ -64,24 +64,6 @@ bool passes_sequence_parallel(const RunCmd& run_cmd) {
   });
 }
 
-search::Hardware read_cluster(const Field& section) {
-  search::Hardware cluster{.nodes = 0, .gpus_per_node = 0};
-  if (const Field model = section["gpu_model"]) cluster.gpu_model = model.text();
-  if (const Field memory = section["gpu_memory"]) {
-    if (parse_number(memory.node().text) >= 4 * kMibPerGib) {
-      memory.expected(R"(in GiB, or have its unit, as in "81920MiB")");
-    }
-    cluster.memory_mib = read_memory_mib(memory, kMibPerGib);
-  }
-  const auto rate = [&](std::string_view key) {
-    return section[key] ? section[key].positive() : 0;
-  };
-  cluster.peak_tflops = rate("peak_tflops");
-  cluster.intra_node_gb_per_s = rate("intra_node_bandwidth");
-  cluster.inter_node_gb_per_s = rate("inter_node_bandwidth");
-  return cluster;
-}
-
 // Under the estimator's names, which are Paddle's.
 std::vector<std::string> estimator_args(const Field& section, const search::ModelShape& model) {
   const bool has_length = static_cast<bool>(section["max_sequence_length"]);
@@ -112,6 +94,34 @@ double read_memory_mib(const Field& field, double unit_mib) {
                                unit_mib == 1 ? "MiB" : "GiB"));
   }
   return *size * (unit.empty() ? unit_mib : unit.starts_with('g') ? kMibPerGib : 1);
+}
+
+search::Hardware read_cluster(const Field& section) {
+  search::Hardware cluster{.nodes = 0, .gpus_per_node = 0};
+  if (const Field model = section["gpu_model"]) cluster.gpu_model = model.text();
+  if (const Field memory = section["gpu_memory"]) {
+    if (parse_number(memory.node().text) >= 4 * kMibPerGib) {
+      memory.expected(R"(in GiB, or have its unit, as in "81920MiB")");
+    }
+    cluster.memory_mib = read_memory_mib(memory, kMibPerGib);
+  }
+  const auto rate = [&](std::string_view key) {
+    return section[key] ? section[key].positive() : 0;
+  };
+  cluster.peak_tflops = rate("peak_tflops");
+  cluster.intra_node_gb_per_s = rate("intra_node_bandwidth");
+  cluster.inter_node_gb_per_s = rate("inter_node_bandwidth");
+  return cluster;
+}
+
+search::Hardware overlaid(search::Hardware hardware, const search::Hardware& stated) {
+  if (!stated.gpu_model.empty()) hardware.gpu_model = stated.gpu_model;
+  for (const auto figure :
+       {&search::Hardware::memory_mib, &search::Hardware::peak_tflops,
+        &search::Hardware::intra_node_gb_per_s, &search::Hardware::inter_node_gb_per_s}) {
+    if (stated.*figure > 0) hardware.*figure = stated.*figure;
+  }
+  return hardware;
 }
 
 void read_model_keys(const Field& root, Spec& spec) {

@@ -8,6 +8,7 @@
 #include "search/space/rules.h"
 #include "tuner/input_error.h"
 #include "tuner/spec/estimator.h"
+#include "tuner/spec/keys.h"
 #include "tuner/spec/listed_configs.h"
 
 namespace partune::tuner {
@@ -15,16 +16,6 @@ namespace {
 
 using search::Config;
 using RuleCounts = std::map<std::string, std::int64_t>;
-
-search::Hardware describe_hardware(const search::Hardware& stated, search::Hardware hardware) {
-  if (!stated.gpu_model.empty()) hardware.gpu_model = stated.gpu_model;
-  for (const auto figure :
-       {&search::Hardware::memory_mib, &search::Hardware::peak_tflops,
-        &search::Hardware::intra_node_gb_per_s, &search::Hardware::inter_node_gb_per_s}) {
-    if (stated.*figure > 0) hardware.*figure = stated.*figure;
-  }
-  return hardware;
-}
 
 // One line per rule. S1 rejects most products of degrees in any search, so it comes last.
 std::string explain_rules(const RuleCounts& counts, const search::SpaceSpec& space) {
@@ -86,7 +77,7 @@ Plan make_plan(const Spec& spec, const search::Hardware& found) {
                     spec.path.string()));
   }
   Plan plan{.problem = {.model = spec.model,
-                        .hardware = describe_hardware(spec.cluster, found),
+                        .hardware = overlaid(found, spec.cluster),
                         .goal = spec.goal,
                         .options = spec.search}};
   (spec.configs_csv ? list_configs_csv : list_grid)(spec, plan);

@@ -71,11 +71,16 @@ void ArgumentWriter::edit_in_place(const storage::StoredFile& file) {
 launcher::CommandForNode ArgumentWriter::install(std::span<const storage::Launch> launches) {
   for (const storage::Launch& launch : launches) {
     for (const storage::StoredFile& file : launch.files) {
-      if (file.path == file.original) {
-        edit_in_place(file);
-      } else {
-        write_file_atomically(file.path, file.content);
-      }
+      if (file.path == file.original) edit_in_place(file);
+    }
+  }
+  return write_copies(launches);
+}
+
+launcher::CommandForNode write_copies(std::span<const storage::Launch> launches) {
+  for (const storage::Launch& launch : launches) {
+    for (const storage::StoredFile& file : launch.files) {
+      if (file.path != file.original) write_file_atomically(file.path, file.content);
     }
   }
   return command_of(launches);

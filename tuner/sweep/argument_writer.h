@@ -12,6 +12,9 @@ namespace partune::tuner {
 // The launches, one for each node, as the launcher takes them.
 launcher::CommandForNode command_of(std::span<const storage::Launch> launches);
 
+// Writes the files of launches that edit none in place, and returns command_of(launches).
+launcher::CommandForNode write_copies(std::span<const storage::Launch> launches);
+
 class ArgumentWriter {
  public:
   // Restores the files that a killed process left edited, going by what is in `backups`.

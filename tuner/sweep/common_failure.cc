@@ -80,17 +80,18 @@ std::optional<search::Config> least_similar(std::span<const search::Config> cand
 
 std::string describe_common_failure(std::span<const Trial* const> failures,
                                     const std::string& metric_name,
-                                    std::span<const std::string> metric_names_seen) {
+                                    std::span<const std::string> metric_names_seen, const std::string& blamed_host) {
   const Trial& last = *failures.back();
   const std::string subject =
       failures.size() == 1 ? "the trial" : fmt::format("all {} trials", failures.size());
   if (last.result->outcome != Outcome::kNoMetric) {
     return fmt::format(
         "{} failed with the same {}, which does not depend on the configuration:\n  {}\n"
-        "The logs are in {}. Fix that, then run the same command again",
+        "{}The logs are in {}. Fix that, then run the same command again",
         subject,
         last.result->outcome == Outcome::kError ? "error" : to_string(last.result->outcome),
-        last.evidence.line.empty() ? last.result->cause : last.evidence.line, last.site.log_dir);
+        last.evidence.line.empty() ? last.result->cause : last.evidence.line,
+ blamed_host.empty() ? "" : fmt::format("That was on {}. ", blamed_host), last.site.log_dir);
   }
   const bool timed_out = std::ranges::count(last.evidence.flags, "time_limit") > 0;
   return fmt::format(

@@ -2,35 +2,52 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "launcher/launch.h"
 #include "storage/records.h"
+#include "tuner/sweep/allocation.h"
+#include "tuner/sweep/running_trial.h"
 #include "tuner/trial/command.h"
 
 namespace partune::tuner {
 
 struct JobSetup {
   const Spec& spec;
-  const launcher::LaunchOptions& options;
-  const launcher::JobShape& shape;
+  const Allocation& allocation;
   const CommandBuilder& commands;
   std::filesystem::path folder;  // the sweep's; absolute
 
   std::vector<std::string> program() const;  // the words before the script's arguments
+  std::filesystem::path best_cfg_dir() const;
 
-  // Upstream's name for the trial, with a suffix if another sweep has used its log or output folder.
-  std::string fresh_trial_name(std::int64_t trial_id, const search::Config& config) const;
+  // A trial's folder has upstream's name, and from the second count on that count as a suffix.
+  RunSite site(std::int64_t trial_id, const search::Config& config, int node = 0, int name_count = 1) const;
 
-  // One for each node that runs here. A final launch keeps its copies in the trial's folder too, so
-  // that its command stays valid whichever trial wins later.
-  std::vector<storage::Launch> launches(const search::Config& config, const std::string& trial_name,
-                                        RunSite::Stage stage) const;
+  // Creates the first such folder, or the subfolder in it, that no other sweep has used for logs
+  // or output.
+  struct FreshSite {
+    RunSite site;
+    int name_count = 1;
+  };
+  FreshSite fresh_site(std::int64_t trial_id, const search::Config& config, int node,
+                       int first_name_count = 1, const std::string& subfolder = "") const;
 
-  // The user's options, with the log directory and job id of one run.
-  launcher::LaunchOptions options_for(const std::filesystem::path& log_dir,
-                                      const std::string& job_id) const;
+  // For the site's node, or for each simulated one.
+  std::vector<storage::Launch> launches(const search::Config& config, RunSite site) const;
+
+  // As the real job. Its copies lie in the trial's folder, so that its command stays valid
+  // whichever trial wins later.
+  std::vector<storage::Launch> final_launches(const search::Config& config,
+                                              const std::string& trial_name) const;
+
+  launcher::LaunchOptions trial_options(int share, const RunSite& site, std::int64_t trial_id) const;
+  launcher::LaunchOptions final_options(int share, const std::filesystem::path& log_dir) const;
+
+  std::unique_ptr<RunningTrial> run(std::vector<launcher::Worker> workers,
+                                    const launcher::LaunchOptions& options, int share,
+                                    const search::Config& config, TrialPolicy policy) const;
 };
 
 }  // namespace partune::tuner

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "launcher/cluster/address.h"
 #include "tuner/files.h"
+#include "tuner/sweep/past_sweep.h"
 #include "tuner/reproduce/circumstances.h"
 #include "tuner/sweep/provenance.h"
 #include "tuner/text.h"
@@ -15,6 +17,8 @@ namespace partune::tuner {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* kClusterSize = "cluster size";
 
 std::vector<launcher::GpuInfo> gpus_of(const launcher::JobShape& shape) {
   if (shape.device_kind != "gpu") return {};
@@ -47,24 +51,23 @@ std::string normal_command(std::vector<std::string> words) {
 
 }  // namespace
 
-PreparedSweep::PreparedSweep(const Spec& spec, const launcher::LaunchOptions& options,
-                             const fs::path& folder)
-    : shape_(launcher::job_shape(options)),
+PreparedSweep::PreparedSweep(const Spec& spec, const Allocation& allocation, const fs::path& folder)
+    : shape_(allocation.shape()),
       gpus_(gpus_of(shape_)),
       plan_(checked_plan(spec, shape_, gpus_)),
-      commands_(spec, options.script, options.script_args, plan_.problem.candidates),
-      setup_{spec, options, shape_, commands_, folder} {
+      commands_(spec, allocation.whole().script, allocation.whole().script_args, plan_.problem.candidates),
+      setup_{spec, allocation, commands_, folder} {
   for (const std::string& warning : commands_.warnings()) warn(warning);
 }
 
 storage::Facts PreparedSweep::defining_facts() const {
-  const launcher::LaunchOptions& options = setup_.options;
+  const launcher::LaunchOptions& options = setup_.allocation.options();
   std::vector<std::string> command = setup_.program();
   command.insert(command.end(), options.script_args.begin(), options.script_args.end());
 
   storage::Facts facts = setup_.spec.defining_keys;
   facts["command"] = normal_command(std::move(command));
-  facts["cluster size"] = fmt::format("{} x {} {}", shape_.nodes, shape_.devices_per_node, shape_.device_kind);
+  facts[kClusterSize] = fmt::format("{} x {} {}", shape_.nodes, shape_.devices_per_node, shape_.device_kind);
   facts["script checksum"] = script_checksum(options.script).value_or("");
   for (const auto& [path, content] : commands_.source_files()) {
     facts[fmt::format("argument file {}, checksum", path)] = checksum(content);
@@ -76,9 +79,23 @@ storage::Facts PreparedSweep::defining_facts() const {
   return facts;
 }
 
+void PreparedSweep::add_warm_starts(const std::vector<std::string>& databases) {
+  for (const std::string& path : databases) plan_.problem.warm_starts.push_back(load_past_sweep(path));
+}
+
+Hello PreparedSweep::introduction() const {
+  Hello hello{.host = launcher::host_name(), .must_match = setup_.spec.defining_keys, .should_match = defining_facts()};
+  hello.must_match["the tuner file's checksum"] = checksum(setup_.spec.json);
+  hello.must_match["trials at once"] = std::to_string(setup_.allocation.slots().size());
+  hello.must_match["partune version"] = version();
+  hello.must_match.insert(hello.should_match.extract(kClusterSize));
+  std::erase_if(hello.should_match, [&](const auto& fact) { return hello.must_match.contains(fact.first); });
+  return hello;
+}
+
 storage::Run PreparedSweep::describe_run() const {
   const Spec& spec = setup_.spec;
-  const launcher::LaunchOptions& options = setup_.options;
+  const launcher::LaunchOptions& options = setup_.allocation.options();
   const search::Problem& problem = plan_.problem;
   storage::Run run{.started_unix_s = unix_now_s(),
                    .name = spec.stem,

@@ -10,19 +10,25 @@
 #include "storage/records.h"
 #include "tuner/spec/problem.h"
 #include "tuner/sweep/job_setup.h"
+#include "tuner/sweep/nodes/messages.h"
 
 namespace partune::tuner {
 
 class PreparedSweep {
  public:
-  // Prints the warnings that it comes across. The spec and options must outlive it. Throws
+  // Prints the warnings that it comes across. The spec and allocation must outlive it. Throws
   // InputError or launcher::UsageError.
-  PreparedSweep(const Spec& spec, const launcher::LaunchOptions& options,
+  PreparedSweep(const Spec& spec, const Allocation& allocation,
                 const std::filesystem::path& folder);
   PreparedSweep(const PreparedSweep&) = delete;
 
   const JobSetup& setup() const { return setup_; }
   Plan& plan() { return plan_; }
+
+  void add_warm_starts(const std::vector<std::string>& databases);
+
+  // What the nodes of one sweep compare.
+  Hello introduction() const;
 
   // This invocation, as it goes on record.
   storage::Run describe_run() const;
@@ -34,7 +40,7 @@ class PreparedSweep {
  private:
   storage::Facts defining_facts() const;
 
-  launcher::JobShape shape_;
+  const launcher::JobShape& shape_;
   std::vector<launcher::GpuInfo> gpus_;
   Plan plan_;
   CommandBuilder commands_;

@@ -9,7 +9,7 @@
 
 namespace partune::tuner {
 
-std::string host_name();
+
 double unix_now_s();
 
 // The variables that bear on speed or memory, without any that may hold a secret.

@@ -26,6 +26,8 @@ struct PreparedTrial {
 struct TrialEnd {
   std::int64_t id = 0;
   Verdict verdict;
+  std::vector<std::string> hosts;  // that it ran on, each under a name of its own
+  std::string blamed_host;         // of the rank that decided the verdict, if one did
 };
 
 class TrialRunner {
@@ -33,6 +35,12 @@ class TrialRunner {
   virtual ~TrialRunner() = default;  // leaves nothing running
 
   virtual int capacity() const { return 1; }  // trials at once
+
+  // Called when no trial runs, before the next is chosen. It may wait, as for a lost node.
+  virtual void get_ready() {}
+
+  // Until the allocation ends, where that is known.
+  virtual std::optional<double> seconds_left() const { return std::nullopt; }
 
   // Decides where and how the trial will run. start() follows, with the same order.
   virtual PreparedTrial prepare(const TrialOrder& order) = 0;

@@ -8,13 +8,6 @@ namespace {
 // A worker that floods its log must not starve the others, the time limit or the signals.
 constexpr std::uint64_t kBytesPerTurn = 4 << 20;
 
-std::optional<launcher::DeviceMonitor> monitor_for(const std::vector<std::string>& gpu_labels,
-                                                   const launcher::LaunchOptions& options) {
-  if (gpu_labels.empty()) return std::nullopt;
-  const auto gpu_log = std::filesystem::path(options.log_dir) / (options.job_id + ".gpu.log");
-  return std::make_optional<launcher::DeviceMonitor>(gpu_labels, options.enable_gpu_log ? gpu_log : "");
-}
-
 }  // namespace
 
 RunningTrial::RunningTrial(std::vector<launcher::Worker> workers,
@@ -24,9 +17,13 @@ RunningTrial::RunningTrial(std::vector<launcher::Worker> workers,
     : workers_(std::move(workers)),
       grace_s_(options.stop_grace_s),
       failure_grace_s_(options.failure_grace_s),
-      observer_(metric, policy),
-      monitor_(monitor_for(gpu_labels, options)),
-      job_(workers_, options) {
+      observer_(metric, policy) {
+  if (workers_.empty()) return;
+  if (!gpu_labels.empty()) {  // first, so that it sees the cards without our workers
+    const auto gpu_log = std::filesystem::path(options.log_dir) / (options.job_id + ".gpu.log");
+    monitor_.emplace(gpu_labels, options.enable_gpu_log ? gpu_log : "");
+  }
+  job_.emplace(workers_, options);
   for (const launcher::Worker& worker : workers_) tails_.emplace_back(worker.log);
 }
 
@@ -46,38 +43,35 @@ bool RunningTrial::read_logs(std::uint64_t max_bytes_each) {
   return all_read;
 }
 
-bool RunningTrial::advance() {
+RunningTrial::Progress RunningTrial::advance() {
+  if (workers_gone()) return {};
   // Exits first: whatever a worker wrote before it ended is then in its log.
-  const std::vector<launcher::WorkerExit> exits = job_.poll();
+  const std::vector<launcher::WorkerExit> exits = job_->poll();
   const bool all_read = read_logs(exits.empty() ? kBytesPerTurn : UINT64_MAX);
   for (const launcher::WorkerExit& ended : exits) {
     observer_.worker_exited(workers_[ended.worker].rank, ended.code, elapsed_s());
   }
-  if (job_.finished()) return false;
-
-  if (monitor_) monitor_->update([this] { return job_.process_ids(); });
-  if (!stopping_) {
-    if (const auto reason = observer_.advice(elapsed_s())) stop(*reason);
-  }
-  return !all_read;
+  if (monitor_ && !workers_gone()) monitor_->update([this] { return job_->process_ids(); });
+  return {.has_exits = !exits.empty(), .has_backlog = !all_read};
 }
 
 void RunningTrial::stop(StopReason reason) {
+  // Workers that have just failed may have been hit by the same signal as we were.
+  if (stop_reason_ == StopReason::kWorkerFailed) observer_.stopping(reason, elapsed_s());
+  if (stop_reason_) return;
+  stop_reason_ = reason;
   read_logs(UINT64_MAX);
   observer_.stopping(reason, elapsed_s());
-  job_.stop(reason == StopReason::kWorkerFailed ? failure_grace_s_ : grace_s_);
-  stopping_ = true;
+  if (job_) job_->stop(reason == StopReason::kWorkerFailed ? failure_grace_s_ : grace_s_);
 }
 
-void RunningTrial::interrupt() {
-  if (!stopping_ && !job_.finished()) stop(StopReason::kInterrupted);
+void RunningTrial::kill() {
+  if (job_) job_->stop(0);
 }
 
-void RunningTrial::kill() { job_.stop(0); }
-
-Verdict RunningTrial::verdict() {
+launcher::DeviceUsage RunningTrial::finish() {
   read_logs(UINT64_MAX);
-  return observer_.finish(elapsed_s(), monitor_ ? monitor_->finish() : launcher::DeviceUsage{});
+  return monitor_ ? monitor_->finish() : launcher::DeviceUsage{};
 }
 
 }  // namespace partune::tuner

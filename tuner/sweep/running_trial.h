@@ -1,4 +1,4 @@
-// This machine's part of one trial: its workers, their logs and their devices.
+// One trial as one machine sees it: its own workers, their logs and devices, and the observer.
 #pragma once
 
 #include <chrono>
@@ -12,29 +12,36 @@
 
 namespace partune::tuner {
 
+// Logs are polled this often, since inotify misses writes on network file systems.
+inline constexpr double kLogPollS = 0.02;
+
 class RunningTrial {
  public:
-  // Starts the workers. `gpu_labels` is empty where there is nothing to monitor.
+  // Starts the workers, of which this machine may have none. `gpu_labels` is empty where there is
+  // nothing to monitor.
   RunningTrial(std::vector<launcher::Worker> workers, const launcher::LaunchOptions& options,
                const std::vector<std::string>& gpu_labels, const Metric& metric,
                const TrialPolicy& policy);
 
-  int event_fd() const { return job_.event_fd(); }
+  int event_fd() const { return job_ ? job_->event_fd() : -1; }
+  TrialObserver& observer() { return observer_; }
+  double elapsed_s() const;
 
-  // Takes in new output and exits, and stops the workers when the observer says so. Returns whether
-  // it left output unread, in which case it should be called again at once.
-  bool advance();
+  struct Progress {
+    bool has_exits = false;
+    bool has_backlog = false;  // output was left unread, so call again at once
+  };
+  Progress advance();  // takes in new output and exits
 
-  void interrupt();
-  void kill();  // after interrupt(), for a user who will not wait out the grace
+  void stop(StopReason reason);  // the first reason stands, but for a failure
+  void kill();                   // after stop(), for a user who will not wait out the grace
+  const std::optional<StopReason>& stop_reason() const { return stop_reason_; }
 
-  bool finished() const { return job_.finished(); }
-  Verdict verdict();  // once finished
+  bool workers_gone() const { return !job_ || job_->finished(); }
+  launcher::DeviceUsage finish();  // once they are
 
  private:
-  double elapsed_s() const;
   bool read_logs(std::uint64_t max_bytes_each);
-  void stop(StopReason reason);
 
   const std::chrono::steady_clock::time_point launched_ = std::chrono::steady_clock::now();
   const std::vector<launcher::Worker> workers_;
@@ -42,9 +49,9 @@ class RunningTrial {
   const double failure_grace_s_;
   std::vector<launcher::LogTail> tails_;
   TrialObserver observer_;
-  std::optional<launcher::DeviceMonitor> monitor_;  // takes its baseline before the job starts
-  launcher::Job job_;
-  bool stopping_ = false;
+  std::optional<launcher::DeviceMonitor> monitor_;
+  std::optional<launcher::Job> job_;
+  std::optional<StopReason> stop_reason_;
 };
 
 }  // namespace partune::tuner

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "tuner/sweep/common_failure.h"
+#include "tuner/sweep/host_watch.h"
 #include "tuner/sweep/provenance.h"
 #include "tuner/sweep/retries.h"
 
@@ -20,6 +21,8 @@ using storage::Trial;
 constexpr double kTickS = 0.5;
 constexpr std::size_t kFailuresBeforeProbe = 2;
 constexpr int kMaxInterruptionsInARow = 3;
+constexpr double kTrialTimeMargin = 1.2;  // over the longest so far
+constexpr double kShortestUsefulTrialS = 30;  // assumed until one has been timed
 
 storage::Evidence evidence_of(const Verdict& verdict) {
   return {verdict.rank,           verdict.evidence,          verdict.exit_code, verdict.memory_kind,
@@ -101,9 +104,10 @@ class Sweep {
   }
 
   void fill_slots() {
+    if (running_ == 0 && !has_ended()) runner_.get_ready();
     heed_halt();
     while (!has_ended() && running_ < runner_.capacity() && !(running_ > 0 && running_alone_)) {
-      if (!start_retry() && !start_proposal()) return;
+      if (!start_host_check() && !start_retry() && !start_proposal()) return;
     }
   }
 
@@ -139,16 +143,41 @@ class Sweep {
     return std::nullopt;
   }
 
+  // Ends the sweep for now if a trial started now would be cut off, unless others still run.
+  bool allocation_suffices() {
+    const std::optional<double> left_s = runner_.seconds_left();
+    if (!left_s) return true;
+    std::optional<double> longest_s;
+    for (const search::Observation& trial : history_) {
+      if (trial.result && trial.result->outcome == Outcome::kOk) {
+        longest_s = std::max(longest_s.value_or(0), trial.result->duration_s);
+      }
+    }
+    const double needed_s = std::min(time_limit_s(), longest_s ? kTrialTimeMargin * *longest_s : kShortestUsefulTrialS);
+    if (*left_s >= needed_s) return true;
+    if (running_ == 0) {
+      end(kInterrupted, fmt::format("the allocation ends in {:.0f} s, and a trial needs about {:.0f} s",
+                                    std::max(0.0, *left_s), needed_s));
+    }
+    return false;
+  }
+
+  bool start_host_check() {
+    if (!hosts_.has_suspect() || state_.ranking.standings.empty() || budget().trials == 0) return false;
+    return start({.config = state_.ranking.standings.front().config,
+           .purpose = Purpose::kVerify,
+           .reason = "it worked before, so it shows whether a host has gone bad"});
+  }
+
   // Retries may overrun max_search_time: the candidate has been paid for but not yet measured.
   bool start_retry() {
     const Trial* owed = next_retry(state_.trials);
     if (owed == nullptr || budget().trials == 0) return false;
-    start({.config = owed->config,
+    return start({.config = owed->config,
            .purpose = Purpose::kRetry,
            .retry_of = owed->id,
            .reason = fmt::format("trial {} was set aside", owed->id),
            .prediction = owed->prediction});
-    return true;
   }
 
   bool start_proposal() {
@@ -182,8 +211,7 @@ class Sweep {
       }
     }
     if (trial.purpose == Purpose::kRunOff && running_ > 0) return false;
-    start(std::move(trial));
-    return true;
+    return start(std::move(trial));
   }
 
   void rule_out(const std::vector<search::RuledOut>& candidates) {
@@ -212,16 +240,20 @@ class Sweep {
     if (failures.empty() || state_.run.ending == kFailed) return;
     state_.run.ending = kFailed;
     state_.run.ending_reason =
-        describe_common_failure(failures, state_.run.metric_name, metric_names_seen_);
+        describe_common_failure(failures, state_.run.metric_name, metric_names_seen_, last_blamed_host_);
     for (const Trial* failure : failures) find(failure->id).set_aside = true;
     store_.save_standing(state_.trials);
+  }
+
+  double time_limit_s() const {
+    return any_ended_ ? rules_.limits.max_time_per_task_s : rules_.limits.first_trial_s;
   }
 
   TrialPolicy policy_for(Purpose purpose) const {
     const Limits& limits = rules_.limits;
     TrialPolicy policy{
         .direction = problem_.goal.direction,
-        .time_limit_s = any_ended_ ? limits.max_time_per_task_s : limits.first_trial_s,
+        .time_limit_s = time_limit_s(),
         .early_stop = limits.early_stop,
         .hang_detection = limits.hang_detection,
         .tolerance = problem_.options.tolerance,
@@ -239,7 +271,8 @@ class Sweep {
     return policy;
   }
 
-  void start(Trial proposed) {
+  bool start(Trial proposed) {
+    if (!allocation_suffices()) return false;
     proposed.id = state_.trials.empty() ? 1 : state_.trials.back().id + 1;
     proposed.run_id = state_.run.id;
     proposed.global_batch_size = problem_.model.global_batch_size;
@@ -256,7 +289,8 @@ class Sweep {
     for (SweepListener* listener : listeners_) listener->trial_started(state_, trial);
     runner_.start(order);
     ++running_;
-    running_alone_ = purpose == Purpose::kRunOff;
+    running_alone_ = purpose == Purpose::kRunOff || purpose == Purpose::kVerify;
+    return true;
   }
 
   void record(const TrialEnd& ended) {
@@ -279,7 +313,15 @@ class Sweep {
     refresh();
     for (SweepListener* listener : listeners_) listener->trial_ended(state_, trial);
 
-    if (mismatch) {
+    hosts_.record(trial, ended.hosts, ended.blamed_host);
+    if (ended.hosts.size() > 1) last_blamed_host_ = ended.blamed_host;
+    if (const auto culprit = hosts_.culprit()) {
+      for (const std::int64_t id : culprit->trial_ids) find(id).set_aside = true;
+      store_.save_standing(state_.trials);
+      refresh();
+      end(kInterrupted, fmt::format("{} trials in a row failed first on {}, the last with:\n  {}\nRepair or replace that host",
+                                    culprit->trial_ids.size(), culprit->host, verdict.evidence));
+    } else if (mismatch) {
       end(kFailed, fmt::format("trial {} did not run the settings that it was given:\n  {}\nCheck "
                                "run_cmd, and that nothing in the script overrides them",
                                trial.id, verdict.evidence));
@@ -305,10 +347,12 @@ class Sweep {
   search::History history_;
   std::unordered_set<std::string> explained_;  // identities that the strategy has ruled out
   std::vector<std::string> metric_names_seen_;
+  HostWatch hosts_;
+  std::string last_blamed_host_;  // of a trial on several
   const double started_s_;
   double earlier_runs_s_ = 0;
   int running_ = 0;
-  bool running_alone_ = false;  // a run-off, which neighbours must not decide
+  bool running_alone_ = false;  // a run-off or a check, which neighbours must not decide
   bool any_ended_ = false;
 };
 

@@ -17,9 +17,13 @@ struct TuneRequest {
   std::vector<std::string> retries;  // trial ids and outcomes
   bool fresh = false;
   bool allow_changes = false;
+  int parallel_trials = 1;
+  double node_wait_s = 60;
+  // kTunerOnly launches no winner; kRunOnly launches the one on record without searching.
+  launcher::TunerRunMode mode = launcher::TunerRunMode::kTunerAndRun;
 };
 
-// Returns the exit code. Bad input throws before any trial starts.
+// On every node of the job. Returns the exit code. Bad input throws before any trial starts.
 int tune(const TuneRequest& request, const launcher::LaunchOptions& options);
 
 }  // namespace partune::tuner

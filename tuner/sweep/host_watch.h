@@ -1,0 +1,37 @@
+// Notices a host on which trials keep failing first, whatever the candidate.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "storage/records.h"
+
+namespace partune::tuner {
+
+class HostWatch {
+ public:
+  struct Streak {
+    std::string host;
+    std::vector<std::int64_t> trial_ids;
+    int hardware_faults = 0;
+    bool failed_known_good = false;  // a candidate that had worked before
+  };
+
+  // `blamed_host` is where the deciding line or exit was, among `hosts`.
+  void record(const storage::Trial& trial, const std::vector<std::string>& hosts,
+              const std::string& blamed_host);
+
+  // Some host has failed often enough that a candidate known to work should be run, as a kVerify
+  // trial, to tell whether the host or the candidates are at fault.
+  bool has_suspect() const;
+
+  std::optional<Streak> culprit() const;
+
+ private:
+  std::map<std::string, Streak> streaks_;  // by host; a success there ends it
+};
+
+}  // namespace partune::tuner

@@ -1,0 +1,204 @@
+#include "tuner/sweep/live_runner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "launcher/cluster/address.h"
+#include "launcher/roles/collective.h"
+#include "tuner/sweep/nodes/leader.h"
+#include "tuner/text.h"
+#include "tuner/trial/digest.h"
+
+namespace partune::tuner {
+namespace {
+
+void add_usage(launcher::DeviceUsage& total, const launcher::DeviceUsage& part) {
+  total.peak_memory_mib = std::max(total.peak_memory_mib, part.peak_memory_mib);
+  if (part.disturbed && !std::exchange(total.disturbed, true)) total.disturbance = part.disturbance;
+}
+
+}  // namespace
+
+LiveRunner::LiveRunner(const JobSetup& setup, ArgumentWriter& arguments, Leader* leader)
+    : setup_(setup), arguments_(arguments), leader_(leader) {}
+
+int LiveRunner::self() const { return leader_ ? leader_->crew().self() : 0; }
+
+std::string LiveRunner::host(int node) const {
+  return leader_ ? leader_->crew().host(node) : launcher::host_name();
+}
+
+void LiveRunner::get_ready() {
+  if (!leader_ || halt_reason() || !leader_->loss()) return;
+  const std::string loss = *leader_->loss();
+  warn(fmt::format("{}. Waiting {:g} s (--node_wait) for it to be started again", loss,
+                   leader_->crew().node_wait_s()));
+  try {
+    leader_->regroup();
+  } catch (const Signalled& signalled) {
+    signal_ = signalled.signal;
+  } catch (const std::runtime_error& error) {
+    unrecovered_loss_ = fmt::format("{}; then {}", loss, error.what());
+  }
+}
+
+PreparedTrial LiveRunner::prepare(const TrialOrder& order) {
+  std::size_t free_slot = 0;
+  while (std::ranges::count(trials_, free_slot, &Trial::slot) > 0) ++free_slot;
+  const Allocation& allocation = setup_.allocation;
+  const Slot& slot = allocation.slots()[free_slot];
+  const int node = allocation.includes(slot, self()) ? self() - slot.first_node : 0;
+  const JobSetup::FreshSite place = setup_.fresh_site(order.id, order.config, node);
+  const Trial& trial = trials_.emplace_back(
+      Trial{order.id, free_slot, place, setup_.launches(order.config, place.site)});
+
+  std::vector<std::string> hosts;
+  for (int each = slot.first_node; allocation.includes(slot, each); ++each)
+    hosts.push_back(host(each));
+  PreparedTrial prepared{
+      {place.site.name, fmt::format("{}", fmt::join(hosts, ",")),
+       fmt::format("{}", fmt::join(allocation.shape(slot.share).device_labels, ","))},
+      trial.launches};
+  std::ranges::move(setup_.final_launches(order.config, place.site.name),
+                    std::back_inserter(prepared.launches));
+  return prepared;
+}
+
+void LiveRunner::start(const TrialOrder& order) {
+  Trial& trial = trials_.back();
+  const int share = slot_of(trial).share;
+  const launcher::LaunchOptions options = setup_.trial_options(share, trial.place.site, order.id);
+  trial.running =
+      setup_.run(own_workers(trial, order, options), options, share, order.config, order.policy);
+}
+
+std::vector<launcher::Worker> LiveRunner::own_workers(Trial& trial, const TrialOrder& order,
+                                                      const launcher::LaunchOptions& options) {
+  const launcher::CommandForNode command = arguments_.install(trial.launches);
+  if (!leader_) return launcher::local_workers(options, command);
+
+  const Slot& slot = slot_of(trial);
+  const Assignment& assignment =
+      leader_->assign({order.id, order.config.identity(), trial.place.name_count, slot});
+  trial.workers_per_node = assignment.nodes.front().endpoints.size();
+  for (int node = slot.first_node; setup_.allocation.includes(slot, node); ++node)
+    trial.busy_nodes.insert(node);
+  if (trial.busy_nodes.erase(self()) == 0) return {};
+  return launcher::collective_workers(options, leader_->crew().cluster_of(assignment), command);
+}
+
+std::vector<TrialEnd> LiveRunner::events(double timeout_s) {
+  const double deadline_s = now_s() + timeout_s;
+  std::vector<TrialEnd> ends;
+  while (!trials_.empty()) {
+    // Before the exits, since a scheduler signals the workers at the same moment as us.
+    take_signals();
+    if (leader_) hear_from_other_nodes();
+    std::vector<int> descriptors = leader_ ? leader_->crew().event_fds() : std::vector<int>{};
+    bool has_backlog = false;
+    trials_.remove_if([&](Trial& trial) {
+      has_backlog |= advance(trial);
+      const bool workers_gone = trial.running->workers_gone();
+      if (!workers_gone) descriptors.push_back(trial.running->event_fd());
+      if (!workers_gone || !trial.busy_nodes.empty()) return false;
+      ends.push_back(conclude(trial));
+      return true;
+    });
+    if (!ends.empty() || now_s() >= deadline_s) break;
+    if (!has_backlog) signals_.wait(descriptors, kLogPollS);
+  }
+  return ends;
+}
+
+bool LiveRunner::advance(Trial& trial) {
+  RunningTrial& running = *trial.running;
+  const bool has_backlog = running.advance().has_backlog;
+  if (!running.stop_reason()) {
+    if (const auto reason = running.observer().advice(running.elapsed_s())) stop(trial, *reason);
+  }
+  return has_backlog;
+}
+
+void LiveRunner::stop(Trial& trial, StopReason reason) {
+  RunningTrial& running = *trial.running;
+  if (running.workers_gone() && trial.busy_nodes.empty()) return;
+  if (leader_ && !running.stop_reason()) leader_->order_stop(trial.id, reason);
+  running.stop(reason);
+}
+
+void LiveRunner::stop() {
+  for (Trial& trial : trials_) {
+    if (trial.running) stop(trial, StopReason::kInterrupted);
+  }
+}
+
+void LiveRunner::hear_from_other_nodes() {
+  for (const Bulletin& bulletin : leader_->receive()) absorb(bulletin);
+  if (const auto& loss = leader_->loss()) abandon_other_nodes(*loss);
+}
+
+void LiveRunner::absorb(const Bulletin& bulletin) {
+  const auto trial = std::ranges::find(trials_, bulletin.trial_id, &Trial::id);
+  if (trial == trials_.end() || !trial->busy_nodes.contains(bulletin.node)) return;
+  trial->running->observer().absorb(parse_digest(bulletin.digest), trial->running->elapsed_s());
+  if (!bulletin.done) return;
+  add_usage(trial->usage, bulletin.usage);
+  trial->busy_nodes.erase(bulletin.node);
+}
+
+void LiveRunner::abandon_other_nodes(const std::string& reason) {
+  for (Trial& trial : trials_) {
+    if (!trial.running) continue;
+    stop(trial, StopReason::kInterrupted);
+    if (!trial.busy_nodes.empty()) trial.abandoned_for = reason;
+    trial.busy_nodes.clear();
+  }
+}
+
+TrialEnd LiveRunner::conclude(Trial& trial) {
+  if (leader_) leader_->forget(trial.id);
+  RunningTrial& running = *trial.running;
+  add_usage(trial.usage, running.finish());
+  TrialEnd end{trial.id, running.observer().finish(running.elapsed_s(), trial.usage)};
+  Verdict& verdict = end.verdict;
+  if (!trial.abandoned_for.empty()) {  // whatever our own workers made of it
+    verdict = {.result = {.outcome = search::Outcome::kInterrupted,
+                          .cause = signal_ ? "signal" : "node_lost",
+                          .duration_s = verdict.result.duration_s},
+               .evidence = trial.abandoned_for,
+               .samples = std::move(verdict.samples)};
+  }
+  const Slot& slot = slot_of(trial);
+  for (int node = slot.first_node; setup_.allocation.includes(slot, node); ++node) {
+    end.hosts.push_back(leader_ ? fmt::format("{} (node {})", host(node), node) : host(node));
+  }
+  if (verdict.rank)
+    end.blamed_host =
+        end.hosts[std::min(*verdict.rank / trial.workers_per_node, end.hosts.size() - 1)];
+  return end;
+}
+
+void LiveRunner::take_signals() {
+  while (const std::optional<int> taken = signals_.take()) {
+    stop();
+    if (!std::exchange(signal_, signal_.value_or(*taken))) continue;
+    abandon_other_nodes("stopped without waiting for the other nodes");
+    for (Trial& trial : trials_) {
+      if (trial.running) trial.running->kill();
+    }
+  }
+}
+
+std::optional<std::string> LiveRunner::halt_reason() {
+  take_signals();
+  if (!signal_) return unrecovered_loss_;
+  return fmt::format("received signal {} ({})", *signal_, strsignal(*signal_));
+}
+
+double LiveRunner::now_s() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace partune::tuner

@@ -1,0 +1,171 @@
+#include "tuner/sweep/tuning.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <utility>
+
+#include "launcher/roles/collective.h"
+#include "tuner/files.h"
+#include "tuner/input_error.h"
+#include "tuner/report/report.h"
+#include "tuner/sweep/console.h"
+#include "tuner/sweep/foreign_history.h"
+#include "tuner/sweep/live_runner.h"
+#include "tuner/sweep/paddle_files.h"
+#include "tuner/sweep/nodes/leader.h"
+#include "tuner/sweep/resume.h"
+#include "tuner/text.h"
+
+namespace partune::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Beyond this, statically ruled-out configurations are stored only as counts.
+constexpr std::size_t kMaxListedRuledOut = 10'000;
+constexpr double kQuietLockWaitS = 1;
+
+class Tuning {
+ public:
+  Tuning(const TuneRequest& request, PreparedSweep& sweep, const SweepFiles& files,
+         ArgumentWriter& arguments, Leader* leader)
+      : request_(request), sweep_(sweep), spec_(sweep.setup().spec), files_(files), arguments_(arguments), leader_(leader) {}
+
+  int run() {
+    if (request_.mode == launcher::TunerRunMode::kRunOnly) return launch_stored_winner();
+    sweep_.add_warm_starts(request_.warm_starts);
+    if (request_.fresh && (fs::exists(files_.database()) || fs::exists(files_.history_csv()))) {
+      console_.say(fmt::format("The earlier sweep is now {}*", (files_.folder / archive(files_).stem).string()));
+    }
+    storage::Writer store(files_.database());
+    storage::Run run = begin_run(store);
+
+    std::int64_t ruled_out_count = 0;
+    for (const auto& rule : sweep_.plan().ruled_out) ruled_out_count += rule.second;
+    PaddleFiles paddle_files(files_, run.candidate_count, ruled_out_count);
+    const SweepState state = search(store, std::move(run), paddle_files);
+    paddle_files.search_ended(state);
+
+    const Report report = make_report(store, files_.database());
+    if (const auto exit_code = conclude(report)) {
+      if (leader_ != nullptr) leader_->dismiss(*exit_code, "the search is over: " + report.run.ending_reason);
+      return *exit_code;
+    }
+    paddle_files.launching_best(state);
+    return launch_winner(report);
+  }
+
+ private:
+  storage::Run begin_run(storage::Writer& store) {
+    Plan& plan = sweep_.plan();
+    storage::Run run = sweep_.describe_run();
+    std::vector<storage::Trial> trials = store.trials();
+    check_resumable(files_.database(), store.runs(), trials, request_.allow_changes, run);
+    ForeignHistory foreign(spec_, files_, plan.problem, trials);
+    mark_out_of_space(plan.problem, trials);
+    set_aside(request_.retries, trials);
+    store.save_standing(trials);
+
+    const search::History history = storage::history_of(trials);
+    std::vector<search::RuledOut> pruned =
+        list_ruled_out(spec_, plan, kMaxListedRuledOut);
+    std::ranges::move(sweep_.remove_duplicates(history), std::back_inserter(pruned));
+    run.candidate_count = std::ssize(plan.problem.candidates);
+    store.begin_run(run, pruned, plan.ruled_out);
+    for (const std::string& line : foreign.record(store, run, trials)) console_.say(line);
+    give_imported_trials_launches(store, sweep_.setup(), trials);
+
+    const auto reused = std::ranges::count_if(history, [](const auto& each) { return each.result.has_value(); });
+    console_.say(fmt::format("Searching {} candidates with {}{}; the record is {}", run.candidate_count, run.algorithm,
+                             reused > 0 ? fmt::format(", resuming after {} finished trials", reused) : "",
+                             files_.database().string()));
+    return run;
+  }
+
+  SweepState search(storage::Writer& store, storage::Run run, PaddleFiles& paddle_files) {
+    LiveRunner runner(sweep_.setup(), arguments_, leader_);
+    store.on_blocked([&, has_said = false](double waited_s) mutable {
+      if (waited_s < kQuietLockWaitS) return true;
+      if (!std::exchange(has_said, true)) {
+        console_.say(fmt::format("Waiting: another program has locked {}", files_.database().string()));
+      }
+      return !runner.halt_reason();
+    });
+    SweepState state = run_sweep(sweep_.plan().problem, {spec_.limits}, runner, store, std::move(run),
+                                 {&console_, &paddle_files});
+    store.on_blocked({});
+    signal_ = runner.signal();
+    return state;
+  }
+
+  // Says how the search ended. Returns the exit code, unless the winner is to be launched.
+  std::optional<int> conclude(const Report& report) {
+    if (report.run.ending == kFailed) throw std::runtime_error(report.run.ending_reason);
+    if (report.run.ending == kInterrupted || signal_) {
+      console_.say(fmt::format("Stopped: {}. Run the same command to go on.", report.run.ending_reason));
+      return signal_ ? 128 + *signal_ : 1;
+    }
+    if (report.winner() == nullptr) {
+      fs::remove(files_.best_json());
+      throw std::runtime_error(fmt::format("no trial succeeded; `partune report {}` shows why each failed",
+                                           shell_quote(files_.database().string())));
+    }
+    write_file_atomically(files_.best_json(), render_best_json(report));
+    announce(report);
+    return spec_.run_best ? std::nullopt : std::optional(0);
+  }
+
+  void announce(const Report& report) {
+    // The command that we print must work even if we do not run it.
+    arguments_.install(report.best_launches);
+    console_.say("");
+    std::fputs(render_headline(report).c_str(), stdout);
+    std::fflush(stdout);
+  }
+
+  int launch_stored_winner() {
+    const storage::Reader store(files_.database());
+    storage::Run run = sweep_.describe_run();
+    check_resumable(files_.database(), store.runs(), store.trials(), request_.allow_changes, run);
+    const Report report = make_report(store, files_.database());
+    if (report.best_launches.empty()) {
+      throw InputError(files_.database().string() + " has no winner for run_only to launch; search first");
+    }
+    announce(report);
+    return launch_winner(report);
+  }
+
+  int launch_winner(const Report& report) {
+    const JobSetup& setup = sweep_.setup();
+    const launcher::LaunchOptions options = setup.final_options(0, setup.best_cfg_dir());
+    console_.say(fmt::format("\nLaunching the winner; its logs are in {}", options.log_dir));
+    const launcher::CommandForNode command = command_of(report.best_launches);
+    if (leader_ == nullptr) return launcher::launch(options, command);
+
+    Crew& crew = leader_->crew();
+    const Slot own_slot{crew.self() - crew.self() % setup.allocation.nodes_per_trial()};
+    const Assignment& assignment = leader_->assign(
+        {.identity = report.winner()->config.identity(), .slot = own_slot}, Orders::Phase::kFinal);
+    return crew.run_to_end(launcher::collective_workers(options, crew.cluster_of(assignment), command), options);
+  }
+
+  const TuneRequest& request_;
+  PreparedSweep& sweep_;
+  const Spec& spec_;
+  const SweepFiles& files_;
+  ArgumentWriter& arguments_;
+  Leader* const leader_;
+  Console console_;
+  std::optional<int> signal_;
+};
+
+}  // namespace
+
+int run_tuning(const TuneRequest& request, PreparedSweep& sweep, const SweepFiles& files,
+               ArgumentWriter& arguments, Leader* leader) {
+  return Tuning(request, sweep, files, arguments, leader).run();
+}
+
+}  // namespace partune::tuner
