@@ -11,7 +11,7 @@ from support import wait_until
 # On 2 workers, in grid order: (mp, mbs) = (2, 1) (2, 2) (2, 4) (1, 1) (1, 2) (1, 4).
 TUNER = {
     "dp_degree": "auto", "mp_degree": "auto", "micro_batch_size": [1, 2, 4],
-    "search_algo": {"name": "grid"}, "run_best": False,
+    "search_algo": {"name": "grid"}, "run_best": False, "enable_mp_prune": False,
     "model_cfg": {"global_batch_size": 16, "num_layers": 4},
     "metric_cfg": {"name": "ips", "OptimizationDirection": "Maximize"},
     "run_cmd": {"mp_degree": ["--mp", ""], "micro_batch_size": ["--mbs", ""]},

@@ -10,7 +10,7 @@ namespace partune::tuner {
 namespace {
 
 // Keys that Paddle accepts and ignores or overwrites, and notes for readers, editors and `init`.
-constexpr std::string_view kInertKeys[] = {"per_card_memory", "nodes",      "gpus_per_node",
+constexpr std::string_view kInertKeys[] = {"tuner_run_mode", "per_card_memory", "nodes",      "gpus_per_node",
                                            "num_gpus",        "candidates", "$schema",
                                            "description",     "init"};
 
