@@ -45,11 +45,13 @@ struct Run {
   int simulated_nodes = 0;
   std::int64_t candidate_count = 0;
 
-  Facts defining;     // old trials are stale if one of these changes
-  Facts versions;     // partune, interpreter, driver, git commit
-  Facts environment;  // the variables that affect speed; no secrets
-  Facts launcher;     // the flags that shape a node's workers, by name; a switch has no value
-  Facts notes;        // for the report, by topic
+  Facts defining;        // old trials are stale if one of these changes
+  Facts versions;        // partune, interpreter, driver, git commit
+  Facts environment;     // the variables that affect speed; no secrets
+  Facts launcher;        // the flags that shape a node's workers, by name; a switch has no value
+  Facts settings;        // what running a trial again needs of the tuner file and its preset
+  Facts argument_files;  // as they were read, by their path from working_dir
+  Facts notes;           // for the report, by topic
 
   // Progress, kept current as trials end.
   double search_s = 0;           // charged to max_search_time

@@ -13,12 +13,14 @@
 namespace partune::tuner {
 
 // Each lives in the file of its name, takes the words after that name and returns the exit code.
+int run_compare(Arguments args);
 int run_import(Arguments args);
 int run_init(Arguments args);
 int run_launch(Arguments args);
 int run_metrics(Arguments args);
 int run_plan(Arguments args);
 int run_report(Arguments args);
+int run_reproduce(Arguments args);
 int run_status(Arguments args);
 
 namespace {
@@ -36,6 +38,8 @@ constexpr Command kCommands[] = {
     {"plan", run_plan, "list a tuner file's candidates without running anything"},
     {"status", run_status, "show how far a sweep has come"},
     {"report", run_report, "show a sweep's results"},
+    {"compare", run_compare, "show sweeps side by side"},
+    {"reproduce", run_reproduce, "run a sweep's winner, or any trial, again"},
     {"import", run_import, "turn Paddle's history file into a database"},
 };
 

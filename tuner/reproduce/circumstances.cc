@@ -48,12 +48,20 @@ void add_frameworks(const fs::path& packages, storage::Facts& facts) {
 
 }  // namespace
 
+storage::Facts settings_of(const Spec& spec) {
+  const double limit_s = std::max(spec.limits.max_time_per_task_s, spec.limits.first_trial_s);
+  storage::Facts settings{{kOutputOptionsSetting, launcher::join(spec.run_cmd.output_dir_options)},
+                          {kMetricRegexSetting, spec.metric.regex},
+                          {kTimeLimitSetting, std::to_string(limit_s)}};
+  if (spec.limits.early_stop) settings[kEarlyStopSetting] = "";
+  return settings;
+}
+
 storage::Facts launcher_facts(const launcher::LaunchOptions& options,
                               const launcher::JobShape& shape) {
   storage::Facts flags;
   if (options.script_is_module) flags["m"] = "";
   if (options.per_node) flags["per_node"] = "";
-  if (options.nproc_per_node > 0) flags["nproc_per_node"] = std::to_string(options.nproc_per_node);
   if (shape.device_kind != "cpu") flags["devices"] = launcher::join(shape.device_labels);
   return flags;
 }

@@ -114,6 +114,8 @@ storage::Run PreparedSweep::describe_run() const {
                    .defining = defining_facts(),
                    .versions = {{"partune", std::string(version())}},
                    .environment = relevant_environment(options.environment)};
+  run.settings = settings_of(spec);
+  run.argument_files = commands_.source_files();
   run.launcher = launcher_facts(options, shape_);
   run.versions.merge(interpreter_versions(setup_.program().front(), options.environment));
   if (const auto commit = git_commit_of(options.script)) run.versions["git commit"] = *commit;

@@ -1,0 +1,53 @@
+"""Headless Chromium, kept off the network."""
+
+import json
+import os
+import shutil
+
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+
+
+class Browser:
+    def __init__(self):
+        options = webdriver.ChromeOptions()
+        options.binary_location = shutil.which("chromium")
+        for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
+                     "disable-background-networking", "disable-component-update",
+                     "disable-dev-shm-usage", "host-resolver-rules=MAP * ~NOTFOUND"):
+            options.add_argument("--" + flag)
+        if os.geteuid() == 0:
+            options.add_argument("--no-sandbox")  # it does not start as root otherwise
+        options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+        self.driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
+
+    def open(self, path, width=1200, height=900, scheme="light"):
+        self.resize(width, height)
+        self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {
+            "features": [{"name": "prefers-color-scheme", "value": scheme}]})
+        self.requests()
+        self.driver.get(path.as_uri())
+
+    def resize(self, width, height):
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
+            "width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
+
+    def find(self, selector):
+        return self.driver.find_element(By.CSS_SELECTOR, selector)
+
+    def evaluate(self, expression):
+        return self.driver.execute_script("return " + expression)
+
+    def texts(self, selector):
+        return self.evaluate(f"[...document.querySelectorAll({selector!r})].map(e => e.textContent)")
+
+    def console(self):
+        """The messages since the last call."""
+        return [entry["message"] for entry in self.driver.get_log("browser")]
+
+    def requests(self):
+        """The addresses asked for since the last call."""
+        events = [json.loads(entry["message"])["message"] for entry in self.driver.get_log("performance")]
+        return [event["params"]["request"]["url"] for event in events
+                if event["method"] == "Network.requestWillBeSent"]

@@ -1,0 +1,110 @@
+"""`partune compare`, on sweeps that ran and on imported ones."""
+
+import csv
+import io
+import shutil
+
+import pytest
+
+from sweeps import TUNER, layout
+
+HEADER = "job_id,mp_degree,dp_degree,micro_batch_size,global_batch_size,exec_time,{},max_mem_usage"
+
+
+def record(partune, name, scores, metric="samples_per_second", gpus=8, batch=64):
+    """Imports a sweep with these scores by (mp, mbs); None is out of memory."""
+    lines = [f"{job},{mp},{gpus // mp},{mbs},{batch},60,{f'{score},900' if score else ',OOM'}"
+             for job, ((mp, mbs), score) in enumerate(scores.items(), 1)]
+    partune.write(f"{name}.csv", "\n".join([HEADER.format(metric), *lines]))
+    partune.run("import", f"{name}.csv")
+    return f"{name}.db"
+
+
+def contrast(partune, *words):
+    only, = partune.json("compare", *words, "--format", "json")["comparisons"]
+    return only
+
+
+@pytest.fixture
+def pair(partune):
+    return (record(partune, "old", {(1, 2): 100, (1, 1): 80, (2, 1): 50, (2, 4): None}),
+            record(partune, "new", {(2, 4): 90, (1, 1): 80.4, (2, 1): 40, (1, 2): None}))
+
+
+def test_matches_configurations(partune, pair):
+    found = contrast(partune, *pair)
+    assert found["winner_change"]["fraction"] == pytest.approx(-0.1)
+    assert [(layout(match), round(match["change"]["fraction"], 3), match["change"]["beyond_noise"])
+            for match in found["matched"]] == [((2, 1), -0.2, True), ((1, 1), 0.005, False)]
+    assert [(layout(flip), flip["failure"]) for flip in found["newly_fail"]] == [((1, 2), "oom")]
+    assert [layout(flip) for flip in found["newly_fit"]] == [(2, 4)]
+    assert found["scaling_efficiency"] is None
+
+
+def test_every_format(partune, pair):
+    for form in ("text", "md", "html"):
+        text = partune.run("compare", *pair, "--format", form).stdout
+        assert all(part in text for part in ("-10.0%", "within noise", "newly failing", "mbs4"))
+    rows = csv.DictReader(io.StringIO(partune.run("compare", *pair, "--format", "csv").stdout))
+    assert [row["kind"] for row in rows] == ["winner"] * 2 + ["matched"] * 2 + ["newly_fails",
+                                                                                "newly_fits"]
+
+
+def test_a_report_and_a_history_stand_for_their_database(partune, pair):
+    partune.run("report", "old.db", "-o", "old.json")
+    expected = contrast(partune, *pair)
+    assert contrast(partune, "old.json", "new.csv") == {**expected, "sweep": "new.csv"}
+    partune.run("report", "old.db", "--top", 1, "-o", "part.json")
+    assert "only some" in partune.run("compare", "part.json", "new.db", expect=2).stderr
+    partune.write("other.json", {"a": 1})
+    assert "is not a report" in partune.run("compare", "other.json", "new.db", expect=2).stderr
+    assert "overwrite" in partune.run("compare", *pair, "old.json", "-o", "old.json", expect=2).stderr
+
+
+def test_regressions(partune, pair):
+    assert "-10.0%" in partune.run("compare", *pair, "--fail_on_regression", 5, expect=1).stderr
+    partune.run("compare", *pair, "--fail-on-regression", 15)
+    partune.run("compare", *reversed(pair), "--fail_on_regression", 0)
+    lost = record(partune, "lost", {(1, 1): None})
+    assert "no winner" in partune.run("compare", "old.db", lost, "--fail_on_regression", 50,
+                                      expect=1).stderr
+    quick, slow = (record(partune, name, {(1, 1): time}, "step_time")
+                   for name, time in (("quick", 1), ("slow", 2)))
+    partune.run("compare", quick, slow, "--fail_on_regression", 5, expect=1)
+    partune.run("compare", slow, quick, "--fail_on_regression", 5)
+
+
+def test_unlike_metrics(partune, pair):
+    other = record(partune, "other", {(1, 1): 200, (1, 2): None}, "ips")
+    assert "no scores are compared" in partune.run("compare", "old.db", other).stderr
+    found = contrast(partune, "old.db", other)
+    assert (found["winner_change"], found["matched"], len(found["newly_fail"])) == (None, [], 1)
+    partune.run("compare", "old.db", other, "--fail_on_regression", 5, expect=2)
+    assert contrast(partune, "old.db", other, "--same_metric")["winner_change"]["fraction"] == 1
+    timed = record(partune, "timed", {(1, 1): 2}, "step_time")
+    assert not contrast(partune, "old.db", timed, "--same_metric")["same_metric"]
+
+
+@pytest.mark.parametrize("metric, small, large, batch", [
+    ("samples_per_second", 100, 180, 64), ("tokens_per_second_per_device", 100, 90, 64),
+    ("step_time", 1.8, 1, 64), ("step_time", 0.9, 1, 128)])
+def test_scaling_efficiency(partune, metric, small, large, batch):
+    found = contrast(partune, record(partune, "a", {(1, 1): small}, metric),
+                     record(partune, "b", {(1, 1): large}, metric, gpus=16, batch=batch))
+    assert found["scaling_efficiency"] == pytest.approx(0.9)
+
+
+def test_a_batch_folder_and_what_differs(sweep):
+    sweep.configure(task_limit=1)
+    sweep.run("--sweep_dir", "batch/n2", env={"NCCL_ALGO": "Ring"})
+    sweep.configure(task_limit=1, model_cfg={**TUNER["model_cfg"], "num_layers": 8})
+    sweep.run("--sweep_dir", "batch/n10", "--nproc_per_node", 4, env={"NCCL_ALGO": "Tree"})
+    shutil.copy(sweep.folder / "batch/n2/tuner.db", sweep.folder / "batch/n2/tuner.archived-1.db")
+
+    found = contrast(sweep.partune, "batch")
+    assert found["sweep"] == "n10"
+    assert {(each["name"], each["baseline"], each["value"]) for each in found["differences"]} == {
+        ("gpus_per_node", "2", "4"), ("model_cfg.num_layers", "4", "8"),
+        ("NCCL_ALGO", "Ring", "Tree")}
+    assert "another model" in found["warnings"][0] and found["scaling_efficiency"] is None
+    assert "two sweeps" in sweep.partune.run("compare", "batch/n2", expect=2).stderr

@@ -1,0 +1,147 @@
+"""The HTML report, in a real browser."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from selenium.webdriver import ActionChains, Keys
+
+from browser import Browser
+from large_sweep import make_large_sweep
+from support import Partune, wait_until
+from sweeps import Sweep
+
+IDS = "#trials tbody td:nth-child(2)"
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    browser = Browser()
+    yield browser
+    browser.driver.quit()
+
+
+@pytest.fixture(scope="module")
+def database(tmp_path_factory):
+    """Five trials, of which the second runs out of memory; (mp, mbs) = (2, 4) is pruned."""
+    sweep = Sweep(Partune(tmp_path_factory.mktemp("page")))
+    sweep.configure(cluster={"gpu_memory": 5})
+    sweep.behave({"when": {"mp": 2, "mbs": 2}, "do": "oom"})
+    sweep.run()
+    return sweep.folder / "tuner.db"
+
+
+@pytest.fixture
+def show(chromium, partune):
+    """Opens a page, and afterwards checks that it logged nothing and fetched nothing."""
+    page = partune.folder / "page.html"
+
+    def open_page(*command, **options):
+        partune.run(*command, "-o", page)
+        chromium.open(page, **options)
+        return chromium
+
+    yield open_page
+    assert chromium.console() == []
+    assert [url for url in chromium.requests() if not url.startswith("data:")] == [page.as_uri()]
+
+
+def edited(database, folder, script):
+    shutil.copy(database, folder / "edited.db")
+    with closing(sqlite3.connect(folder / "edited.db")) as connection:
+        connection.executescript(script)
+    return "edited.db"
+
+
+def series(page, chart):
+    return dict(page.evaluate(f"Chart.getChart('{chart}').data.datasets.map("
+                              "each => [each.label, each.data.map(point => [point.x, point.y])])"))
+
+
+def test_shows_the_sweep(show, database):
+    page = show("report", database)
+    assert page.texts(".chips span") == ["dp2", "mp1", "pp1", "mbs4"]
+    assert page.texts(".figure") == ["2,000", "+41.4%", "4000 MiB", "5 trials"]
+    assert [round(y) for _, y in series(page, "progress")["Best so far"]] == [500, 1000, 1414, 2000, 2000]
+    pareto = series(page, "pareto")
+    assert [x for x, _ in pareto["Pareto front"]] == [500, 1000, 2000, 4000]
+    assert pareto["Device's memory"][0][0] == 5120
+    assert page.texts("#map .cell") == ["50", "71", "★", "25", "OOM", "·"]
+    assert series(page, "curve")["Left out"][0] == [1, 400]
+
+
+def test_clicks(show, database):
+    page = show("report", database)
+    assert page.texts(IDS) == ["5", "4", "3", "1", "2"]
+    page.find("#trials th:nth-child(6) button").click()
+    assert page.texts(IDS) == ["1", "3", "4", "5", "2"]
+    page.find("#trials th:nth-child(6) button").click()
+    assert page.texts(IDS) == ["5", "4", "3", "1", "2"]
+    page.find("#filter").send_keys("mp2")
+    assert page.texts(IDS) == ["1", "2"]
+    page.find("#outcome option[value=ok]").click()
+    page.find("#trials tbody tr").send_keys(Keys.ENTER)
+    assert page.find("#detail-title").text == "Trial 1 dp1 mp2 pp1 mbs1"
+    assert series(page, "curve")["Counted"][-1] == [8, 500]
+
+    page.find("#map .oom").click()
+    assert "can't allocate memory" in page.find("#detail-text").text
+    page.find("#map .pruned").click()
+    assert page.find("#map-note").text.startswith("Pruned: ")
+
+    canvas = page.find("#pareto")
+    page.evaluate("document.getElementById('pareto').scrollIntoView({block: 'center'})")
+    x, y = page.evaluate("(({x, y}) => [x, y])(Chart.getChart('pareto').getDatasetMeta(2).data[2])")
+    ActionChains(page.driver).move_to_element_with_offset(
+        canvas, x - canvas.size["width"] / 2, y - canvas.size["height"] / 2).click().perform()
+    wait_until(lambda: page.find("#detail-title").text.startswith("Trial 4 "), "the point is chosen")
+
+
+def test_predictions(show, database, partune):
+    page = show("report", edited(database, partune.folder, """
+        UPDATE trials SET (predicted_score, predicted_memory_mib) =
+          (SELECT 1.1 * score, 0.8 * peak_memory_mib FROM results WHERE trial_id = id)"""))
+    assert "10.0%" in page.find("#predicted-text").text
+    page.find("#predicted-kind option[value=memory]").click()
+    assert series(page, "predicted")["Winner"] == [[3200, 4000]]
+
+
+def test_dark_and_narrow(show, database):
+    def background():
+        return page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    page = show("report", database, width=360, scheme="dark")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert background() == "rgb(14, 17, 22)"
+    page.find("#theme").click()
+    assert background() == "rgb(244, 245, 247)"
+
+
+@pytest.mark.parametrize("command", [["report"], ["compare", "edited.db"]])
+def test_text_stays_text(show, database, partune, command):
+    text = "</script><!--<script><img src=x onerror=console.log(1)>{{title}}&lt;"
+    page = show(*command, edited(database, partune.folder, f"""
+        UPDATE runs SET name = '{text}', metric_name = '{text}';
+        UPDATE results SET evidence = '{text}';
+        UPDATE pruned SET reason = '{text}';
+        UPDATE trials SET config = json_set(config, '$."<b>"', '{text}' || id)"""))
+    assert text in page.find("table:not(#map) tbody").get_attribute("textContent")
+    assert page.texts("img") == []
+
+
+def test_no_winner_and_no_trials(show, database, partune):
+    page = show("report", edited(database, partune.folder, "DELETE FROM trials"))
+    assert page.find("#winner h2").text == "No trial succeeded"
+    assert page.find("#count").text == "No trial matches"
+
+
+def test_thousands_of_trials(show, partune):
+    page = show("report", make_large_sweep(partune.folder, 5000))
+    assert page.find("#count").text == "1 to 25 of 5,000"
+    assert page.evaluate("document.querySelectorAll('*').length") < 2000
+    page.find("#trials th:nth-child(2) button").click()
+    page.find("#next").click()
+    assert page.texts(IDS) == [str(number) for number in range(26, 51)]
+    page.find("#map-more").click()
+    assert len(page.texts("#map tbody tr")) == 24

@@ -1,0 +1,220 @@
+"""`partune report` and `partune status`, from the database alone."""
+
+import csv
+import html.parser
+import io
+import json
+import re
+import shutil
+import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
+from markdown_it import MarkdownIt
+
+from support import ROOT, Partune
+from sweeps import TUNER, Sweep, layout
+
+FORMATS = ["text", "json", "csv", "md", "html"]
+HOSTILE = "=1+1 </script><img src=x> [a](http://b.invalid) *c* | `d` \x1b[31m $(touch e)"
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """Six trials, of which (mp, mbs) = (1, 4) runs out of memory and (2, 2) crashes."""
+    sweep = Sweep(Partune(tmp_path_factory.mktemp("finished")))
+    sweep.configure(cluster={"gpu_memory": 4})
+    sweep.behave({"when": {"mp": 1, "mbs": 4}, "do": "oom"},
+                 {"when": {"mp": 2, "mbs": 2}, "do": "crash"})
+    sweep.run()
+    return sweep.folder / "tuner.db"
+
+
+@pytest.fixture
+def report(partune, finished):
+    """Reports on a copy of the database, far from its logs."""
+    shutil.copy(finished, partune.folder / "moved.db")
+    return lambda *flags, **options: partune.run("report", "moved.db", *flags, **options)
+
+
+def edit(database, sql, *values):
+    with closing(sqlite3.connect(database)) as connection, connection:
+        connection.execute(sql, values)
+
+
+def csv_rows(result):
+    return list(csv.DictReader(io.StringIO(result.stdout)))
+
+
+def test_text_leads_with_the_winner(report):
+    text = report().stdout
+    assert text.startswith("Winner: dp2 mp1 pp1 mbs2 (trial 5)\n")
+    for part in ("41.4% ahead of the runner-up (95% interval", "2000 MiB of 4096 MiB; 2096 MiB",
+                 "6 trials over 6 candidates", "worker-hours", "partune reproduce moved.db",
+                 "RuntimeError: the shapes do not match", "can't allocate memory"):
+        assert part in text
+    assert re.search(r"micro_batch_size +1 +2 +1,000 +-29.3% +-29.3% \(1 pair\)", text)
+
+
+def test_says_what_was_not_run_and_why(sweep):
+    sweep.configure(task_limit=2, invalid_strategy=["mbs4"])
+    sweep.run()
+    text = sweep.partune.run("report", "tuner.db").stdout.split("Not run\n")[1]
+    assert re.search(r"2 +task_limit +dp2 mp1 pp1 mbs1 +task_limit \(2\) was reached", text)
+    assert re.search(r"2 +\S+ +dp1 mp2 pp1 mbs4 .*invalid_strategy", text)
+    only = sweep.partune.json("report", "tuner.db", "--format", "json", "--where", "mbs=2")
+    assert [layout(each) for each in only["pruned"]] == [(1, 2)]
+
+
+def test_effects_compare_like_with_like(report):
+    effects = json.loads(report("--format", "json").stdout)["effects"]
+    assert set(effects) == {"mp_degree", "dp_degree", "micro_batch_size"}
+    one, two = effects["mp_degree"]
+    assert (one["succeeded"], one["out_of_memory"], two["failed_otherwise"]) == (2, 1, 1)
+    assert two["best_change"] == pytest.approx(1000 / 1414.214 - 1)
+    assert (two["paired_change"], two["pairs"]) == (pytest.approx(-0.5), 1)
+
+
+@pytest.mark.parametrize("flags, ids", [
+    ([], [5, 3, 4, 1, 2, 6]), (["--top", 2], [5, 3]), (["--where", "mp_degree=2"], [3, 1, 2]),
+    (["--where", "mbs=1,4", "--where", "outcome!=oom"], [3, 4, 1]),
+    (["--where", "score>=1000", "--sort", "id"], [3, 4, 5]), (["--where", "score<1000"], [1]),
+    (["--where", "use_recompute=false", "--sort", "score:asc"], [1, 3, 4, 5, 2, 6]),
+    (["--sort", "id:desc", "--top", 1], [6]), (["--where", "pp_degree=2"], [])])
+def test_selection(report, flags, ids):
+    assert [int(row["id"]) for row in csv_rows(report("--format", "csv", *flags))] == ids
+    as_json = json.loads(report("--format", "json", *flags).stdout)
+    assert sorted(trial["id"] for trial in as_json["trials"]) == sorted(ids)
+    assert as_json["best"]["id"] == 5
+
+
+@pytest.mark.parametrize("flags, message", [
+    (["--where", "mp_degre=2"], "did you mean mp_degree"), (["--where", "mp_degree"], "FIELD="),
+    (["--where", "score>fast"], "FIELD<=NUMBER"), (["--where", "outcome=good"], "not an outcome"),
+    (["--sort", "id:up"], "FIELD:desc"), (["--top", 0], "1 or more"),
+    (["-o", "moved.db"], "would overwrite"), (["-o", "."], "is a folder")])
+def test_bad_flags(report, flags, message):
+    assert message in report(*flags, expect=2).stderr
+
+
+def test_the_extension_chooses_the_format(report, partune):
+    report("-o", "out/r.md")
+    assert (partune.folder / "out" / "r.md").read_text().startswith("# Sweep tuner\n")
+
+
+@pytest.mark.parametrize("metric, direction, score, step_s, tokens_per_s", [
+    ("tokens_per_sec", "maximize", 4096, None, 4096),
+    ("tokens/s/gpu", "maximize", 2048, None, 4096),
+    ("interval_samples_per_second", "maximize", 4, None, 4096),
+    ("elapsed time per iteration (ms)", "minimize", 4000, None, 4096),
+    ("tps", "maximize", 2048, 4.1, 4096),  # for each GPU, as the clock shows
+    ("tps", "maximize", 2048, None, None), ("step_time", "minimize", 4, 0.1, None)])
+def test_tokens_and_mfu(report, partune, metric, direction, score, step_s, tokens_per_s):
+    database = partune.folder / "moved.db"
+    model = {"global_batch_size": 16, "num_layers": 4, "hidden_size": 512, "vocab_size": 1000,
+             "seq_length": 1024}
+    edit(database, "UPDATE runs SET metric_name = ?, direction = ?, model = ?, hardware = ?", metric,
+         direction, json.dumps(model), json.dumps({"gpus_per_node": 2, "peak_tflops": 1}))
+    edit(database, "UPDATE results SET score = ?, step_s = ? WHERE outcome = 'ok'", score, step_s)
+    best = json.loads(report("--format", "json").stdout)["best"]
+    flops = 6 * (4 * 12 * 512 ** 2 + 512 * 1000) + 12 * 4 * 512 * 1024
+    assert best["tokens_per_s"] == pytest.approx(tokens_per_s)
+    assert best["mfu"] == pytest.approx(tokens_per_s and tokens_per_s * flops / 2e12)
+
+
+class Markup(html.parser.HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(page)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_text_from_logs_and_tuner_files_stays_text(report, partune):
+    database = partune.folder / "moved.db"
+    edit(database, "UPDATE results SET evidence = ?, cause = ?", HOSTILE + "\n# f", HOSTILE)
+    edit(database, "UPDATE runs SET name = ?, metric_name = ?", HOSTILE, HOSTILE)
+    edit(database, "UPDATE trials SET config = json_set(config, '$.\"@k\"', ? || id)", HOSTILE)
+    edit(database, "UPDATE launch_words SET word = ? WHERE NOT is_program", HOSTILE)
+    shown = HOSTILE.replace("\x1b", "\ufffd")
+    outputs = {form: report("--format", form) for form in FORMATS}
+    assert not any("\x1b" in output.stdout for output in outputs.values())
+
+    cells = [cell for row in csv.reader(io.StringIO(outputs["csv"].stdout)) for cell in row]
+    assert "'" + shown in cells and not any(cell.startswith(("=", "@")) for cell in cells)
+    page = Markup(MarkdownIt("commonmark").enable("table").render(outputs["md"].stdout))
+    assert page.tags <= {"h1", "h2", "p", "ul", "li", "strong", "code", "table", "thead", "tbody",
+                         "tr", "th", "td"}
+    assert f"{shown} # f" in page.text
+    assert "img" not in Markup(outputs["html"].stdout).tags
+
+
+def test_reading_changes_nothing(report, partune):
+    database = partune.folder / "moved.db"
+    before = database.read_bytes(), database.stat().st_mtime_ns
+    for form in FORMATS:
+        report("--format", form)
+    for command in (["status"], ["compare", "moved.db"], ["reproduce", "--print"]):
+        partune.run(*command, "moved.db")
+    assert (database.read_bytes(), database.stat().st_mtime_ns) == before
+    assert [path.name for path in partune.folder.iterdir()] == ["moved.db"]
+
+
+@pytest.mark.parametrize("command", [["report"], ["status"], ["reproduce"], ["compare", "moved.db"]])
+def test_files_that_cannot_be_read(report, partune, command):
+    good = (partune.folder / "moved.db").read_bytes()
+    partune.write("cut.db", good[:len(good) // 3])
+    partune.write("notes.db", "some notes")
+    partune.write("newer.db", good)
+    edit(partune.folder / "newer.db", "PRAGMA user_version = 99")
+    edit(partune.folder / "other.db", "CREATE TABLE songs (title)")
+    for name, message in [("cut.db", "is damaged"), ("notes.db", "not a partune database"),
+                          ("newer.db", "newer partune"), ("other.db", "not one of partune's"),
+                          ("none.db", "No such file")]:
+        assert message in partune.run(*command, name, expect=2).stderr
+
+
+def test_the_documented_queries_run(finished):
+    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "database.md").read_text(), re.S)
+    assert queries
+    with closing(sqlite3.connect(finished)) as database:
+        assert all(database.execute(query).fetchall() for query in queries)
+        assert database.execute("SELECT id FROM failures ORDER BY id").fetchall() == [(2,), (6,)]
+        assert database.execute("SELECT mean_score FROM candidate_scores").fetchone() == (1414.214,)
+
+
+def test_a_sweep_without_a_winner(sweep):
+    sweep.behave({"do": "oom"})
+    sweep.run(expect=1)
+    for form in ("text", "md", "html"):
+        assert "No trial succeeded" in sweep.partune.run("report", "tuner.db", "--format", form).stdout
+    assert sweep.report()["best"] is None
+
+
+@pytest.mark.parametrize("ending, state", [(signal.SIGINT, "interrupted"), (signal.SIGKILL, "killed")])
+def test_status_follows_a_sweep(sweep, ending, state):
+    def status():
+        return sweep.partune.json("status", "tuner.db", "--json")
+
+    sweep.configure(run_cmd=TUNER["run_cmd"], hang_detection=False)
+    sweep.behave({"when": {"trial": 3}, "do": "wait"})
+    process = sweep.start()
+    sweep.await_waiting()
+    running = status()
+    assert (running["state"], running["outcomes"], running["trials_left"]) == ("running", {"ok": 2}, 4)
+    assert [layout(trial) for trial in running["running"]] == [(2, 4)]
+    assert layout(running["best"]) == (2, 2) and running["seconds_left"] > 0
+    text = sweep.partune.run("status", "tuner.db").stdout
+    assert f"running (process {process.pid} on " in text and "trial 3, dp1 mp2 pp1 mbs4" in text
+
+    process.send_signal(ending)
+    process.wait()
+    assert (status()["state"], status()["running"]) == (state, [])
+    sweep.run()
+    assert (status()["state"], status()["seconds_left"], status()["holder"]) == ("finished", None, None)

@@ -1,0 +1,61 @@
+// Sweeps side by side, each held against the first.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tuner/report/sources.h"
+
+namespace partune::tuner {
+
+// A change's lead is positive where the later sweep is the better.
+struct Match {
+  search::Config config;
+  double baseline_score = 0;
+  double score = 0;
+  search::Margin change;
+};
+
+// A configuration that ran in one sweep and failed in the other.
+struct Flip {
+  search::Config config;
+  search::Outcome failure = search::Outcome::kError;
+  std::string evidence;
+  double score = 0;  // where it ran
+};
+
+struct Difference {
+  std::string kind;  // "spec", "hardware", "job", "version" or "environment"
+  std::string name;
+  std::string baseline_value;
+  std::string value;
+};
+
+struct Contrast {
+  bool has_same_metric = false;  // without it, no scores are compared
+  std::optional<search::Margin> winner_change;
+  std::optional<double> scaling_efficiency;  // where GPU counts differ: 1 is in proportion to them
+  std::vector<Match> matches;                // the worst change first
+  std::vector<Flip> newly_fail;
+  std::vector<Flip> newly_fit;
+  std::vector<Difference> differences;
+  std::vector<std::string> warnings;
+};
+
+struct Comparison {
+  std::vector<NamedReport> sweeps;  // the baseline first
+  std::vector<Contrast> contrasts;  // contrasts[i] is about sweeps[i + 1]
+};
+
+// With same_metric, metrics of different names are taken to be one.
+Comparison compare(std::vector<NamedReport> sweeps, bool same_metric = false);
+
+// A sentence for each sweep whose winner is worse than the baseline's by more than the fraction, or
+// that has none. Throws InputError if that cannot be told.
+std::vector<std::string> find_regressions(const Comparison& comparison, double fraction);
+
+// The format is one of kReportFormats.
+std::string render(const Comparison& comparison, const std::string& format);
+
+}  // namespace partune::tuner

@@ -1,0 +1,107 @@
+#include "tuner/reproduce/placement.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "launcher/launch.h"
+#include "launcher/process/device_monitor.h"
+#include "launcher/text.h"
+#include "tuner/input_error.h"
+#include "tuner/reproduce/circumstances.h"
+#include "tuner/sweep/provenance.h"
+#include "tuner/version.h"
+
+namespace partune::tuner {
+namespace {
+
+using storage::Facts;
+
+bool are_visible(const std::string& labels, const launcher::Environment& environment) {
+  const std::vector<std::string> visible = launcher::find_devices(environment, {}).visible;
+  return std::ranges::all_of(launcher::split(labels), [&](const std::string& label) {
+    return std::ranges::count(visible, label) > 0;
+  });
+}
+
+Facts without_devices(Facts environment) {
+  std::erase_if(environment, [](const auto& variable) { return selects_devices(variable.first); });
+  return environment;
+}
+
+}  // namespace
+
+bool selects_devices(std::string_view variable) { return variable.ends_with("_VISIBLE_DEVICES"); }
+
+launcher::Environment restored_environment(const storage::Run& run, launcher::Environment current,
+                                           bool keep_current) {
+  for (const auto& [name, value] : run.environment) {
+    if (!(keep_current || selects_devices(name)) || !current.contains(name)) current[name] = value;
+  }
+  return current;
+}
+
+std::vector<std::string> launcher_words(const storage::Run& run, const Facts& given_flags,
+                                        const launcher::Environment& environment) {
+  Facts flags;
+  if (!run.python.empty()) flags["python"] = run.python;
+  if (run.simulated_nodes > 1) flags["simulate_nodes"] = std::to_string(run.simulated_nodes);
+  if (given_flags.contains("master") || given_flags.contains("ips")) flags.erase("simulate_nodes");
+  if (given_flags.contains("master")) flags["nnodes"] = std::to_string(run.hardware.nodes);
+  const auto devices = run.launcher.find("devices");
+  if (devices != run.launcher.end() && are_visible(devices->second, environment))
+    flags.insert(*devices);
+  flags["nproc_per_node"] = std::to_string(run.hardware.gpus_per_node);
+  for (const auto& [name, value] : given_flags) flags[name] = value;
+
+  std::vector<std::string> words;
+  if (run.launcher.contains("per_node")) words.emplace_back("--per_node");
+  for (const auto& [name, value] : flags) words.push_back(fmt::format("--{}={}", name, value));
+  return words;
+}
+
+std::vector<std::string> script_words(const storage::Run& run) {
+  if (run.launcher.contains("m")) return {"-m", run.script};
+  return {run.script};
+}
+
+void check_shape(const storage::Run& run, const launcher::LaunchOptions& options) {
+  const launcher::JobShape shape = launcher::job_shape(options);
+  const search::Hardware& hardware = run.hardware;
+  if (shape.nodes * shape.devices_per_node == hardware.gpu_count()) return;
+  throw InputError(fmt::format(
+      "the sweep ran on {} x {} devices (nodes x each), but this launch has {} x {}; {}",
+      hardware.nodes, hardware.gpus_per_node, shape.nodes, shape.devices_per_node,
+      shape.nodes < hardware.nodes
+          ? "run this command on every node with --master HOST:PORT or --ips, or under srun"
+          : "its layout fits no other number, so check the flags and PADDLE_* variables"));
+}
+
+std::vector<std::string> find_drift(const storage::Run& run, const storage::Launch& launch,
+                                    const launcher::LaunchOptions& options) {
+  const launcher::JobShape shape = launcher::job_shape(options);
+  Facts before = run.versions;
+  for (const char* name : {"script checksum", "GPU model", "GPU driver"}) {
+    if (run.defining.contains(name)) before[name] = run.defining.at(name);
+  }
+  before.merge(without_devices(run.environment));
+  before["nodes"] = std::to_string(run.hardware.nodes);
+
+  const bool is_python = launch.program.front() == run.python;
+  Facts now = interpreter_versions(is_python ? options.python : launch.program.front(),
+                                   options.environment);
+  now["partune"] = version();
+  now["git commit"] = git_commit_of(run.script).value_or("");
+  now["script checksum"] = script_checksum(run.script).value_or("");
+  now["nodes"] = std::to_string(shape.nodes);
+  now.merge(without_devices(relevant_environment(options.environment)));
+  if (shape.device_kind == "gpu") {
+    if (const auto gpus = launcher::query_gpus(shape.device_labels); !gpus.empty()) {
+      now["GPU model"] = gpus.front().model;
+      now["GPU driver"] = gpus.front().driver_version;
+    }
+  }
+  return describe_changes(before, now);
+}
+
+}  // namespace partune::tuner

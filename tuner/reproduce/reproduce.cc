@@ -1,0 +1,198 @@
+#include "tuner/reproduce/reproduce.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "launcher/launch.h"
+#include "tuner/files.h"
+#include "tuner/input_error.h"
+#include "tuner/reproduce/placement.h"
+#include "tuner/reproduce/script.h"
+#include "tuner/reproduce/verify.h"
+#include "tuner/sweep/argument_writer.h"
+#include "tuner/text.h"
+
+namespace partune::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+using Action = ReproduceRequest::Action;
+using storage::Launch;
+
+void say(const std::string& line) { fmt::print(stderr, "{}\n", printable(line)); }
+
+fs::path absolute_path(const fs::path& path) {
+  return (fs::absolute(path) / "").lexically_normal().parent_path();
+}
+
+fs::path choose_working_dir(const ReproduceRequest& request, const storage::Run& run) {
+  std::error_code missing;
+  if (!request.working_dir.empty()) {
+    if (request.action == Action::kPrint || fs::is_directory(request.working_dir, missing))
+      return absolute_path(request.working_dir);
+    throw InputError(fmt::format("--working_dir {}: there is no such folder", request.working_dir));
+  }
+  if (fs::is_directory(run.working_dir, missing)) return absolute_path(run.working_dir);
+  if (request.action != Action::kExport) {
+    warn(
+        fmt::format("the sweep ran in {}, which is gone, so this folder stands in for it; "
+                    "--working_dir names another",
+                    run.working_dir));
+  }
+  return fs::current_path();
+}
+
+// Files edited in place belong to the job, wherever that is now.
+void follow_working_dir(Recipe& recipe, const fs::path& working_dir) {
+  for (Launch& launch : recipe.launches) {
+    for (storage::StoredFile& file : launch.files) {
+      const fs::path relative = fs::path(file.original).lexically_relative(recipe.run.working_dir);
+      if (relative.empty() || *relative.begin() == "..") continue;
+      if (file.path == file.original) file.path = working_dir / relative;
+      file.original = working_dir / relative;
+    }
+  }
+}
+
+void check_output_is_free(const Recipe& recipe) {
+  for (const Launch& launch : recipe.launches) {
+    std::error_code missing;
+    if (!launch.output_dir || fs::is_empty(*launch.output_dir, missing) || missing) continue;
+    throw InputError(
+        fmt::format("the output directory {} is not empty, and the job might resume from it or "
+                    "overwrite it; name another "
+                    "with --output_dir, or pass --overwrite",
+                    absolute_path(*launch.output_dir).string()));
+  }
+}
+
+int export_files(const ReproduceRequest& request, const Recipe& recipe,
+                 const fs::path& working_dir) {
+  const Launch launch =
+      relocate_files(recipe.launches.front(), recipe.run.argument_files,
+                     absolute_path(request.export_dir), working_dir, Copies::kExport);
+  if (launch.files.empty()) warn("the command has no argument files");
+  for (const storage::StoredFile& file : launch.files) {
+    if (request.overwrite || !fs::exists(file.path) || read_file(file.path) == file.content)
+      continue;
+    throw InputError(fmt::format(
+        "{} exists and differs; export to another folder, or pass --overwrite", file.path));
+  }
+  for (const storage::StoredFile& file : launch.files) {
+    write_file_atomically(file.path, file.content);
+    say("Wrote " + file.path);
+  }
+  std::vector<std::string> words = launch.program;
+  std::ranges::copy(launch.script_args, std::back_inserter(words));
+  fmt::print("{}\n", printable(shell_join(words)));
+  return 0;
+}
+
+// A new folder for this run's logs and argument files. Nodes that share a disk each get their own.
+fs::path new_folder(const fs::path& parent, const std::string& prefix, bool create) {
+  if (create) fs::create_directories(parent);
+  for (int count = 1;; ++count) {
+    fs::path folder = parent / fmt::format("{}_{}", prefix, count);
+    if (!fs::exists(folder) && (!create || fs::create_directory(folder))) return folder;
+  }
+}
+
+// The user's own, or else the database's folder if it can be written to.
+fs::path log_parent(const ReproduceRequest& request) {
+  if (request.launcher_flags.contains("log_dir"))
+    return absolute_path(request.launcher_flags.at("log_dir"));
+  const fs::path beside = absolute_path(request.database).parent_path();
+  return access(beside.c_str(), W_OK) == 0 ? beside : fs::current_path();
+}
+
+launcher::LaunchOptions launch_options(const ReproduceRequest& request, const storage::Run& run,
+                                       std::vector<std::string> words,
+                                       launcher::Environment environment) {
+  if (request.dry_run) words.emplace_back("--dry_run");
+  std::ranges::move(script_words(run), std::back_inserter(words));
+  const auto options = launcher::parse_launch_options(words, {}, std::move(environment));
+  if (!options || options->script != run.script) {
+    throw InputError(
+        fmt::format("{}: \"{}\" is not a script", request.database.string(), run.script));
+  }
+  check_shape(run, *options);
+  return *options;
+}
+
+void describe(const Recipe& recipe, const launcher::LaunchOptions& options) {
+  say(fmt::format("Trial {}: {}, in {}", recipe.trial.id, recipe.trial.config.summary(),
+                  fs::current_path().string()));
+  const std::vector<std::string> drift = find_drift(recipe.run, recipe.launches.front(), options);
+  say(drift.empty() ? "No drift since the sweep." : "Drift since the sweep:");
+  for (const std::string& line : drift) say("  " + line);
+}
+
+int run_job(const ReproduceRequest& request, Recipe recipe, launcher::LaunchOptions options,
+            const fs::path& log_parent) {
+  const bool verifies = request.action == Action::kVerify;
+  const fs::path folder =
+      new_folder(log_parent, verifies ? "verify" : "reproduce", !request.dry_run);
+  options.log_dir = folder;
+  if (verifies)
+    rename_trial(
+        recipe,
+        fmt::format("Job{}_{}_{}", recipe.trial.id, folder.filename().string(), options.pod_name),
+        folder);
+  say("The logs are in " + folder.string());
+
+  // The launcher learns which node this is only once the nodes have met.
+  ArgumentWriter writer(folder / "backups");
+  std::map<int, Launch> installed;
+  const auto command = [&](int node) {
+    const auto [entry, is_new] = installed.try_emplace(node);
+    Launch& launch = entry->second;
+    if (is_new) {
+      launch = relocate_files(recipe.launch_of(node), recipe.run.argument_files,
+                              folder / "files" / fmt::format("node_{}", node), fs::current_path(),
+                              Copies::kNeeded);
+    }
+    if (is_new && !request.dry_run) {
+      for (const storage::StoredFile& file : launch.files) {
+        if (!fs::exists(file.path))
+          write_file_atomically(file.path, file.content);  // one to edit in place may be gone
+      }
+      writer.install({&launch, 1});
+    }
+    return launcher::NodeCommand{launch.script_args, launch.env};
+  };
+  if (verifies && !request.dry_run) return verify(recipe, options, command, request.tolerance);
+  return launcher::launch(options, command);
+}
+
+}  // namespace
+
+int reproduce(const ReproduceRequest& request) {
+  Recipe recipe =
+      load_recipe(request.database, request.trial_id, request.action == Action::kVerify);
+  if (request.action == Action::kVerify) check_verifiable(recipe);
+  const fs::path working_dir = choose_working_dir(request, recipe.run);
+  follow_working_dir(recipe, working_dir);
+  if (!request.output_dir.empty()) redirect_output(recipe, absolute_path(request.output_dir));
+  if (request.action == Action::kExport) return export_files(request, recipe, working_dir);
+
+  const launcher::Environment environment =
+      restored_environment(recipe.run, launcher::current_environment(), request.keep_environment);
+  const std::vector<std::string> words =
+      launcher_words(recipe.run, request.launcher_flags, environment);
+  if (request.action == Action::kPrint) {
+    fmt::print("{}", render_script(recipe, {working_dir, words, request.overwrite}));
+    return 0;
+  }
+  const fs::path parent = log_parent(request);
+  fs::current_path(working_dir);
+  const launcher::LaunchOptions options = launch_options(request, recipe.run, words, environment);
+  describe(recipe, options);
+  if (request.action == Action::kRun && !request.overwrite && !request.dry_run)
+    check_output_is_free(recipe);
+  return run_job(request, std::move(recipe), options, parent);
+}
+
+}  // namespace partune::tuner
