@@ -118,7 +118,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void limit_time() {
     timer_.expires_at(Deadline(kStalledClientS).time());
     timer_.async_wait([weak = weak_from_this()](error_code cancelled) {
-      if (const auto self = weak.lock(); self && !cancelled) self->socket_.close(cancelled);
+      if (const auto self = weak.lock(); self && !cancelled) self->socket_.close();
     });
   }
 
@@ -141,8 +141,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
                           response.body);
     limit_time();
     asio::async_write(socket_, asio::buffer(outgoing_),
-                      [self = shared_from_this()](error_code error, std::size_t) {
-                        self->socket_.shutdown(tcp::socket::shutdown_send, error);
+                      [self = shared_from_this()](error_code, std::size_t) {
+                        shutdown(self->socket_.native_handle(), SHUT_WR);
                         if (!self->parser_.is_done()) self->discard_input();
                       });
   }
