@@ -28,6 +28,7 @@ class Sweep:
         self.partune = partune
         self.folder = partune.folder
         self.flags = ["--nproc_per_node", 2]
+        self.script = "train.py"
         self.script_args = []
         shutil.copy(Path(__file__).with_name("stand_in.py"), self.folder / "train.py")
         self.configure()
@@ -39,7 +40,7 @@ class Sweep:
         self.partune.write("behaviour.json", list(rules))
 
     def command(self, *flags):
-        return ["launch", *self.flags, *flags, "--auto_tuner_json", "tuner.json", "train.py",
+        return ["launch", *self.flags, *flags, "--auto_tuner_json", "tuner.json", self.script,
                 *self.script_args]
 
     def run(self, *flags, **options):

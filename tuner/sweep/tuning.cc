@@ -13,8 +13,8 @@
 #include "tuner/sweep/console.h"
 #include "tuner/sweep/foreign_history.h"
 #include "tuner/sweep/live_runner.h"
-#include "tuner/sweep/paddle_files.h"
 #include "tuner/sweep/nodes/leader.h"
+#include "tuner/sweep/paddle_files.h"
 #include "tuner/sweep/resume.h"
 #include "tuner/text.h"
 
@@ -31,13 +31,19 @@ class Tuning {
  public:
   Tuning(const TuneRequest& request, PreparedSweep& sweep, const SweepFiles& files,
          ArgumentWriter& arguments, Leader* leader)
-      : request_(request), sweep_(sweep), spec_(sweep.setup().spec), files_(files), arguments_(arguments), leader_(leader) {}
+      : request_(request),
+        sweep_(sweep),
+        spec_(sweep.setup().spec),
+        files_(files),
+        arguments_(arguments),
+        leader_(leader) {}
 
   int run() {
     if (request_.mode == launcher::TunerRunMode::kRunOnly) return launch_stored_winner();
     sweep_.add_warm_starts(request_.warm_starts);
     if (request_.fresh && (fs::exists(files_.database()) || fs::exists(files_.history_csv()))) {
-      console_.say(fmt::format("The earlier sweep is now {}*", (files_.folder / archive(files_).stem).string()));
+      console_.say(fmt::format("The earlier sweep is now {}*",
+                               (files_.folder / archive(files_).stem).string()));
     }
     storage::Writer store(files_.database());
     storage::Run run = begin_run(store);
@@ -50,7 +56,8 @@ class Tuning {
 
     const Report report = make_report(store, files_.database());
     if (const auto exit_code = conclude(report)) {
-      if (leader_ != nullptr) leader_->dismiss(*exit_code, "the search is over: " + report.run.ending_reason);
+      if (leader_ != nullptr)
+        leader_->dismiss(*exit_code, "the search is over: " + report.run.ending_reason);
       return *exit_code;
     }
     paddle_files.launching_best(state);
@@ -69,18 +76,19 @@ class Tuning {
     store.save_standing(trials);
 
     const search::History history = storage::history_of(trials);
-    std::vector<search::RuledOut> pruned =
-        list_ruled_out(spec_, plan, kMaxListedRuledOut);
+    std::vector<search::RuledOut> pruned = list_ruled_out(spec_, plan, kMaxListedRuledOut);
     std::ranges::move(sweep_.remove_duplicates(history), std::back_inserter(pruned));
     run.candidate_count = std::ssize(plan.problem.candidates);
     store.begin_run(run, pruned, plan.ruled_out);
     for (const std::string& line : foreign.record(store, run, trials)) console_.say(line);
     give_imported_trials_launches(store, sweep_.setup(), trials);
 
-    const auto reused = std::ranges::count_if(history, [](const auto& each) { return each.result.has_value(); });
-    console_.say(fmt::format("Searching {} candidates with {}{}; the record is {}", run.candidate_count, run.algorithm,
-                             reused > 0 ? fmt::format(", resuming after {} finished trials", reused) : "",
-                             files_.database().string()));
+    const auto reused =
+        std::ranges::count_if(history, [](const auto& each) { return each.result.has_value(); });
+    console_.say(fmt::format(
+        "Searching {} candidates with {}{}; the record is {}", run.candidate_count, run.algorithm,
+        reused > 0 ? fmt::format(", resuming after {} finished trials", reused) : "",
+        files_.database().string()));
     return run;
   }
 
@@ -89,12 +97,13 @@ class Tuning {
     store.on_blocked([&, has_said = false](double waited_s) mutable {
       if (waited_s < kQuietLockWaitS) return true;
       if (!std::exchange(has_said, true)) {
-        console_.say(fmt::format("Waiting: another program has locked {}", files_.database().string()));
+        console_.say(
+            fmt::format("Waiting: another program has locked {}", files_.database().string()));
       }
       return !runner.halt_reason();
     });
-    SweepState state = run_sweep(sweep_.plan().problem, {spec_.limits}, runner, store, std::move(run),
-                                 {&console_, &paddle_files});
+    SweepState state = run_sweep(sweep_.plan().problem, {spec_.limits}, runner, store,
+                                 std::move(run), {&console_, &paddle_files});
     store.on_blocked({});
     signal_ = runner.signal();
     return state;
@@ -104,13 +113,15 @@ class Tuning {
   std::optional<int> conclude(const Report& report) {
     if (report.run.ending == kFailed) throw std::runtime_error(report.run.ending_reason);
     if (report.run.ending == kInterrupted || signal_) {
-      console_.say(fmt::format("Stopped: {}. Run the same command to go on.", report.run.ending_reason));
+      console_.say(
+          fmt::format("Stopped: {}. Run the same command to go on.", report.run.ending_reason));
       return signal_ ? 128 + *signal_ : 1;
     }
     if (report.winner() == nullptr) {
       fs::remove(files_.best_json());
-      throw std::runtime_error(fmt::format("no trial succeeded; `partune report {}` shows why each failed",
-                                           shell_quote(files_.database().string())));
+      throw std::runtime_error(
+          fmt::format("no trial succeeded; `partune report {}` shows why each failed",
+                      shell_quote(files_.database().string())));
     }
     write_file_atomically(files_.best_json(), render_best_json(report));
     announce(report);
@@ -131,7 +142,8 @@ class Tuning {
     check_resumable(files_.database(), store.runs(), store.trials(), request_.allow_changes, run);
     const Report report = make_report(store, files_.database());
     if (report.best_launches.empty()) {
-      throw InputError(files_.database().string() + " has no winner for run_only to launch; search first");
+      throw InputError(files_.database().string() +
+                       " has no winner for run_only to launch; search first");
     }
     announce(report);
     return launch_winner(report);
@@ -148,7 +160,8 @@ class Tuning {
     const Slot own_slot{crew.self() - crew.self() % setup.allocation.nodes_per_trial()};
     const Assignment& assignment = leader_->assign(
         {.identity = report.winner()->config.identity(), .slot = own_slot}, Orders::Phase::kFinal);
-    return crew.run_to_end(launcher::collective_workers(options, crew.cluster_of(assignment), command), options);
+    return crew.run_to_end(
+        launcher::collective_workers(options, crew.cluster_of(assignment), command), options);
   }
 
   const TuneRequest& request_;
@@ -157,6 +170,9 @@ class Tuning {
   const SweepFiles& files_;
   ArgumentWriter& arguments_;
   Leader* const leader_;
+  // Held throughout, so that a closed pipe ends nothing and a signal waits for whoever can act on
+  // it.
+  const launcher::SignalQueue signals_;
   Console console_;
   std::optional<int> signal_;
 };
