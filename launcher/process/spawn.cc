@@ -19,7 +19,7 @@ namespace {
 namespace bp = boost::process::v2;
 
 void say_why_not(const Program& program, int error_number, int fd) {
-  const char* reason = strerrordesc_np(error_number);
+  const char* reason = std::strerror(error_number);
   for (const char* piece :
        {"partune: cannot start ", program.argv[0].c_str(), ": ", reason, "\n"}) {
     write_all(fd, piece);
