@@ -4,11 +4,15 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Flags of optimised buil
 project(partune VERSION 0.1.0 LANGUAGES C CXX)
 
 option(PARTUNE_TESTS "Configure the tests and benchmarks" ON)
-option(PARTUNE_WERROR "Treat compiler warnings as errors" ON)
+# A newer compiler's new warnings must not stop a user's build.
+string(REGEX MATCH "^GNU12" usual_compiler ${CMAKE_CXX_COMPILER_ID}${CMAKE_CXX_COMPILER_VERSION})
+string(COMPARE NOTEQUAL "${usual_compiler}" "" usual_compiler)
+option(PARTUNE_WERROR "Treat compiler warnings as errors" ${usual_compiler})
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
@@ -33,6 +37,7 @@ add_subdirectory(search)
 add_subdirectory(launcher)
 add_subdirectory(storage)
 add_subdirectory(tuner)
+include(cmake/install.cmake)
 
 if(PARTUNE_TESTS)
   enable_testing()

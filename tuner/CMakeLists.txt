@@ -9,16 +9,22 @@ list(FILTER data_files EXCLUDE REGEX "^examples/")
 foreach(name IN LISTS data_files)
   partune_embed(${name} ${PROJECT_SOURCE_DIR}/configs/${name})
 endforeach()
-find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED)
-partune_embed(report/chart.min.js ${CHART_JS})
+include(${PROJECT_SOURCE_DIR}/cmake/html_report.cmake)
+if(PARTUNE_HTML)
+  partune_embed(report/chart.min.js ${CHART_JS})
+endif()
 partune_write_embedded(${CMAKE_CURRENT_BINARY_DIR}/builtin_table.cc)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/cli/[^/]*$")
+if(NOT PARTUNE_HTML)
+  list(TRANSFORM sources REPLACE ".*/report/html[.]cc$" ${PROJECT_SOURCE_DIR}/packaging/without_html.cc)
+endif()
 add_library(partune_tuner STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/builtin_table.cc)
 target_link_libraries(partune_tuner
   PUBLIC partune_search partune_launcher partune_storage nlohmann_json::nlohmann_json
-  PRIVATE PkgConfig::RE2 spdlog::spdlog yaml-cpp)
+  PRIVATE PkgConfig::RE2 spdlog::spdlog
+    $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(partune ${cli_sources})

@@ -31,6 +31,7 @@ def is_alive(pid):
 class Partune:
     def __init__(self, folder):
         self.folder = folder
+        self.binary = BINARY
         self._started = []
 
     def environment(self, extra=None):
@@ -41,7 +42,8 @@ class Partune:
     def start(self, *args, env=None, **popen_options):
         options = {"cwd": self.folder, "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE,
                    "stderr": subprocess.PIPE, "text": True, "errors": "replace", **popen_options}
-        process = subprocess.Popen([BINARY, *map(str, args)], env=self.environment(env), **options)
+        process = subprocess.Popen([self.binary, *map(str, args)], env=self.environment(env),
+                                   **options)
         self._started.append(process)
         return process
 

@@ -1,0 +1,1 @@
+END { for (c = 1; c <= commands; c++) print command[c] }
