@@ -8,55 +8,55 @@ namespace {
 
 constexpr std::size_t kMostSegments = 3;  // of the curve fitted to a numeric knob
 
-template <Dim kDim>
-double doublings(const Config& config) {
-  return std::log2(config[kDim]);
-}
-
-template <Dim kDim>
-double in_use(const Config& config) {
-  return config[kDim] > dimension(kDim).neutral ? 1 : 0;
+template <double Layout::* kDegree>
+double doublings(const Layout& layout) {
+  return std::log2(layout.*kDegree);
 }
 
 template <int kStage>
-double shards_from(const Config& config) {
-  return config[Dim::kSharding] > 1 && config[Dim::kStage] >= kStage ? 1 : 0;
+double shards_from(const Layout& layout) {
+  return layout.zero_stage >= kStage ? 1 : 0;
 }
 
 template <RecomputeLevel kLevel>
-double recomputes(const Config& config) {
-  return config.recompute_level() >= kLevel ? 1 : 0;
+double recomputes(const Layout& layout) {
+  return layout.recompute >= kLevel ? 1 : 0;
 }
 
-double tensor_in_pipeline(const Config& config) {
-  return doublings<Dim::kMp>(config) * in_use<Dim::kPp>(config);
+double pipelined(const Layout& layout) { return layout.pipeline > 1 ? 1 : 0; }
+double divides_sequence(const Layout& layout) { return layout.sequence_parallel == true ? 1 : 0; }
+double few_micro_batches(const Layout& layout) { return 1 / layout.micro_batches; }
+
+double tensor_in_pipeline(const Layout& layout) {
+  return std::log2(layout.tensor) * pipelined(layout);
 }
 
-double hybrid_sharding(const Config& config) {
-  return doublings<Dim::kDp>(config) * in_use<Dim::kSharding>(config);
+double hybrid_sharding(const Layout& layout) {
+  return std::log2(layout.replicas) * shards_from<1>(layout);
 }
 
 struct BuiltIn {
-  double (*value)(const Config&);
+  double (*value)(const Layout&);
   Influence influence;
 };
 
 constexpr BuiltIn kBuiltIn[] = {
-    {doublings<Dim::kMp>, {0.04, 0.5, 0.06, 0.04}},
-    {doublings<Dim::kPp>, {0.03, 0.3, 0.08, 0.04}},
-    {doublings<Dim::kMicroBatch>, {0.03, 0.4, 0.06, 0}},
-    {doublings<Dim::kVpp>, {0.04, 0.4, 0.08, 0}},
-    {doublings<Dim::kCp>, {0.08, 0.5, 0.1, 0.1}},
-    {doublings<Dim::kEp>, {0.08, 0.5, 0.1, 0.1}},
-    {in_use<Dim::kPp>, {0.05, 0.5, 0.12, 0.1}},
-    {in_use<Dim::kSequenceParallel>, {0.05, 0.3, 0.1, 0}},
+    {doublings<&Layout::tensor>, {0.03, 0.7, 0.06, 0.04}},
+    {doublings<&Layout::pipeline>, {0.03, 0.3, 0.08, 0.04}},
+    {doublings<&Layout::micro_batch_size>, {0.03, 0.4, 0.06, 0}},
+    {doublings<&Layout::chunks>, {0.04, 0.4, 0.08, 0}},
+    {doublings<&Layout::context>, {0.08, 0.5, 0.1, 0.1}},
+    {doublings<&Layout::expert>, {0.08, 0.5, 0.1, 0.1}},
+    {pipelined, {0.05, 0.5, 0.12, 0.1}},
+    {divides_sequence, {0.05, 0.3, 0.1, 0}},
     {shards_from<1>, {0.04, 0.3, 0, 0.12}},
     {shards_from<2>, {0.05, 0.4, 0, 0.15}},
     {shards_from<3>, {0.08, 0.5, 0.05, 0.2}},
-    {recomputes<kCoreAttention>, {0.04, 0.3, 0.15, 0}},
-    {recomputes<kFullAttention>, {0.03, 0.3, 0.15, 0}},
-    {recomputes<kFull>, {0.04, 0.3, 0.25, 0}},
+    {recomputes<kCoreAttention>, {0.01, 0.1, 0.15, 0}},
+    {recomputes<kFullAttention>, {0.015, 0.15, 0.15, 0}},
+    {recomputes<kFull>, {0.02, 0.2, 0.25, 0}},
     {tensor_in_pipeline, {0.04, 0.2, 0, 0}},
+    {few_micro_batches, {0.03, 0.3, 0.2, 0}},
     {hybrid_sharding, {0.015, 0.15, 0, 0.04}},
 };
 
@@ -84,10 +84,12 @@ void Features::Knob::append(const Value& value, std::vector<double>& features) c
   }
 }
 
-Features::Features(std::span<const Config* const> configs) {
+Features::Features(const Job& job, std::span<const Config* const> configs) {
   for (std::size_t row = 0; row < std::size(kBuiltIn); ++row) {
     const auto value = kBuiltIn[row].value;
-    const auto differs = [&](const Config* config) { return value(*config) != value(*configs[0]); };
+    const auto differs = [&](const Config* config) {
+      return value(Layout(job, *config)) != value(Layout(job, *configs[0]));
+    };
     if (std::ranges::none_of(configs, differs)) continue;
     varying_.push_back(row);
     influences_.push_back(kBuiltIn[row].influence);
@@ -109,19 +111,24 @@ Features::Features(std::span<const Config* const> configs) {
   }
 }
 
-std::vector<double> Features::of(const Config& config) const {
+std::vector<double> Features::of(const Config& config, const Layout& layout) const {
   std::vector<double> features;
   features.reserve(influences_.size());
-  for (const std::size_t row : varying_) features.push_back(kBuiltIn[row].value(config));
+  for (const std::size_t row : varying_) features.push_back(kBuiltIn[row].value(layout));
   for (const Knob& knob : knobs_) knob.append(config.get(knob.name), features);
   return features;
 }
 
-Profile::Profile(const Job& job, const Features& encoding, const Config& config)
-    : features(encoding.of(config)) {
+Profile::Profile(const Job& job, const Features& encoding, const Config& config) {
   const Layout layout(job, config);
+  features = encoding.of(config, layout);
   memory = memory_terms(job, layout);
   time = time_terms(job, layout);
+  const TimeRates rates = nominal_time_rates(job);
+  const double arithmetic_s = time.micro_batches *
+                              (time.layers * (time.matmul_s + time.recompute_s) + time.head_s) /
+                              time.pipeline * rates.matmul_slowdown;
+  overhead_share = 1 - arithmetic_s / step_time(time, rates).total_s();
 }
 
 }  // namespace partune::search

@@ -24,10 +24,10 @@ struct Influence {
 class Features {
  public:
   // Keeps the features that vary among `configs`.
-  explicit Features(std::span<const Config* const> configs);
+  Features(const Job& job, std::span<const Config* const> configs);
 
   std::span<const Influence> influences() const { return influences_; }
-  std::vector<double> of(const Config& config) const;
+  std::vector<double> of(const Config& config, const Layout& layout) const;
 
  private:
   // A custom dimension. Numbers are taken to act gradually; other values are unrelated.
@@ -51,6 +51,7 @@ struct Profile {
 
   MemoryTerms memory;
   TimeTerms time;
+  double overhead_share;   // of the step, by the uncorrected formulas: all but the arithmetic
   double known_error = 0;  // of the time formula, in natural logarithms, as related sweeps found it
   std::vector<double> features;
 };

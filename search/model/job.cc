@@ -5,10 +5,14 @@
 namespace partune::search {
 namespace {
 
+constexpr double kLeastAcceleratorTflops = 10;
+
 double or_else(double given, double fallback) { return given > 0 ? given : fallback; }
 
 // An unknown accelerator is taken for an A100, and a CPU worker for a few cores talking over TCP.
 Hardware complete(Hardware hardware) {
+  // A tuner file that names an accelerator is believed, even where none was found.
+  hardware.is_cpu = hardware.is_cpu && hardware.peak_tflops < kLeastAcceleratorTflops;
   const bool cpu = hardware.is_cpu;
   hardware.gpus_per_node = std::max(hardware.gpus_per_node, 1);
   hardware.peak_tflops = or_else(hardware.peak_tflops, cpu ? 0.05 : 312);
@@ -75,10 +79,10 @@ Layout::Layout(const Job& job, const Config& config)
       replicas(config[Dim::kDp]),
       shards(config[Dim::kSharding]),
       zero_stage(shards > 1 ? config[Dim::kStage] : 0),
-      tokens(job.sequence * config[Dim::kMicroBatch] / context),
-      micro_batches(
-          std::max(batch_of(job, config) / (replicas * shards * config[Dim::kMicroBatch]), 1.0)),
-      samples(micro_batches * replicas * shards * config[Dim::kMicroBatch]),
+      micro_batch_size(config[Dim::kMicroBatch]),
+      tokens(job.sequence * micro_batch_size / context),
+      micro_batches(std::max(batch_of(job, config) / (replicas * shards * micro_batch_size), 1.0)),
+      samples(micro_batches * replicas * shards * micro_batch_size),
       recompute(config.recompute_level()),
       sequence_parallel(config.has(Dim::kSequenceParallel) ? config[Dim::kSequenceParallel] != 0
                                                            : job.sequence_parallel) {}

@@ -50,7 +50,8 @@ struct Layout {
   double replicas;  // plain data parallelism
   double shards;
   int zero_stage;  // 0 without sharding
-  double tokens;   // of one micro batch on one device
+  double micro_batch_size;
+  double tokens;  // of one micro batch on one device
   double micro_batches;
   double samples;  // per step
   RecomputeLevel recompute;

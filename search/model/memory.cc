@@ -68,6 +68,15 @@ StageTerms stage_terms(const Job& job, const Layout& layout, double rank) {
   add_state(job, layout, layers, layout.pipeline == 1 && !job.tied ? 2 : 1, stage);
   stage.activations = stage_activations(job, layout, layers * live_micro_batches(layout, rank));
   if (is_last) stage.logits = layout.tokens * job.vocabulary / layout.tensor;
+  if (layout.pipeline == 1) return stage;
+
+  const double head = job.hidden * job.vocabulary;
+  const double head_layers = head / (job.attention_parameters() + job.active_mlp_parameters());
+  const double equal_work = (job.layers + head_layers) / layout.pipeline;
+  const double balanced = is_last ? equal_work - head_layers : std::ceil(equal_work - 0);
+  const double held = layers * (job.dense_parameters() + job.expert_parameters() / layout.expert);
+  stage.balanced_activations = std::max(balanced, 1.0) / layers - 1;
+  stage.balanced_state = stage.balanced_activations * held / (held + head);
   return stage;
 }
 
@@ -96,10 +105,12 @@ MemoryParts stage_memory(const MemoryTerms& terms, const StageTerms& stage,
   const Activations& saved = stage.activations;
   const double activation_bytes = saved.split + saved.scores * rates.stored_scores +
                                   saved.whole * (1 - divided + divided / terms.tensor);
-  return {.weights_mib = stage.weights * rates.weight_bytes * kMibPerByte,
-          .gradients_mib = stage.gradients * rates.gradient_bytes * kMibPerByte,
-          .optimizer_mib = stage.optimizer * rates.optimizer_bytes * kMibPerByte,
-          .activations_mib = activation_bytes * rates.activation_factor * kMibPerByte,
+  const double state = kMibPerByte * (1 + rates.stage_balance * stage.balanced_state);
+  const double activations = kMibPerByte * (1 + rates.stage_balance * stage.balanced_activations);
+  return {.weights_mib = stage.weights * rates.weight_bytes * state,
+          .gradients_mib = stage.gradients * rates.gradient_bytes * state,
+          .optimizer_mib = stage.optimizer * rates.optimizer_bytes * state,
+          .activations_mib = activation_bytes * rates.activation_factor * activations,
           .logits_mib = stage.logits * rates.logit_bytes * kMibPerByte,
           .overhead_mib = rates.overhead_mib};
 }

@@ -21,6 +21,9 @@ struct StageTerms {
   double optimizer = 0;
   double logits = 0;
   Activations activations;
+  // What the stage gains, as a fraction, if layers move off the last stage to make up for the head.
+  double balanced_state = 0;
+  double balanced_activations = 0;
 };
 
 // The first stage holds the most activations and the last the logits; none between needs more.
@@ -40,7 +43,8 @@ struct MemoryRates {
   double activation_factor = 1;
   double stored_scores = 0;      // 1 without fused attention
   double sequence_parallel = 1;  // from 0 to 1, where the job does not say
-  double overhead_mib = 1024;
+  double stage_balance = 0;      // 1 if the split of layers allows for the head
+  double overhead_mib = 600;
 };
 
 struct MemoryParts {

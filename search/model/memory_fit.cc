@@ -14,15 +14,16 @@ constexpr double kCapacityIsIrrelevant = 1.5;
 
 MemoryRates read_rates(const Job& job, UnknownReader& read) {
   MemoryRates rates = nominal_memory_rates(job);
-  const double size = read.factor(job.size_is_guessed ? 1.2 : 0.15);
+  const double size = read.factor(job.size_is_guessed ? 1.2 : 0.2);
   const double trained = size * read.factor(0.15);
   rates.weight_bytes *= size;
-  rates.gradient_bytes *= trained * read.factor(0.3);
+  rates.gradient_bytes *= trained * 1.1 * read.factor(0.3);
   rates.optimizer_bytes *= trained;
   const double tokens = read.factor(job.sequence_is_guessed ? 0.8 : 0.1);
-  rates.activation_factor *= 1.1 * size * tokens * read.factor(0.25);
-  rates.logit_bytes *= tokens * read.factor(0.5);
-  rates.sequence_parallel = read.share(0.75, 3);
+  rates.activation_factor *= 1.15 * size * tokens * read.factor(0.3);
+  rates.logit_bytes *= 1 * tokens * read.factor(0.5);
+  rates.sequence_parallel = read.toggle(0.8);
+  rates.stage_balance = read.toggle(-0.3);
   rates.overhead_mib *= read.factor(0.7);
   return rates;
 }
@@ -85,18 +86,21 @@ std::size_t MemoryModel::interpret(std::span<const double> unknowns,
                                    MemoryHypothesis& hypothesis) const {
   UnknownReader read(unknowns);
   hypothesis.rates = read_rates(job_, read);
-  hypothesis.error = 0.06 * std::exp(0.5 * read.normal());
+  hypothesis.error = 0.05 * std::exp(0.5 * read.normal());
   hypothesis.stored_scores_logit = (job_.hardware.is_cpu ? 0.5 : -1.0) + read.normal();
   hypothesis.tilts.clear();
   for (const Influence& influence : features_.influences()) {
     hypothesis.tilts.push_back(
-        {.activations = influence.activations > 0 ? read.shift(influence.activations) : 0,
-         .state = influence.state > 0 ? read.shift(influence.state) : 0,
+        {.activations = influence.activations > 0
+                            ? read.shift(influence.activations * (influence.is_knob ? 1 : 0.6))
+                            : 0,
+         .state =
+             influence.state > 0 ? read.shift(influence.state * (influence.is_knob ? 1 : 1)) : 0,
          .stored_scores = influence.is_knob ? read.normal() : 0});
   }
 
   const double overhead_mib = hypothesis.rates.overhead_mib;
-  const double stated_mib = job_.hardware.memory_mib * read.share(0.93, 0.7);
+  const double stated_mib = job_.hardware.memory_mib * read.share(0.94, 0.7);
   const bool irrelevant = read.normal() > kCapacityIsIrrelevant || stated_mib <= overhead_mib;
   const double beside_typical = 0.5 + 1.3 * read.normal();
   hypothesis.capacity_mib =

@@ -10,7 +10,10 @@ namespace {
 // Standard deviations, in natural logarithms.
 constexpr double kUnknownUnit = 10;
 constexpr double kSmoothError = 0.07;
-constexpr double kOwnError = 0.025;  // of one configuration and one run, shared with no neighbour
+constexpr double kOwnError = 0.03;  // of one configuration and one run, shared with no neighbour
+
+// The formulas are good at arithmetic, and rough about everything else.
+double doubt(const Profile& profile) { return 0.7 + 1.2 * profile.overhead_share; }
 
 }  // namespace
 
@@ -20,7 +23,9 @@ double ResidualProcess::Projection::mean(std::span<const double> surprises) cons
       .dot(Eigen::VectorXd::Map(surprises.data(), size));
 }
 
-double ResidualProcess::covariance(std::span<const double> a, std::span<const double> b) const {
+double ResidualProcess::covariance(const Profile& one, const Profile& other) const {
+  const std::vector<double>& a = one.features;
+  const std::vector<double>& b = other.features;
   double trend = 0;
   double squared_distance = 0;
   for (std::size_t i = 0; i < a.size(); ++i) {
@@ -30,27 +35,29 @@ double ResidualProcess::covariance(std::span<const double> a, std::span<const do
     trend += a[i] * b[i] * slope * slope;
   }
   // A rational quadratic kernel: errors come at many scales.
-  return kUnknownUnit * kUnknownUnit + trend + kSmoothError * kSmoothError / (1 + squared_distance);
+  return kUnknownUnit * kUnknownUnit +
+         doubt(one) * doubt(other) * (trend + kSmoothError * kSmoothError / (1 + squared_distance));
 }
 
-ResidualProcess::Projection ResidualProcess::project(std::span<const double> features,
+ResidualProcess::Projection ResidualProcess::project(const Profile& profile,
                                                      std::size_t most) const {
   Projection result{.weights = std::vector<double>(std::min(points_.size(), most))};
-  double variance = covariance(features, features) + kOwnError * kOwnError;
+  const double own_variance = std::pow(kOwnError * doubt(profile), 2);
+  double variance = covariance(profile, profile) + own_variance;
   for (std::size_t i = 0; i < result.weights.size(); ++i) {
     const Projection& row = projections_[i];
-    result.weights[i] = (covariance(features, points_[i]) - row.mean(result.weights)) / row.spread;
+    result.weights[i] = (covariance(profile, *points_[i]) - row.mean(result.weights)) / row.spread;
     variance -= result.weights[i] * result.weights[i];
   }
-  result.spread = std::sqrt(std::max(variance, kOwnError * kOwnError));
+  result.spread = std::sqrt(std::max(variance, own_variance));
   return result;
 }
 
-void ResidualProcess::add(std::span<const double> features, double noise) {
-  Projection row = project(features);
+void ResidualProcess::add(const Profile& profile, double noise) {
+  Projection row = project(profile);
   row.spread = std::hypot(row.spread, noise);
   projections_.push_back(std::move(row));
-  points_.push_back(features);
+  points_.push_back(&profile);
 }
 
 }  // namespace partune::search

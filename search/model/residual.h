@@ -23,20 +23,20 @@ class ResidualProcess {
 
   explicit ResidualProcess(std::span<const Influence> influences) : influences_(influences) {}
 
-  // `noise` is the measurement's own standard deviation. The features must outlive the process.
-  void add(std::span<const double> features, double noise);
+  // `noise` is the measurement's own standard deviation. The profile must outlive the process.
+  void add(const Profile& profile, double noise);
 
   // On the first `most` points.
-  Projection project(std::span<const double> features, std::size_t most = SIZE_MAX) const;
+  Projection project(const Profile& profile, std::size_t most = SIZE_MAX) const;
 
   // Of a point that was added, on those before it.
   const Projection& projection(std::size_t point) const { return projections_[point]; }
 
  private:
-  double covariance(std::span<const double> a, std::span<const double> b) const;
+  double covariance(const Profile& one, const Profile& other) const;
 
   std::span<const Influence> influences_;
-  std::vector<std::span<const double>> points_;
+  std::vector<const Profile*> points_;
   std::vector<Projection> projections_;  // the rows of the covariance's Cholesky factor
 };
 

@@ -162,7 +162,7 @@ void Prior::transform(const Unknowns& standard, Unknowns& result) const {
 }
 
 Effort effort_for(std::size_t observations) {
-  constexpr std::size_t kDraws = 192;
+  constexpr std::size_t kDraws = 128;
   constexpr std::size_t kMoves = 48;
   if (observations == 0) return {kDraws, 0};
   constexpr std::size_t kFullEffortUpTo = 24;

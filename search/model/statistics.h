@@ -2,13 +2,8 @@
 #pragma once
 
 #include <cmath>
-#include <numbers>
 
 namespace partune::search {
-
-inline double normal_cdf(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
-
-inline double logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
 // Turns a standard normal into a variable with the same core and heavier tails: 1 in 20 lies
 // beyond 2.7, and 1 in 400 beyond 5.7.
@@ -23,6 +18,11 @@ inline double student_density(double x) {
 inline double student_cdf(double x) {
   const double sine = x / std::sqrt(4 + x * x);
   return 0.5 + 0.25 * sine * (3 - sine * sine);
+}
+
+// The mean of max(x + t, 0).
+inline double student_excess(double x) {
+  return x * student_cdf(x) + (4 + x * x) * student_density(x) / 8;
 }
 
 // The logarithm of a product of many small factors, for less than a logarithm each.

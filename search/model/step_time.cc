@@ -11,7 +11,7 @@ constexpr double kFlopsPerByte = 250;
 constexpr double kCpuFlopsPerByte = 10;
 constexpr double kElementwiseBytes = 60;  // norms and residuals, per token and hidden unit
 constexpr double kLossBytes = 20;         // per logit
-constexpr double kOptimizerBytes = 40;    // per parameter
+constexpr double kOptimizerBytes = 30;    // per parameter
 constexpr double kBucketsPerStep = 10;    // collectives into which a model's state is cut
 
 // Ranks that communicate, `stride` apart. Tensor ranks are neighbours, then context, sharding, data
@@ -32,7 +32,7 @@ void add_ring(Traffic& traffic, const Hardware& hardware, Group group, double by
   }
   if (local < group.size) {
     // The members on one node pool their network cards.
-    traffic.inter_node_s += gigabytes / (hardware.inter_node_gb_per_s * std::pow(local, 0.7));
+    traffic.inter_node_s += gigabytes / (hardware.inter_node_gb_per_s * std::pow(local, 1));
     traffic.inter_node_hops += count * group.size / local;
   }
 }
@@ -51,8 +51,10 @@ void add_compute(const Job& job, const Layout& layout, TimeTerms& terms) {
   constexpr double kRepeatedKernels[] = {0, 0.2, 0.5, 1};
   const double passes = job.adapters_only ? 2 : 3;  // frozen weights need no gradient
   const double local_tokens = layout.tokens / layout.tensor;
-  terms.matmul_s =
-      local_tokens * (passes * forward + repeated[layout.recompute]) * seconds_per_flop(job);
+  terms.matmul_s = local_tokens * passes * forward * seconds_per_flop(job);
+  terms.recompute_s = local_tokens * repeated[layout.recompute] * seconds_per_flop(job);
+  terms.collectives = (layout.tensor > 1) + (layout.context > 1) + (layout.expert > 1) +
+                      2 * (layout.zero_stage >= 3);
   terms.passes = 1 + kRepeatedKernels[layout.recompute] / 3;
   terms.elementwise_s =
       terms.passes * layout.tokens * job.hidden * kElementwiseBytes * seconds_per_byte(job);
@@ -125,7 +127,10 @@ double seconds(const Traffic& traffic, const TimeRates& rates) {
 }
 
 // Of two things that run side by side the slower decides, but they never overlap perfectly.
-double soft_max(double a, double b) { return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b)); }
+double soft_max(double a, double b) {
+  const double ratio = std::min(a, b) / std::max(a, b);
+  return std::max(a, b) * (1 + 0.1 * ratio * ratio * ratio);
+}
 
 }  // namespace
 
@@ -158,13 +163,14 @@ TimeParts step_time(const TimeTerms& terms, const TimeRates& rates) {
   const double small_matrices = 1 + rates.half_speed_tokens * terms.inverse_tokens +
                                 rates.half_speed_width * terms.inverse_width;
   const double kernels_s =
-      terms.matmul_s * rates.matmul_slowdown * small_matrices +
+      (terms.matmul_s + terms.recompute_s * rates.recompute_factor) * rates.matmul_slowdown *
+          small_matrices +
       terms.elementwise_s * rates.elementwise_slowdown * (1 - divided + divided / terms.tensor);
   const double layer_traffic_s = seconds(terms.tensor_traffic, rates) +
                                  seconds(terms.expert_traffic, rates) +
                                  seconds(terms.context_traffic, rates) * rates.exposed_context;
   const double host_s =
-      terms.passes * (rates.launch_s + (terms.tensor > 1 ? rates.collective_launch_s : 0));
+      terms.passes * (rates.launch_s + terms.collectives * rates.collective_launch_s);
   const double layer_s = soft_max(kernels_s + layer_traffic_s, host_s);
 
   const double head_s = terms.head_s * rates.matmul_slowdown;

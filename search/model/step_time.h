@@ -19,8 +19,10 @@ struct Traffic {
 struct TimeTerms {
   // One layer and micro batch, forward and backward.
   double matmul_s = 0;
+  double recompute_s = 0;
   double elementwise_s = 0;  // before sequence parallelism divides it
   double passes = 1;         // kernels launched, relative to no recompute
+  double collectives = 0;    // kinds of them that the host issues in every layer
   double inverse_tokens = 0;
   double inverse_width = 0;
   Traffic tensor_traffic;
@@ -49,22 +51,23 @@ struct TimeTerms {
 };
 
 struct TimeRates {
-  double matmul_slowdown = 1.6;  // of large matrices, against the rated peak
-  double half_speed_tokens = 300;
+  double matmul_slowdown = 1.7;  // of large matrices, against the rated peak
+  double recompute_factor = 1.1;
+  double half_speed_tokens = 120;
   double half_speed_width = 100;
   double elementwise_slowdown = 1;
   double launch_s = 1.5e-3;           // the host's time to issue one layer
-  double collective_launch_s = 1e-3;  // more, with tensor parallelism
-  double intra_node_slowdown = 1.5;
-  double inter_node_slowdown = 2;
+  double collective_launch_s = 1e-3;  // more, for each kind of collective
+  double intra_node_slowdown = 1;
+  double inter_node_slowdown = 1.5;
   double intra_node_latency_s = 3e-6;
   double inter_node_latency_s = 2e-5;
-  double handoff_s = 1e-3;  // between pipeline stages
-  double optimizer_slowdown = 1.5;
-  double weight_sync_factor = 1;
+  double handoff_s = 3e-3;  // between pipeline stages
+  double optimizer_slowdown = 1;
+  double weight_sync_factor = 1.5;
 
   // Shares, from 0 to 1.
-  double exposed_gradients = 0.6;  // traffic that computation does not hide
+  double exposed_gradients = 0.5;  // traffic that computation does not hide
   double exposed_sharding = 0.5;
   double exposed_context = 0.5;
   double stage_balance = 0.4;      // how well the split of layers allows for the head

@@ -9,19 +9,20 @@ namespace partune::search {
 namespace {
 
 // A larger surprise is passed on to the neighbours as if it were this size.
-constexpr double kLargestSurprise = 3;
+constexpr double kLargestSurprise = 2.5;
 
 TimeRates read_rates(const Job& job, UnknownReader& read) {
   TimeRates rates = nominal_time_rates(job);
   const bool vague = job.size_is_guessed || job.sequence_is_guessed || job.hardware.is_cpu;
   const double wide = 1;
   rates.matmul_slowdown *= read.factor(vague ? 0.8 : 0.25);
+  rates.recompute_factor *= read.factor(0.25);
   rates.half_speed_tokens *= read.factor(wide * 0.8);
   rates.half_speed_width *= read.factor(wide * 0.8);
   rates.elementwise_slowdown *= read.factor(wide * 0.7);
   rates.launch_s *= read.factor(wide * 0.7);
-  rates.collective_launch_s *= read.factor(wide * 0.8);
-  rates.intra_node_slowdown *= read.factor(wide * 0.7);
+  rates.collective_launch_s *= std::exp(1.2 * read.normal());
+  rates.intra_node_slowdown *= read.factor(wide * 0.6);
   rates.inter_node_slowdown *= read.factor(wide * 0.9);
   rates.intra_node_latency_s *= read.factor(wide * 1.0);
   rates.inter_node_latency_s *= read.factor(wide * 1.0);
@@ -40,7 +41,8 @@ TimeRates read_rates(const Job& job, UnknownReader& read) {
 
 double TimeHypothesis::cost(const Profile& profile, double pressure) const {
   const double sample_s = step_time(profile.time, rates).total_s() / profile.time.samples;
-  double result = relevance * (std::log(sample_s) + profile.known_error) + pressure * pressure_cost;
+  double result =
+      relevance * (std::log(sample_s) + trust * profile.known_error) + pressure * pressure_cost;
   const auto knobs = std::span(profile.features).last(knob_effects.size());
   for (std::size_t i = 0; i < knobs.size(); ++i) result += knobs[i] * knob_effects[i];
   return result;
@@ -55,7 +57,7 @@ TimeModel::TimeModel(const Job& job, const Features& features, std::vector<TimeE
   // trials and not they by it.
   std::ranges::stable_sort(evidence_, {}, &TimeEvidence::cost);
   for (const TimeEvidence& trial : evidence_) {
-    residuals_.add(trial.profile->features, std::hypot(trial.noise, 0.1 * trial.pressure));
+    residuals_.add(*trial.profile, std::hypot(trial.noise, 0.1 * trial.pressure));
   }
 }
 
@@ -67,6 +69,7 @@ std::size_t TimeModel::interpret(std::span<const double> unknowns,
   hypothesis.error_scale = std::exp(0.5 * read.normal());
   // One metric in 40 follows speed only loosely, or even opposes it.
   hypothesis.relevance = std::clamp(1 - 2 * (read.normal() - 2), -1.0, 1.0);
+  hypothesis.trust = read.share(0.5, 1.5);
   hypothesis.knob_effects.clear();
   for (const Influence& influence : features_.influences()) {
     if (influence.is_knob) hypothesis.knob_effects.push_back(read.shift(influence.time));
@@ -79,6 +82,7 @@ double TimeModel::confront(TimeHypothesis& hypothesis) const {
   if (evidence_.empty()) return 0;
   const TimeEvidence& best = evidence_.front();
   hypothesis.offset = best.cost - hypothesis.cost(*best.profile, best.pressure);
+  hypothesis.expected_costs.assign(evidence_.size(), best.cost);
   LogProduct likelihood;
   if (best.step_s) {
     // Scores only compare trials. One true duration also tells overheads from real work.
@@ -92,9 +96,10 @@ double TimeModel::confront(TimeHypothesis& hypothesis) const {
     const ResidualProcess::Projection& row = residuals_.projection(i);
     const double expected = hypothesis.offset + hypothesis.cost(*trial.profile, trial.pressure) +
                             row.mean(hypothesis.surprises);
+    hypothesis.expected_costs[i] = expected;
     const double surprise = (trial.cost - expected) / (row.spread * scale);
     const double accident =
-        surprise > 0 ? 0.1 * row.spread * student_density((trial.cost - expected) / 0.7) / 0.7 : 0;
+        surprise > 0 ? 0.3 * row.spread * student_density((trial.cost - expected) / 0.7) / 0.7 : 0;
     likelihood.multiply(student_density(surprise) / scale + accident);
     hypothesis.surprises[i] = scale * std::clamp(surprise, -kLargestSurprise, kLargestSurprise);
   }

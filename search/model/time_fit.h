@@ -14,6 +14,7 @@
 namespace partune::search {
 
 struct TimeEvidence {
+  std::int64_t trial_id = 0;
   const Profile* profile = nullptr;
   double cost = 0;
   double noise = 0;     // the cost's standard error
@@ -30,11 +31,13 @@ struct TimeHypothesis {
   std::vector<double> knob_effects;  // for the last features
   double pressure_cost = 0;
   double relevance = 1;    // of speed to the metric
+  double trust = 0;        // in the errors that related sweeps found
   double error_scale = 1;  // multiplies the residual process's spreads
 
   // Set by TimeModel::hypotheses.
   double offset = 0;
   std::vector<double> surprises;
+  std::vector<double> expected_costs;  // of each trial, judging by the better ones
 };
 
 class TimeModel {
@@ -46,8 +49,9 @@ class TimeModel {
   std::vector<Unknowns> fit(const Prior& prior, std::uint64_t seed) const;
   std::vector<TimeHypothesis> hypotheses(std::span<const Unknowns> draws) const;
 
-  // Holds the evidence, in the order of each hypothesis's surprises.
+  // Both in the order of each hypothesis's surprises.
   const ResidualProcess& residuals() const { return residuals_; }
+  std::span<const TimeEvidence> evidence() const { return evidence_; }
 
  private:
   // Returns how many unknowns it read; without any it reads zeros.

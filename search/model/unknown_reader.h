@@ -2,6 +2,7 @@
 // of statements about the world.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <span>
 
@@ -29,6 +30,9 @@ class UnknownReader {
     const double odds = median / (1 - median) * std::exp(spread * normal());
     return odds / (1 + odds);
   }
+
+  // 0 or 1, or seldom something between; `lean` is how many deviations the middle lies towards 1.
+  double toggle(double lean) { return std::clamp(0.5 + 1.5 * (lean + normal()), 0.0, 1.0); }
 
  private:
   std::span<const double> unknowns_;

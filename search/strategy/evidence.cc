@@ -51,7 +51,8 @@ Evidence::Evidence(const History& history, const Goal& goal,
     } else if (const auto found = by_typical_trial.find(trial.trial_id);
                found != by_typical_trial.end()) {
       const Standing& standing = *found->second;
-      timings.push_back({.profile = profile,
+      timings.push_back({.trial_id = trial.trial_id,
+                         .profile = profile,
                          .cost = scale.cost(standing.score),
                          .noise = scale.noise(standing),
                          .step_s = if_positive(trial.result->step_s)});

@@ -21,10 +21,11 @@ constexpr std::size_t kRoughWorlds = 8;
 constexpr std::size_t kRoughTrials = 12;
 
 // No world's promise counts for more, or far-fetched ones would steer the search.
-constexpr double kLargestGain = 0.3;
+constexpr double kLargestGain = 0.1;
 
 // How alike the unknowns of two sweeps are.
-constexpr double kOnSameDevices = 0.9;
+constexpr double kOnSameDevices = 0.8;
+constexpr std::size_t kMostPastScores = 8;
 constexpr double kOnOtherDevices = 0.5;
 
 // The memory and time models, fitted to one sweep.
@@ -60,14 +61,23 @@ struct Guess {
   double cost;
   double spread;
   double chance_to_fit;
-  MemoryHypothesis::Usage usage;
+  double first_stage_mib;
+  double peak_mib;
 };
 
-double expected_improvement(const Guess& guess, double best_cost) {
-  const double lead = (best_cost - guess.cost) / guess.spread;
-  if (lead < -5) return 0;
-  const double density = std::exp(-lead * lead / 2) / std::sqrt(2 * std::numbers::pi);
-  const double improvement = guess.spread * (lead * normal_cdf(lead) + density);
+double median(std::span<const Guess> guesses, double Guess::* field) {
+  std::vector<double> values;
+  values.reserve(guesses.size());
+  for (const Guess& guess : guesses) values.push_back(guess.*field);
+  const auto middle = values.begin() + values.size() / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+double expected_improvement(const Guess& guess, double best_cost, double curiosity) {
+  const double spread = guess.spread * curiosity;
+  const double lead = (best_cost - guess.cost) / spread;
+  const double improvement = spread * student_excess(lead);
   return improvement / (1 + improvement / kLargestGain);
 }
 
@@ -101,7 +111,7 @@ class Worlds {
     std::vector<double> attainable(count, kNoCost);
     for (const Outlook& outlook : outlooks) {
       const Profile& profile = profiles[outlook.candidate];
-      const auto error = residuals_.project(profile.features, roughly ? kRoughTrials : SIZE_MAX);
+      const auto error = residuals_.project(profile, roughly ? kRoughTrials : SIZE_MAX);
       for (std::size_t i = 0; i < count; ++i) {
         const World& world = worlds_[i * worlds_.size() / count];
         const Guess& guess = guesses.emplace_back(guess_in(world, profile, error));
@@ -127,11 +137,12 @@ class Worlds {
                     error.mean(world.time.surprises),
             .spread = error.spread * world.time.error_scale,
             .chance_to_fit = memory.chance_below(usage.peak_mib, limit_mib),
-            .usage = usage};
+            .first_stage_mib = usage.first_stage_mib,
+            .peak_mib = usage.peak_mib};
   }
 
   void imagine_result(const Profile& profile, RandomNumbers& random) {
-    const auto error = residuals_.project(profile.features);
+    const auto error = residuals_.project(profile);
     const bool sets_the_unit = error.weights.empty();
     for (World& world : worlds_) {
       const Guess guess = guess_in(world, profile, error);
@@ -140,36 +151,36 @@ class Worlds {
       if (random.uniform() > guess.chance_to_fit) continue;
       world.best_cost = std::min(world.best_cost, guess.cost + surprise * guess.spread);
     }
-    residuals_.add(profile.features, 0);
+    residuals_.add(profile, 0);
   }
 
   // `attainable` is each world's least cost, for the worlds that have no best trial.
   void average(std::span<const Guess> guesses, std::span<const double> attainable,
                std::span<double> best_chances, Outlook& outlook) const {
     const double share = 1.0 / guesses.size();
+    const double curiosity = std::min(0.2 + 0.05 * evidence_.profiles.size(), 1.0);
     const double margin = std::log1p(problem_.options.tolerance);
     outlook = {.candidate = outlook.candidate, .chance_to_work = outlook.chance_to_work};
-    double cost = 0;
     for (std::size_t i = 0; i < guesses.size(); ++i) {
       const Guess& guess = guesses[i];
       const double best_cost = worlds_[i * worlds_.size() / guesses.size()].best_cost;
       const double weight = share * guess.chance_to_fit * outlook.chance_to_work;
       if (best_cost == kNoCost) {
-        outlook.gain += weight * std::exp(3 * std::min(attainable[i] - guess.cost, 0.0));
+        outlook.gain += weight * std::exp(10 * std::min(attainable[i] - guess.cost, 0.0));
         outlook.chance_to_win += weight;
       } else {
-        outlook.gain += weight * expected_improvement(guess, best_cost);
+        outlook.gain += weight * expected_improvement(guess, best_cost, curiosity);
         const double chance =
             weight * student_cdf((best_cost - margin - guess.cost) / guess.spread);
         outlook.chance_to_win += chance;
         best_chances[i] = std::max(best_chances[i], chance / share);
       }
-      cost += share * guess.cost;
       outlook.chance_to_fit += share * guess.chance_to_fit;
-      outlook.peak_memory_mib += share * guess.usage.peak_mib;
-      outlook.first_stage_memory_mib += share * guess.usage.first_stage_mib;
     }
-    if (!evidence_.timings.empty()) outlook.score = evidence_.scale.score(cost);
+    outlook.peak_memory_mib = median(guesses, &Guess::peak_mib);
+    outlook.first_stage_memory_mib = median(guesses, &Guess::first_stage_mib);
+    if (!evidence_.timings.empty())
+      outlook.score = evidence_.scale.score(median(guesses, &Guess::cost));
     if (memory_is_untested_ && outlook.chance_to_fit > 0) {
       // Nothing measured backs the formulas yet, so they may not keep a fast candidate from a try.
       const double benefit_of_doubt = std::pow(outlook.chance_to_fit, -0.7);
@@ -213,6 +224,23 @@ Config of_median_size(const Job& job, std::span<const Config* const> configs) {
   return *configs[middle->second];
 }
 
+std::vector<std::int64_t> list_disappointments(const Fits& fits) {
+  constexpr double kFarSlower = 0.2;
+  constexpr double kRivalsTheBest = 0.04;
+  const auto trials = fits.time_model.evidence();
+  std::vector<std::int64_t> ids;
+  for (std::size_t i = 1; i < trials.size(); ++i) {
+    double expected = 0;
+    for (const TimeHypothesis& hypothesis : fits.time) {
+      expected += hypothesis.expected_costs[i] / fits.time.size();
+    }
+    if (expected < trials[0].cost + kRivalsTheBest && trials[i].cost > expected + kFarSlower) {
+      ids.push_back(trials[i].trial_id);
+    }
+  }
+  return ids;
+}
+
 void sort_by_gain(std::span<Outlook> outlooks) {
   std::ranges::stable_sort(outlooks, std::greater(), [](const Outlook& outlook) {
     return std::pair(outlook.gain, outlook.chance_to_win);
@@ -225,7 +253,7 @@ Forecaster::Forecaster(const Problem& problem)
     : problem_(problem),
       candidates_(list_candidates(problem)),
       job_(problem.model, problem.hardware),
-      features_(with_past_trials(candidates_, problem)),
+      features_(job_, with_past_trials(candidates_, problem)),
       typical_(of_median_size(job_, candidates_)) {
   for (const PastSweep& past : problem.warm_starts) learn_from(past);
   profiles_.reserve(candidates_.size());
@@ -247,6 +275,9 @@ void Forecaster::learn_from(const PastSweep& past) {
       std::make_shared<Evidence>(past.history, Goal{past.direction},
                                  [&](const Config& config) { return profile_of(job, config); });
   if (evidence->memory.empty()) return;
+  // How the slowest layouts fared says little about the fastest of another job.
+  std::ranges::stable_sort(evidence->timings, {}, &TimeEvidence::cost);
+  evidence->timings.resize(std::min(evidence->timings.size(), kMostPastScores));
   const Profile typical = profile_of(job, typical_);
   const Fits fits(job, features_, typical, *evidence, memory_prior_, time_prior_,
                   problem_.options.seed);
@@ -258,13 +289,13 @@ void Forecaster::learn_from(const PastSweep& past) {
   std::vector<double> surprises(evidence->timings.size());
   for (const TimeHypothesis& hypothesis : fits.time) {
     for (std::size_t i = 0; i < surprises.size(); ++i) {
-      surprises[i] += 0.7 * likeness * hypothesis.surprises[i] / fits.time.size();
+      surprises[i] += 1 * likeness * hypothesis.surprises[i] / fits.time.size();
     }
   }
   // The process points into the evidence, which must therefore live as long.
   past_errors_.emplace_back(
       [evidence, residuals = fits.time_model.residuals(), surprises](const Profile& profile) {
-        return residuals.project(profile.features).mean(surprises);
+        return residuals.project(profile).mean(surprises);
       });
 }
 
@@ -298,7 +329,7 @@ Forecast Forecaster::forecast(const History& history, std::span<const std::size_
     outlook.gain = std::min(outlook.gain, shortlist.back().gain);
     outlook.chance_to_win = std::min(outlook.chance_to_win, shortlist.back().chance_to_win);
   }
-  return {std::move(outlooks), chance_of_better};
+  return {std::move(outlooks), chance_of_better, list_disappointments(fits)};
 }
 
 }  // namespace partune::search

@@ -30,6 +30,9 @@ struct Outlook {
 struct Forecast {
   std::vector<Outlook> outlooks;  // the greatest gain first
   double chance_of_better = 0;    // that some one of them wins, though it may be unclear which
+
+  // Trials that were expected to rival the best and came out far slower, perhaps by accident.
+  std::vector<std::int64_t> disappointments;
 };
 
 class Forecaster {

@@ -13,7 +13,7 @@ namespace partune::search {
 namespace {
 
 // A candidate with a lesser chance of beating the best is not worth a trial.
-constexpr double kWorthATrial = 0.07;
+constexpr double kWorthATrial = 0.015;
 // With fewer scores than this, a confident forecast would rest on the prior alone.
 constexpr std::size_t kLeastScores = 3;
 // While nothing has worked, the search goes on for longer, and for a smaller chance.
@@ -69,7 +69,7 @@ class Guided : public Strategy {
     const Ranking ranking = rank_candidates(history, problem_.goal);
     const Forecast forecast = forecaster_.forecast(history, untried);
     const std::vector<Outlook>& outlooks = forecast.outlooks;
-    const std::vector<Config> round = affordable_round(history, ranking, budget);
+    const std::vector<Config> round = affordable_round(history, ranking, forecast, budget);
     auto ending = reason_to_stop(history, ranking, forecast);
     if (!ending && is_reserved(round, history, budget)) {
       ending = {"budget", "the rest of the budget is kept for the run-off"};
@@ -82,7 +82,7 @@ class Guided : public Strategy {
     return {.action = Decision::Action::kRun,
             .config = round.front(),
             .purpose = Purpose::kRunOff,
-            .reason = "the leaders are within noise of each other",
+            .reason = "a repeat, to tell the leaders apart",
             .trials_left = std::ssize(round)};
   }
 
@@ -133,10 +133,9 @@ class Guided : public Strategy {
   }
 
   std::vector<Config> affordable_round(const History& history, const Ranking& ranking,
-                                       const Budget& budget) const {
+                                       const Forecast& forecast, const Budget& budget) const {
     if (!problem_.options.run_off) return {};
-    std::vector<Config> round =
-        run_off_round(history, ranking, problem_.goal.direction, problem_.options.tolerance);
+    std::vector<Config> round = run_off_round(history, ranking, forecast.disappointments, problem_);
     const double least = std::ranges::any_of(history, is_run_off) ? 1 : 2;
     if (affordable_trials(history, budget).value_or(least) < least) round.clear();
     return round;
@@ -163,7 +162,8 @@ class Guided : public Strategy {
       return ending;
     }
     // Only real news from a run-off reopens the search.
-    const double needed = kWorthATrial * (std::ranges::any_of(history, is_run_off) ? 2 : 1);
+    const double needed = (kWorthATrial + 0.0015 * history.size()) *
+                          (std::ranges::any_of(history, is_run_off) ? 2 : 1);
     const bool informed =
         ranking.standings.size() >= kLeastScores || history.size() >= 2 * kLeastScores;
     if (!informed || chance >= needed || forecast.chance_of_better >= needed * 3)

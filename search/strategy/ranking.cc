@@ -14,7 +14,7 @@ namespace {
 constexpr double kPriorRunNoise = 0.01;
 constexpr double kPriorRepeats = 2;
 constexpr double kLeastRunNoise = 0.002;
-constexpr double kOutlierDeviation = 0.15;  // further from the median than this is an accident
+constexpr double kOutlierDeviation = 0.12;  // further from the median than this is an accident
 constexpr double kClipSigmas = 2.5;
 constexpr double kZ95 = 1.96;
 
@@ -60,11 +60,15 @@ double estimate_run_noise(std::span<const Runs> groups) {
   double squares = kPriorRepeats * square(kPriorRunNoise);
   double repeats = kPriorRepeats;
   for (const Runs& runs : groups) {
-    const double count = runs.successes.size();
     const double centre = median_score(runs);
-    if (count < 2 || centre == 0) continue;
-    for (const Observation* trial : runs.successes) {
-      squares += square(std::min(std::abs(score_of(trial) / centre - 1), kOutlierDeviation));
+    std::vector<const Observation*> sound = runs.successes;
+    std::erase_if(sound, [&](const Observation* trial) {
+      return std::abs(score_of(trial) - centre) >= kOutlierDeviation * std::abs(centre);
+    });
+    const double count = sound.size();
+    if (count < 2) continue;
+    for (const Observation* trial : sound) {
+      squares += square(score_of(trial) / centre - 1);
       squares -= square(trial->result->score_error.value_or(0) / centre) * (count - 1) / count;
     }
     repeats += count - 1;

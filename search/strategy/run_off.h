@@ -2,16 +2,17 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <span>
 #include <vector>
 
 #include "search/strategy/ranking.h"
 
 namespace partune::search {
 
-// The leaders' next round, in the order in which to run them; empty when the run-off is over or
-// needless. Leaders that are surely within `tolerance` of each other are not run a second time.
+// What is left of the current round, in the order in which to run it; empty when the run-off is
+// over or needless. `disappointments` are trials whose poor score may have been an accident.
 std::vector<Config> run_off_round(const History& history, const Ranking& ranking,
-                                  Direction direction, double tolerance);
+                                  std::span<const std::int64_t> disappointments,
+                                  const Problem& problem);
 
 }  // namespace partune::search

@@ -19,6 +19,7 @@ int run_init(Arguments args);
 int run_launch(Arguments args);
 int run_metrics(Arguments args);
 int run_plan(Arguments args);
+int run_replay(Arguments args);
 int run_report(Arguments args);
 int run_reproduce(Arguments args);
 int run_status(Arguments args);
@@ -37,6 +38,7 @@ constexpr Command kCommands[] = {
     {"metrics", run_metrics, "show what a sweep would read from a log"},
     {"plan", run_plan, "list a tuner file's candidates without running anything"},
     {"status", run_status, "show how far a sweep has come"},
+    {"replay", run_replay, "search a recorded sweep, to compare strategies without a cluster"},
     {"report", run_report, "show a sweep's results"},
     {"compare", run_compare, "show sweeps side by side"},
     {"reproduce", run_reproduce, "run a sweep's winner, or any trial, again"},

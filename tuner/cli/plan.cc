@@ -4,6 +4,7 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "search/model/preview.h"
 #include "search/space/rules.h"
 #include "search/strategy/grid.h"
 #include "tuner/cli/command_line.h"
@@ -20,8 +21,7 @@ constexpr std::int64_t kMostGpus = 1 << 20;
 // One candidate, with what is predicted of it.
 struct Row {
   search::Config config;
-  std::optional<double> memory_mib;
-  std::optional<double> step_s;
+  search::Preview preview;
 };
 
 // Of "min:max", the minimum, as in a launch.
@@ -43,32 +43,78 @@ std::vector<Row> make_rows(const Spec& spec, const Plan& plan) {
   std::vector<search::Config> order =
       as_listed ? plan.problem.candidates : grid_order(plan.problem);
   rows.reserve(order.size());
-  for (search::Config& config : order) rows.push_back({.config = std::move(config)});
+  const search::Problem& problem = plan.problem;
+  const std::vector<search::Preview> previews =
+      preview(order, problem.model, problem.hardware, problem.goal.memory_limit_mib);
+  for (std::size_t i = 0; i < order.size(); ++i) rows.push_back({std::move(order[i]), previews[i]});
   return rows;
 }
 
-Json number_or_null(std::optional<double> number) { return number ? Json(*number) : Json(); }
+// The members that follow "config".
+std::string prediction_json(const search::Preview& preview) {
+  const auto& [memory, step, chance_to_fit, rank] = preview;
+  return fmt::format(
+      R"("predicted_memory_mib":{:.1f},"predicted_step_s":{:.6g},"fit_probability":{},"rank":{},)"
+      R"("memory_parts_mib":{{"weights":{:.1f},"gradients":{:.1f},"optimizer":{:.1f},)"
+      R"("activations":{:.1f},"logits":{:.1f},"overhead":{:.1f}}},)"
+      R"("step_parts_s":{{"compute":{:.6g},"communication":{:.6g},"bubble":{:.6g},)"
+      R"("optimizer":{:.6g}}})",
+      memory.total_mib(), step.total_s(),
+      chance_to_fit ? fmt::format("{:.3f}", *chance_to_fit) : "null", rank, memory.weights_mib,
+      memory.gradients_mib, memory.optimizer_mib, memory.activations_mib, memory.logits_mib,
+      memory.overhead_mib, step.compute_s, step.communication_s, step.bubble_s, step.optimizer_s);
+}
 
 // A candidate a line, printed as it is made: a tree of a million would take gigabytes.
 void print_json(const std::vector<Row>& rows, const Plan& plan) {
   fmt::print("{{\n  \"candidates\": [");
   for (const Row& row : rows) {
-    const Json candidate{{"config", to_json(row.config)},
-                         {"predicted_memory_mib", number_or_null(row.memory_mib)},
-                         {"predicted_step_s", number_or_null(row.step_s)}};
-    fmt::print("{}\n    {}", &row == rows.data() ? "" : ",",
-               candidate.dump(-1, ' ', false, Json::error_handler_t::replace));
+    fmt::print("{}\n    {{\"config\":{},{}}}", &row == rows.data() ? "" : ",",
+               to_json(row.config).dump(-1, ' ', false, Json::error_handler_t::replace),
+               prediction_json(row.preview));
   }
   fmt::print("\n  ],\n  \"ruled_out\": {}\n}}\n", Json(plan.ruled_out).dump());
+}
+
+void print_ranking(const std::vector<Row>& rows) {
+  constexpr double kMibPerGib = 1024;
+  std::vector<const Row*> ranked(rows.size());
+  for (const Row& row : rows) ranked[row.preview.rank - 1] = &row;
+  fmt::print("{:>6} {:>8} {:>5} {:>8} = {:>7} + {:>7} + {:>7} + {:>7} + {:>7}  {}\n", "rank",
+             "step s", "fits", "GiB", "weights", "grads", "optim", "activ", "other", "candidate");
+  for (const Row* row : ranked) {
+    const auto& [memory, step, chance_to_fit, rank] = row->preview;
+    fmt::print("{:>6} {:>8.4g} {:>5} {:>8.1f}", rank, step.total_s(),
+               chance_to_fit ? fmt::format("{:.0f}%", 100 * *chance_to_fit) : "?",
+               memory.total_mib() / kMibPerGib);
+    for (const double mib : {memory.weights_mib, memory.gradients_mib, memory.optimizer_mib,
+                             memory.activations_mib + memory.logits_mib, memory.overhead_mib}) {
+      fmt::print("{:>10.1f}", mib / kMibPerGib);
+    }
+    fmt::print("  {}\n", printable(row->config.summary()));
+  }
+}
+
+void print_assumptions(const search::Problem& problem) {
+  const search::Job job(problem.model, problem.hardware);
+  fmt::print("\nThese are predictions from formulas, which a sweep corrects as it goes.\n");
+  if (problem.hardware.peak_tflops == 0 && !problem.hardware.is_cpu) {
+    fmt::print("Times assume an A100; name the devices in cluster.gpu_model.\n");
+  }
+  if (job.size_is_guessed) {
+    fmt::print("They assume a hidden size of {}; give model_cfg.hidden_size.\n", job.hidden);
+  }
+  if (job.sequence_is_guessed) {
+    fmt::print("They assume {} tokens a sample; give model_cfg.seq_length.\n", job.sequence);
+  }
 }
 
 void print_text(const std::vector<Row>& rows, const Spec& spec, const Plan& plan) {
   const search::Hardware& hardware = plan.problem.hardware;
   fmt::print("{} candidates for {} x {} GPUs, global batch {}\n\n", rows.size(), hardware.nodes,
              hardware.gpus_per_node, spec.model.global_batch_size);
-  for (std::size_t index = 0; index < rows.size(); ++index) {
-    fmt::print("{:>6}  {}\n", index + 1, printable(rows[index].config.summary()));
-  }
+  print_ranking(rows);
+  print_assumptions(plan.problem);
   if (!plan.ruled_out.empty()) fmt::print("\nRuled out:\n");
   for (const auto& [rule, count] : plan.ruled_out) {
     fmt::print("{:>10}  {}: {}\n", count, rule, printable(search::describe_rule(rule, spec.space)));
@@ -82,7 +128,7 @@ int run_plan(Arguments args) {
   std::string nnodes = "1";
   std::optional<std::int64_t> per_node;
   bool as_json = false;
-  CommandLine line("plan", "Lists a tuner file's candidates without running anything.",
+  CommandLine line("plan", "Ranks a tuner file's candidates without running anything.",
                    "  partune plan tuner.json\n"
                    "  partune plan tuner.json --nnodes 64 --nproc_per_node 8 --json\n");
   line.positional("FILE", path, "the tuner file");

@@ -19,6 +19,9 @@ search::Hardware read_cluster(const Field& section);
 // `hardware`, with the model and each figure that `stated` gives in place of its own.
 search::Hardware overlaid(search::Hardware hardware, const search::Hardware& stated);
 
+// The sizes in a model_cfg, without the batch.
+void read_model_shape(const Field& section, search::ModelShape& model);
+
 // A size in MiB. Text may carry its unit ("80GiB"); a bare number is in units of `unit_mib`.
 double read_memory_mib(const Field& field, double unit_mib);
 

@@ -14,23 +14,8 @@ constexpr double kMibPerGib = 1024;
 
 int read_size(const Field& field) { return field ? field.integer(0) : 0; }
 
-void read_shape(const Field& section, search::ModelShape& model) {
-  model.num_layers = section.first_of({"num_layers", "num_hidden_layers"}).integer(1);
-  model.hidden_size = read_size(section["hidden_size"]);
-  model.intermediate_size = read_size(section.first_of({"intermediate_size", "ffn_hidden_size"}));
-  model.num_attention_heads = read_size(section["num_attention_heads"]);
-  model.num_key_value_heads = read_size(section["num_key_value_heads"]);
-  model.vocab_size = read_size(section["vocab_size"]);
-  model.seq_length =
-      read_size(section.first_of({"seq_length", "max_sequence_length", "max_seq_length"}));
-  model.num_experts = read_size(section.first_of({"num_experts", "num_local_experts"}));
-  model.experts_per_token =
-      read_size(section.first_of({"experts_per_token", "num_experts_per_tok"}));
-  model.expert_intermediate_size =
-      read_size(section.first_of({"expert_intermediate_size", "moe_intermediate_size"}));
-  model.gated_mlp = section["gated_mlp"].maybe_boolean();
-  model.tied_embeddings =
-      section.first_of({"tied_embeddings", "tie_word_embeddings"}).maybe_boolean();
+Field layers_of(const Field& section) {
+  return section.first_of({"num_layers", "num_hidden_layers"});
 }
 
 // Most tuner files leave the sequence length to the argument file; 0 if that is silent too.
@@ -83,6 +68,25 @@ std::vector<std::string> estimator_args(const Field& section, const search::Mode
 
 }  // namespace
 
+void read_model_shape(const Field& section, search::ModelShape& model) {
+  model.num_layers = read_size(layers_of(section));
+  model.hidden_size = read_size(section["hidden_size"]);
+  model.intermediate_size = read_size(section.first_of({"intermediate_size", "ffn_hidden_size"}));
+  model.num_attention_heads = read_size(section["num_attention_heads"]);
+  model.num_key_value_heads = read_size(section["num_key_value_heads"]);
+  model.vocab_size = read_size(section["vocab_size"]);
+  model.seq_length =
+      read_size(section.first_of({"seq_length", "max_sequence_length", "max_seq_length"}));
+  model.num_experts = read_size(section.first_of({"num_experts", "num_local_experts"}));
+  model.experts_per_token =
+      read_size(section.first_of({"experts_per_token", "num_experts_per_tok"}));
+  model.expert_intermediate_size =
+      read_size(section.first_of({"expert_intermediate_size", "moe_intermediate_size"}));
+  model.gated_mlp = section["gated_mlp"].maybe_boolean();
+  model.tied_embeddings =
+      section.first_of({"tied_embeddings", "tie_word_embeddings"}).maybe_boolean();
+}
+
 double read_memory_mib(const Field& field, double unit_mib) {
   const std::string text = lower_case(trimmed(field.node().text));
   const std::size_t digits = std::min(text.find_first_of("gm"), text.size());
@@ -129,7 +133,8 @@ void read_model_keys(const Field& root, Spec& spec) {
   if (!section)
     section.expected(R"(an object such as {"global_batch_size": 64, "num_layers": 32})");
   search::ModelShape& model = spec.model;
-  read_shape(section, model);
+  layers_of(section).integer(1);  // the rules need it
+  read_model_shape(section, model);
   if (model.seq_length == 0) model.seq_length = find_sequence_length(spec.run_cmd);
 
   const Field batch = section["global_batch_size"];

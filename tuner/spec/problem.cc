@@ -8,6 +8,7 @@
 #include "search/space/rules.h"
 #include "tuner/input_error.h"
 #include "tuner/spec/estimator.h"
+#include "tuner/spec/gpu_table.h"
 #include "tuner/spec/keys.h"
 #include "tuner/spec/listed_configs.h"
 
@@ -80,6 +81,13 @@ Plan make_plan(const Spec& spec, const search::Hardware& found) {
                         .hardware = overlaid(found, spec.cluster),
                         .goal = spec.goal,
                         .options = spec.search}};
+  const bool is_listed = fill_from_gpu_table(plan.problem.hardware);
+  if (!is_listed && !spec.cluster.gpu_model.empty() && spec.cluster.peak_tflops == 0) {
+    plan.warnings.push_back(fmt::format(
+        "{}: cluster.gpu_model \"{}\" is not in the table of accelerators; give gpu_memory and "
+        "peak_tflops for better first predictions",
+        spec.path.string(), spec.cluster.gpu_model));
+  }
   (spec.configs_csv ? list_configs_csv : list_grid)(spec, plan);
   if (spec.estimator && spec.search.algorithm != "customize")
     apply_estimator(*spec.estimator, plan);

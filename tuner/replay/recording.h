@@ -1,0 +1,36 @@
+// A sweep whose results are already known: a CSV table with a JSON file beside it (see
+// docs/search.md), or one of our databases.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "search/strategy/strategy.h"
+
+namespace partune::tuner {
+
+struct RecordedRow {
+  std::size_t number = 0;  // among the file's data rows, or the database's candidates, from 0
+  search::Config config;   // no two rows have one identity
+  std::vector<search::Result> results;  // one or more, which its trials get in turn
+};
+
+struct Recording {
+  std::string name;
+  search::ModelShape model;
+  search::Hardware hardware;
+  search::Goal goal;
+  std::vector<RecordedRow> rows;
+
+  search::History history() const;
+  search::PastSweep as_past_sweep() const;
+
+  // Drops the rows that the static rules would keep from a live sweep.
+  void keep_live_rows();
+};
+
+// Throws InputError or storage::OpenError.
+Recording load_recording(const std::filesystem::path& path);
+
+}  // namespace partune::tuner
