@@ -6,7 +6,8 @@
 namespace partune::search {
 namespace {
 
-constexpr std::size_t kMostSegments = 3;  // of the curve fitted to a numeric knob
+constexpr std::size_t kMostSegments = 4;  // of the curve fitted to an ordered knob
+constexpr std::size_t kMostUnrelatedValues = 16;
 
 template <double Layout::* kDegree>
 double doublings(const Layout& layout) {
@@ -40,23 +41,24 @@ struct BuiltIn {
   Influence influence;
 };
 
+// Time, distance, activations, state.
 constexpr BuiltIn kBuiltIn[] = {
-    {doublings<&Layout::tensor>, {0.03, 0.7, 0.06, 0.04}},
-    {doublings<&Layout::pipeline>, {0.03, 0.3, 0.08, 0.04}},
-    {doublings<&Layout::micro_batch_size>, {0.03, 0.4, 0.06, 0}},
-    {doublings<&Layout::chunks>, {0.04, 0.4, 0.08, 0}},
-    {doublings<&Layout::context>, {0.08, 0.5, 0.1, 0.1}},
-    {doublings<&Layout::expert>, {0.08, 0.5, 0.1, 0.1}},
-    {pipelined, {0.05, 0.5, 0.12, 0.1}},
-    {divides_sequence, {0.05, 0.3, 0.1, 0}},
+    {doublings<&Layout::tensor>, {0.03, 0.7, 0.04, 0.04}},
+    {doublings<&Layout::pipeline>, {0.03, 0.3, 0.05, 0.04}},
+    {doublings<&Layout::micro_batch_size>, {0.03, 0.4, 0.04, 0}},
+    {doublings<&Layout::chunks>, {0.04, 0.4, 0.05, 0}},
+    {doublings<&Layout::context>, {0.08, 0.5, 0.06, 0.1}},
+    {doublings<&Layout::expert>, {0.08, 0.5, 0.06, 0.1}},
+    {pipelined, {0.05, 0.5, 0.07, 0.1}},
+    {divides_sequence, {0.05, 0.3, 0.06, 0}},
     {shards_from<1>, {0.04, 0.3, 0, 0.12}},
     {shards_from<2>, {0.05, 0.4, 0, 0.15}},
-    {shards_from<3>, {0.08, 0.5, 0.05, 0.2}},
-    {recomputes<kCoreAttention>, {0.01, 0.1, 0.15, 0}},
-    {recomputes<kFullAttention>, {0.015, 0.15, 0.15, 0}},
-    {recomputes<kFull>, {0.02, 0.2, 0.25, 0}},
+    {shards_from<3>, {0.08, 0.5, 0.03, 0.2}},
+    {recomputes<kCoreAttention>, {0.01, 0.1, 0.09, 0}},
+    {recomputes<kFullAttention>, {0.015, 0.15, 0.09, 0}},
+    {recomputes<kFull>, {0.02, 0.2, 0.15, 0}},
     {tensor_in_pipeline, {0.04, 0.2, 0, 0}},
-    {few_micro_batches, {0.03, 0.3, 0.2, 0}},
+    {few_micro_batches, {0.03, 0.3, 0.12, 0}},
     {hybrid_sharding, {0.015, 0.15, 0, 0.04}},
 };
 
@@ -103,10 +105,10 @@ Features::Features(const Job& job, std::span<const Config* const> configs) {
   }
   std::erase_if(knobs_, [](const Knob& knob) { return knob.values.size() < 2; });
   for (Knob& knob : knobs_) {
-    knob.ordered = knob.values.size() > 2 && std::ranges::all_of(knob.values, [](const Value& v) {
-                     return as_number(v).has_value();
-                   });
-    if (knob.ordered) std::ranges::sort(knob.values, {}, as_number);
+    const bool numeric = std::ranges::all_of(
+        knob.values, [](const Value& value) { return as_number(value).has_value(); });
+    if (numeric) std::ranges::sort(knob.values, {}, as_number);
+    knob.ordered = knob.values.size() > (numeric ? 2 : kMostUnrelatedValues);
     influences_.insert(influences_.end(), knob.width(), kKnobInfluence);
   }
 }

@@ -30,7 +30,8 @@ class Features {
   std::vector<double> of(const Config& config, const Layout& layout) const;
 
  private:
-  // A custom dimension. Numbers are taken to act gradually; other values are unrelated.
+  // A custom dimension. Numbers, and the values of a very long list, are taken to act gradually;
+  // other values are unrelated.
   struct Knob {
     std::string name;
     std::vector<Value> values;
@@ -51,7 +52,7 @@ struct Profile {
 
   MemoryTerms memory;
   TimeTerms time;
-  double overhead_share;   // of the step, by the uncorrected formulas: all but the arithmetic
+  double overhead_share = 0;  // of the step, by the uncorrected formulas: all but the arithmetic
   double known_error = 0;  // of the time formula, in natural logarithms, as related sweeps found it
   std::vector<double> features;
 };

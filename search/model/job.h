@@ -9,6 +9,8 @@
 
 namespace partune::search {
 
+inline constexpr double kAdapterShare = 0.01;  // of the parameters, when only adapters are trained
+
 struct Job {
   // What the user left out takes a common value.
   Job(const ModelShape& model, const Hardware& given);

@@ -7,7 +7,6 @@ namespace partune::search {
 namespace {
 
 constexpr double kMibPerByte = 1.0 / (1 << 20);
-constexpr double kAdapterShare = 0.01;  // of the parameters, when only adapters are trained
 
 // What one layer saves for the backward pass, per token.
 Activations saved_per_token(const Job& job, const Layout& layout, RecomputeLevel recompute) {
@@ -73,7 +72,7 @@ StageTerms stage_terms(const Job& job, const Layout& layout, double rank) {
   const double head = job.hidden * job.vocabulary;
   const double head_layers = head / (job.attention_parameters() + job.active_mlp_parameters());
   const double equal_work = (job.layers + head_layers) / layout.pipeline;
-  const double balanced = is_last ? equal_work - head_layers : std::ceil(equal_work - 0);
+  const double balanced = is_last ? equal_work - head_layers : std::ceil(equal_work);
   const double held = layers * (job.dense_parameters() + job.expert_parameters() / layout.expert);
   stage.balanced_activations = std::max(balanced, 1.0) / layers - 1;
   stage.balanced_state = stage.balanced_activations * held / (held + head);

@@ -11,7 +11,12 @@ namespace {
 // The stated capacity is irrelevant (a cap of the job's own, a model described wrongly) when a
 // standard normal exceeds this: one time in 15.
 constexpr double kCapacityIsIrrelevant = 1.5;
+constexpr double kUsableShare = 0.94;   // of a device, at the median
+constexpr double kPressureFrom = 0.85;  // of that
+constexpr double kFluke = 0.002;        // the chance of an outcome that owes nothing to the model
+constexpr double kTypicalError = 0.05;
 
+// Frameworks hold a little more than the formulas count: buffers, copies and fragments.
 MemoryRates read_rates(const Job& job, UnknownReader& read) {
   MemoryRates rates = nominal_memory_rates(job);
   const double size = read.factor(job.size_is_guessed ? 1.2 : 0.2);
@@ -21,7 +26,7 @@ MemoryRates read_rates(const Job& job, UnknownReader& read) {
   rates.optimizer_bytes *= trained;
   const double tokens = read.factor(job.sequence_is_guessed ? 0.8 : 0.1);
   rates.activation_factor *= 1.15 * size * tokens * read.factor(0.3);
-  rates.logit_bytes *= 1 * tokens * read.factor(0.5);
+  rates.logit_bytes *= tokens * read.factor(0.5);
   rates.sequence_parallel = read.toggle(0.8);
   rates.stage_balance = read.toggle(-0.3);
   rates.overhead_mib *= read.factor(0.7);
@@ -34,7 +39,7 @@ double log_likelihood(const MemoryHypothesis& hypothesis,
   for (const MemoryEvidence& trial : evidence) {
     const auto usage = hypothesis.usage(*trial.profile);
     const double fits = hypothesis.chance_below(usage.peak_mib, hypothesis.capacity_mib);
-    likelihood.multiply(0.002 + (trial.fitted ? fits : 1 - fits));
+    likelihood.multiply(kFluke + (trial.fitted ? fits : 1 - fits));
     if (!trial.reading_mib) continue;
     const double expected = trial.reading_of_first_stage ? usage.first_stage_mib : usage.peak_mib;
     const double miss = std::log(*trial.reading_mib / expected) / hypothesis.error;
@@ -46,7 +51,7 @@ double log_likelihood(const MemoryHypothesis& hypothesis,
 }  // namespace
 
 MemoryHypothesis::Usage MemoryHypothesis::usage(const Profile& profile) const {
-  Tilt sum{.stored_scores = stored_scores_logit};
+  Tilt sum{.stored_scores = stored_scores};
   for (std::size_t i = 0; i < tilts.size(); ++i) {
     sum.activations += tilts[i].activations * profile.features[i];
     sum.state += tilts[i].state * profile.features[i];
@@ -76,7 +81,7 @@ double MemoryHypothesis::chance_below(double peak_mib, double limit_mib) const {
 
 double MemoryHypothesis::pressure(double peak_mib) const {
   const double fullness = (peak_mib - rates.overhead_mib) / (capacity_mib - rates.overhead_mib);
-  return std::clamp((fullness - 0.85) / (1 - 0.85), 0.0, 1.0);
+  return std::clamp((fullness - kPressureFrom) / (1 - kPressureFrom), 0.0, 1.0);
 }
 
 MemoryModel::MemoryModel(const Job& job, const Features& features, const Profile& typical)
@@ -86,21 +91,18 @@ std::size_t MemoryModel::interpret(std::span<const double> unknowns,
                                    MemoryHypothesis& hypothesis) const {
   UnknownReader read(unknowns);
   hypothesis.rates = read_rates(job_, read);
-  hypothesis.error = 0.05 * std::exp(0.5 * read.normal());
-  hypothesis.stored_scores_logit = (job_.hardware.is_cpu ? 0.5 : -1.0) + read.normal();
+  hypothesis.error = kTypicalError * std::exp(0.5 * read.normal());
+  hypothesis.stored_scores = (job_.hardware.is_cpu ? 0.5 : -1.0) + read.normal();
   hypothesis.tilts.clear();
   for (const Influence& influence : features_.influences()) {
     hypothesis.tilts.push_back(
-        {.activations = influence.activations > 0
-                            ? read.shift(influence.activations * (influence.is_knob ? 1 : 0.6))
-                            : 0,
-         .state =
-             influence.state > 0 ? read.shift(influence.state * (influence.is_knob ? 1 : 1)) : 0,
+        {.activations = influence.activations > 0 ? read.shift(influence.activations) : 0,
+         .state = influence.state > 0 ? read.shift(influence.state) : 0,
          .stored_scores = influence.is_knob ? read.normal() : 0});
   }
 
   const double overhead_mib = hypothesis.rates.overhead_mib;
-  const double stated_mib = job_.hardware.memory_mib * read.share(0.94, 0.7);
+  const double stated_mib = job_.hardware.memory_mib * read.share(kUsableShare, 0.7);
   const bool irrelevant = read.normal() > kCapacityIsIrrelevant || stated_mib <= overhead_mib;
   const double beside_typical = 0.5 + 1.3 * read.normal();
   hypothesis.capacity_mib =

@@ -23,7 +23,7 @@ struct MemoryHypothesis {
     double first_stage_mib = 0;
     double peak_mib = 0;
   };
-  // A feature's effect on the logarithms of what is stored.
+  // A feature's effect on the logarithms of what is stored, and on whether attention matrices are.
   struct Tilt {
     double activations = 0;
     double state = 0;
@@ -38,7 +38,7 @@ struct MemoryHypothesis {
 
   MemoryRates rates;
   std::vector<Tilt> tilts;
-  double stored_scores_logit = 0;
+  double stored_scores = 0;  // cut to between 0 and 1 after the tilts
   double capacity_mib = 0;
   double error = 0;  // of the corrected formulas, as a fraction
 };

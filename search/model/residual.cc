@@ -9,6 +9,7 @@ namespace {
 
 // Standard deviations, in natural logarithms.
 constexpr double kUnknownUnit = 10;
+constexpr double kKnobError = 0.04;  // beyond the effect that the hypothesis gives it
 constexpr double kSmoothError = 0.07;
 constexpr double kOwnError = 0.03;  // of one configuration and one run, shared with no neighbour
 
@@ -30,7 +31,7 @@ double ResidualProcess::covariance(const Profile& one, const Profile& other) con
   double squared_distance = 0;
   for (std::size_t i = 0; i < a.size(); ++i) {
     const double gap = (a[i] - b[i]) * influences_[i].distance;
-    const double slope = influences_[i].is_knob ? 0.04 : influences_[i].time;
+    const double slope = influences_[i].is_knob ? kKnobError : influences_[i].time;
     squared_distance += gap * gap;
     trend += a[i] * b[i] * slope * slope;
   }

@@ -12,6 +12,9 @@ namespace {
 
 constexpr std::size_t kMovesPerStage = 4;
 constexpr double kLeastSurvivors = 0.6;  // effective share of the draws after each reweighting
+constexpr double kRedrawShare = 0.4;     // of the moves
+constexpr int kRedrawnAtOnce = 3;
+constexpr double kLongestStride = 2.5;
 constexpr double kImpossible = -1e9;
 
 struct Particle {
@@ -49,7 +52,8 @@ class Population {
   void move_all() {
     for (Particle& particle : particles_) {
       proposal_ = particle.standard;
-      const double log_prior_ratio = random_.uniform() < 0.4 ? redraw() : follow_difference();
+      const double log_prior_ratio =
+          random_.uniform() < kRedrawShare ? redraw() : follow_difference();
       const double log_likelihood = evaluate(proposal_);
       const double log_ratio = heat_ * (log_likelihood - particle.log_likelihood) + log_prior_ratio;
       if (log_ratio < 0 && random_.uniform() > std::exp(log_ratio)) continue;
@@ -105,7 +109,8 @@ class Population {
   // Both moves change proposal_ and return the prior's share of the log acceptance ratio. This one
   // frees the unknowns on which the data are silent.
   double redraw() {
-    for (int i = 0; i < 3; ++i) proposal_[random_.below(proposal_.size())] = random_.normal();
+    for (int i = 0; i < kRedrawnAtOnce; ++i)
+      proposal_[random_.below(proposal_.size())] = random_.normal();
     return 0;
   }
 
@@ -113,7 +118,7 @@ class Population {
   double follow_difference() {
     const Unknowns& from = particles_[random_.below(particles_.size())].standard;
     const Unknowns& to = particles_[random_.below(particles_.size())].standard;
-    const double length = 2.5 * random_.uniform() / std::sqrt(proposal_.size());
+    const double length = kLongestStride * random_.uniform() / std::sqrt(proposal_.size());
     double log_prior_ratio = 0;
     for (std::size_t k = 0; k < proposal_.size(); ++k) {
       const double moved = proposal_[k] + length * (to[k] - from[k]);
@@ -164,9 +169,10 @@ void Prior::transform(const Unknowns& standard, Unknowns& result) const {
 Effort effort_for(std::size_t observations) {
   constexpr std::size_t kDraws = 128;
   constexpr std::size_t kMoves = 48;
-  if (observations == 0) return {kDraws, 0};
+  constexpr std::size_t kFewestDraws = 40;
   constexpr std::size_t kFullEffortUpTo = 24;
-  return {std::clamp<std::size_t>(kDraws * kFullEffortUpTo / observations, 48, kDraws), kMoves};
+  if (observations == 0) return {4 * kDraws, 0};
+  return {std::clamp(kDraws * kFullEffortUpTo / observations, kFewestDraws, kDraws), kMoves};
 }
 
 std::vector<Unknowns> sample_posterior(const Prior& prior,

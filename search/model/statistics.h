@@ -6,7 +6,7 @@
 namespace partune::search {
 
 // Turns a standard normal into a variable with the same core and heavier tails: 1 in 20 lies
-// beyond 2.7, and 1 in 400 beyond 5.7.
+// beyond 2.7, and 1 in 370 beyond 5.7.
 inline double heavy_tailed(double normal) { return normal * (1 + 0.1 * normal * normal); }
 
 // Student's t with four degrees of freedom, up to a constant factor.

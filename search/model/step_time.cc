@@ -32,7 +32,7 @@ void add_ring(Traffic& traffic, const Hardware& hardware, Group group, double by
   }
   if (local < group.size) {
     // The members on one node pool their network cards.
-    traffic.inter_node_s += gigabytes / (hardware.inter_node_gb_per_s * std::pow(local, 1));
+    traffic.inter_node_s += gigabytes / (hardware.inter_node_gb_per_s * local);
     traffic.inter_node_hops += count * group.size / local;
   }
 }
@@ -97,7 +97,7 @@ void add_state_traffic(const Job& job, const Layout& layout, TimeTerms& terms) {
   const double held =
       (terms.fullest_stage_layers * layer + embeddings * job.hidden * job.vocabulary) /
       layout.tensor;
-  const double trained = job.adapters_only ? held / 100 : held;
+  const double trained = job.adapters_only ? held * kAdapterShare : held;
   const double sharing = layout.zero_stage > 0 ? layout.shards * layout.context : 1;
   const Group shards{sharing, layout.tensor};
   const Group replicas{layout.replicas * layout.shards * layout.context / sharing,
@@ -105,9 +105,11 @@ void add_state_traffic(const Job& job, const Layout& layout, TimeTerms& terms) {
 
   add_ring(terms.gradient_traffic, hardware, replicas, 2 * 4 * trained / sharing,
            2 * kBucketsPerStep);
-  // Some frameworks scatter the gradients of stage 1, and some all-reduce them.
   if (layout.zero_stage == 1) {
-    add_ring(terms.gradient_traffic, hardware, shards, 1.5 * 4 * trained, 1.5 * kBucketsPerStep);
+    constexpr double kHalves =
+        1.5;  // some frameworks scatter these gradients, some all-reduce them
+    add_ring(terms.gradient_traffic, hardware, shards, kHalves * 4 * trained,
+             kHalves * kBucketsPerStep);
   } else {
     add_ring(terms.scatter_traffic, hardware, shards, 2 * trained, kBucketsPerStep);
   }

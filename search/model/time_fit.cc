@@ -10,25 +10,38 @@ namespace {
 
 // A larger surprise is passed on to the neighbours as if it were this size.
 constexpr double kLargestSurprise = 2.5;
+constexpr double kNoiseUnderPressure = 0.1;
+
+// A described job may not be the one that runs, so its true step time is only weak evidence.
+constexpr double kDurationError = 0.2;
+constexpr double kDurationIsUnrelated = 0.01;
+
+// Accidents slow a trial by a cost of about kAccidentSize, whatever the residual's spread.
+constexpr double kAccidentWeight = 0.3;
+constexpr double kAccidentSize = 0.7;
+
+double accident_density(double excess_cost) {
+  if (excess_cost <= 0) return 0;
+  return kAccidentWeight * student_density(excess_cost / kAccidentSize) / kAccidentSize;
+}
 
 TimeRates read_rates(const Job& job, UnknownReader& read) {
   TimeRates rates = nominal_time_rates(job);
   const bool vague = job.size_is_guessed || job.sequence_is_guessed || job.hardware.is_cpu;
-  const double wide = 1;
   rates.matmul_slowdown *= read.factor(vague ? 0.8 : 0.25);
   rates.recompute_factor *= read.factor(0.25);
-  rates.half_speed_tokens *= read.factor(wide * 0.8);
-  rates.half_speed_width *= read.factor(wide * 0.8);
-  rates.elementwise_slowdown *= read.factor(wide * 0.7);
-  rates.launch_s *= read.factor(wide * 0.7);
+  rates.half_speed_tokens *= read.factor(0.8);
+  rates.half_speed_width *= read.factor(0.8);
+  rates.elementwise_slowdown *= read.factor(0.7);
+  rates.launch_s *= read.factor(0.7);
   rates.collective_launch_s *= std::exp(1.2 * read.normal());
-  rates.intra_node_slowdown *= read.factor(wide * 0.6);
-  rates.inter_node_slowdown *= read.factor(wide * 0.9);
-  rates.intra_node_latency_s *= read.factor(wide * 1.0);
-  rates.inter_node_latency_s *= read.factor(wide * 1.0);
-  rates.handoff_s *= read.factor(wide * 1.2);
-  rates.optimizer_slowdown *= read.factor(wide * 0.7);
-  rates.weight_sync_factor *= read.factor(wide * 0.9);
+  rates.intra_node_slowdown *= read.factor(0.6);
+  rates.inter_node_slowdown *= read.factor(0.9);
+  rates.intra_node_latency_s *= read.factor(1.0);
+  rates.inter_node_latency_s *= read.factor(1.0);
+  rates.handoff_s *= read.factor(1.2);
+  rates.optimizer_slowdown *= read.factor(0.7);
+  rates.weight_sync_factor *= read.factor(0.9);
   rates.exposed_gradients = read.share(rates.exposed_gradients, 1.5);
   rates.exposed_sharding = read.share(rates.exposed_sharding, 1.5);
   rates.exposed_context = read.share(rates.exposed_context, 1.5);
@@ -57,7 +70,7 @@ TimeModel::TimeModel(const Job& job, const Features& features, std::vector<TimeE
   // trials and not they by it.
   std::ranges::stable_sort(evidence_, {}, &TimeEvidence::cost);
   for (const TimeEvidence& trial : evidence_) {
-    residuals_.add(*trial.profile, std::hypot(trial.noise, 0.1 * trial.pressure));
+    residuals_.add(*trial.profile, std::hypot(trial.noise, kNoiseUnderPressure * trial.pressure));
   }
 }
 
@@ -87,8 +100,8 @@ double TimeModel::confront(TimeHypothesis& hypothesis) const {
   if (best.step_s) {
     // Scores only compare trials. One true duration also tells overheads from real work.
     const double expected_s = step_time(best.profile->time, hypothesis.rates).total_s();
-    const double miss = std::log(*best.step_s / expected_s) / 0.2;
-    likelihood.multiply(0.01 + student_density(miss));
+    const double miss = std::log(*best.step_s / expected_s) / kDurationError;
+    likelihood.multiply(kDurationIsUnrelated + student_density(miss));
   }
   const double scale = hypothesis.error_scale;
   for (std::size_t i = 1; i < evidence_.size(); ++i) {
@@ -98,9 +111,8 @@ double TimeModel::confront(TimeHypothesis& hypothesis) const {
                             row.mean(hypothesis.surprises);
     hypothesis.expected_costs[i] = expected;
     const double surprise = (trial.cost - expected) / (row.spread * scale);
-    const double accident =
-        surprise > 0 ? 0.3 * row.spread * student_density((trial.cost - expected) / 0.7) / 0.7 : 0;
-    likelihood.multiply(student_density(surprise) / scale + accident);
+    likelihood.multiply(student_density(surprise) / scale +
+                        row.spread * accident_density(trial.cost - expected));
     hypothesis.surprises[i] = scale * std::clamp(surprise, -kLargestSurprise, kLargestSurprise);
   }
   return likelihood.value();

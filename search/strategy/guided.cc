@@ -12,8 +12,11 @@
 namespace partune::search {
 namespace {
 
-// A candidate with a lesser chance of beating the best is not worth a trial.
-constexpr double kWorthATrial = 0.015;
+// A candidate with a lesser chance of beating the best is not worth a trial. The bar starts low,
+// since early forecasts lean on the prior, and rises with every trial.
+constexpr double kFirstBar = 0.015;
+constexpr double kBarPerTrial = 0.0015;
+constexpr double kBarForAnyOfThem = 3;  // times that, for the chance that some candidate wins
 // With fewer scores than this, a confident forecast would rest on the prior alone.
 constexpr std::size_t kLeastScores = 3;
 // While nothing has worked, the search goes on for longer, and for a smaller chance.
@@ -22,12 +25,18 @@ constexpr double kWorthALastTry = 0.02;
 constexpr double kLargestReserve = 0.3;  // the run-off's share of a budget
 
 std::string percent(double fraction) {
-  if (fraction > 0 && fraction < 0.005) return "under 1%";
+  if (fraction < 0.005) return "under 1%";
   return fmt::format("{:.0f}%", 100 * fraction);
 }
 
 bool is_running(const Observation& trial) { return !trial.result; }
 bool is_run_off(const Observation& trial) { return trial.purpose == Purpose::kRunOff; }
+
+// Only real news from a run-off reopens the search.
+double bar_after(const History& history) {
+  return (kFirstBar + kBarPerTrial * history.size()) *
+         (std::ranges::any_of(history, is_run_off) ? 2 : 1);
+}
 
 // What the next trial is likely to take.
 double typical_duration_s(const History& history) {
@@ -74,11 +83,11 @@ class Guided : public Strategy {
     if (!ending && is_reserved(round, history, budget)) {
       ending = {"budget", "the rest of the budget is kept for the run-off"};
     }
-    if (!ending) return propose(outlooks, round.size());
+    if (!ending) return propose(history, outlooks, round.size());
 
     if (std::ranges::any_of(history, is_running))
       return wait("running trials may change the outlook");
-    if (round.empty()) return stop(*ending, outlooks);
+    if (round.empty()) return stop(*ending, outlooks, bar_after(history));
     return {.action = Decision::Action::kRun,
             .config = round.front(),
             .purpose = Purpose::kRunOff,
@@ -125,7 +134,7 @@ class Guided : public Strategy {
         if (pattern.matches(*forecaster_.candidates()[i])) wanted.push_back(i);
       }
       if (wanted.empty()) continue;
-      Decision decision = propose(forecaster_.forecast(history, wanted).outlooks, 0);
+      Decision decision = propose(history, forecaster_.forecast(history, wanted).outlooks, 0);
       decision.reason = fmt::format("schedule_prior asks for {}", pattern.text());
       return decision;
     }
@@ -156,18 +165,17 @@ class Guided : public Strategy {
     const double chance = std::ranges::max(outlooks, {}, &Outlook::chance_to_win).chance_to_win;
     if (ranking.standings.empty() || !ranking.standings.front().is_safe()) {
       if (history.size() < kLeastTrialsToGiveUp || chance >= kWorthALastTry) return std::nullopt;
-      return Ending{.reason = "no untried candidate is likely to fit in memory and run"};
+      return Ending{"unlikely_to_run", "no untried candidate is likely to fit in memory and run"};
     }
-    if (auto ending = reason_not_to_pay(history, ranking.standings.front(), outlooks.front())) {
+    if (auto ending = reason_not_to_pay(history, ranking.standings.front(), outlooks)) {
       return ending;
     }
-    // Only real news from a run-off reopens the search.
-    const double needed = (kWorthATrial + 0.0015 * history.size()) *
-                          (std::ranges::any_of(history, is_run_off) ? 2 : 1);
+    const double bar = bar_after(history);
     const bool informed =
         ranking.standings.size() >= kLeastScores || history.size() >= 2 * kLeastScores;
-    if (!informed || chance >= needed || forecast.chance_of_better >= needed * 3)
+    if (!informed || chance >= bar || forecast.chance_of_better >= kBarForAnyOfThem * bar) {
       return std::nullopt;
+    }
     return Ending{"unlikely_to_win",
                   fmt::format("no untried candidate is likely to beat the best by more than {:g}% "
                               "(the highest chance is {})",
@@ -175,7 +183,7 @@ class Guided : public Strategy {
   }
 
   std::optional<Ending> reason_not_to_pay(const History& history, const Standing& best,
-                                          const Outlook& next) const {
+                                          std::span<const Outlook> outlooks) const {
     const SearchOptions& options = problem_.options;
     std::optional<double> training_s = options.planned_seconds;
     const auto trial = std::ranges::find(history, best.typical_trial_id, &Observation::trial_id);
@@ -183,7 +191,8 @@ class Guided : public Strategy {
       training_s = *options.planned_steps * *trial->result->step_s;
     }
     if (!training_s) return std::nullopt;
-    const double saving_s = *training_s * -std::expm1(-next.gain);
+    const double saving_s =
+        *training_s * std::ranges::max(outlooks, {}, &Outlook::expected_saving).expected_saving;
     const double cost_s = typical_duration_s(history);
     if (saving_s >= cost_s) return std::nullopt;
     return Ending{"not_worth_a_trial",
@@ -192,13 +201,15 @@ class Guided : public Strategy {
                               cost_s, saving_s)};
   }
 
-  Decision propose(std::span<const Outlook> outlooks, std::size_t run_off_trials) const {
+  Decision propose(const History& history, std::span<const Outlook> outlooks,
+                   std::size_t run_off_trials) const {
     const Outlook& best = outlooks.front();
+    const double bar = bar_after(history);
     const auto promising = std::ranges::count_if(
-        outlooks, [](const Outlook& outlook) { return outlook.chance_to_win >= kWorthATrial; });
+        outlooks, [&](const Outlook& outlook) { return outlook.chance_to_win >= bar; });
     // Each trial settles the fate of a good share of those still in the running.
     const double search_trials =
-        problem_.options.stop_rule ? 1 + 1.5 * std::log2(1 + promising) : outlooks.size();
+        problem_.options.stop_rule ? 1 + std::log2(1 + promising) : outlooks.size();
     return {.action = Decision::Action::kRun,
             .config = config_of(best),
             .prediction = {best.score, best.peak_memory_mib, best.chance_to_fit},
@@ -208,9 +219,9 @@ class Guided : public Strategy {
                 std::lround(std::min<double>(search_trials, outlooks.size()) + run_off_trials)};
   }
 
-  RuledOut explain(const Outlook& outlook, const Ending& ending) const {
+  RuledOut explain(const Outlook& outlook, const Ending& ending, double bar) const {
     const Config& config = config_of(outlook);
-    if (outlook.chance_to_win >= 2 * kWorthATrial) return {config, ending.rule, ending.reason};
+    if (outlook.chance_to_win >= bar) return {config, ending.rule, ending.reason};
     if (outlook.chance_to_fit < 0.5) {
       return {config, "unlikely_to_fit",
               fmt::format("predicted to need {:.0f} MiB; its chance of fitting is {}",
@@ -228,12 +239,12 @@ class Guided : public Strategy {
                         percent(outlook.chance_to_win))};
   }
 
-  Decision stop(const Ending& ending, std::span<const Outlook> outlooks) const {
+  Decision stop(const Ending& ending, std::span<const Outlook> outlooks, double bar) const {
     Decision decision{.reason = ending.reason};
     for (const Outlook& outlook : outlooks) {
       // The reprieved already have a static rule to their name.
       if (outlook.candidate >= problem_.candidates.size()) continue;
-      decision.ruled_out.push_back(explain(outlook, ending));
+      decision.ruled_out.push_back(explain(outlook, ending, bar));
     }
     return decision;
   }
