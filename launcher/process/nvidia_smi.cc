@@ -1,11 +1,13 @@
 #include "launcher/process/nvidia_smi.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "launcher/deadline.h"
 #include "launcher/process/process_tree.h"
@@ -17,8 +19,18 @@ namespace {
 constexpr double kTimeLimitS = 5;
 constexpr std::size_t kMaxOutputBytes = 1 << 18;
 
+Descriptor file_in_memory() {
+#ifdef MFD_CLOEXEC  // glibc 2.27, Linux 3.17
+  if (Descriptor file{memfd_create("nvidia-smi", MFD_CLOEXEC)}) return file;
+#endif
+  std::string path = "/dev/shm/partune-XXXXXX";
+  Descriptor file(mkostemp(path.data(), O_CLOEXEC));
+  if (file) unlink(path.c_str());
+  return file;
+}
+
 std::optional<std::string> output_of(Program program, const Event& cancelled) {
-  const Descriptor output(memfd_create("nvidia-smi", MFD_CLOEXEC));
+  const Descriptor output = file_in_memory();
   if (!output || cancelled.wait(0)) return std::nullopt;
   program.output_fd = output.get();
   ProcessTree tree({&program, 1}, 0);

@@ -28,8 +28,11 @@ std::uint64_t size_of(const std::filesystem::path& file) {
 }
 
 std::string signal_name(int signal) {
-  const char* name = sigabbrev_np(signal);
-  return name ? fmt::format("signal {} (SIG{})", signal, name) : fmt::format("signal {}", signal);
+#if __GLIBC_PREREQ(2, 32)
+  if (const char* name = sigabbrev_np(signal))
+    return fmt::format("signal {} (SIG{})", signal, name);
+#endif
+  return fmt::format("signal {} ({})", signal, strsignal(signal));
 }
 
 std::string last_lines(const std::filesystem::path& log, std::uint64_t run_start) {
