@@ -3,8 +3,10 @@
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 function dots(label, data, name, more = {}) {
-  return {label, data, borderColor: colour(name), backgroundColor: colour(name), borderWidth: 0,
-          pointRadius: data.length > 300 ? 1.5 : 3.5, pointHoverRadius: 6, order: 3, ...more};
+  const isCrowded = data.length > 300;
+  return {label, data, borderColor: colour(name), borderWidth: 0,
+          backgroundColor: colour(name) + (isCrowded ? "70" : ""), pointRadius: isCrowded ? 1.5 : 3.5,
+          pointHoverRadius: 6, order: 3, ...more};
 }
 
 function line(label, data, name, more = {}) {
@@ -30,6 +32,19 @@ function describePoint({raw}) {
   return [`Trial ${id}: ${config}`, `${outcome}, ${detail}`.slice(0, 70)];
 }
 
+// A limit is named along its line: the first on its right, the second on its left.
+function labelLimits({ctx, chartArea, scales, data}) {
+  data.datasets.filter((each) => each.isLimit).forEach((limit, index) => {
+    ctx.save();
+    ctx.translate(scales.x.getPixelForValue(limit.data[0].x), chartArea.bottom - 6);
+    ctx.rotate(-Math.PI / 2);
+    Object.assign(ctx, {fillStyle: limit.borderColor, font: `11px ${Chart.defaults.font.family}`,
+                        textAlign: "left", textBaseline: "middle"});
+    ctx.fillText(limit.label, 0, index === 0 ? 9 : -9);
+    ctx.restore();
+  });
+}
+
 // Without datasets, the chart gives way to the excuse.
 function draw(id, datasets, scales, excuse) {
   const canvas = byId(id);
@@ -50,12 +65,15 @@ function draw(id, datasets, scales, excuse) {
   new Chart(canvas, {
     type: "scatter",
     data: {datasets},
+    plugins: [{afterDatasetsDraw: labelLimits}],
     options: {
       animation: false, maintainAspectRatio: false, scales, onClick,
       interaction: {mode: "nearest", intersect: true},
       elements: {point: {hitRadius: 5}},
       plugins: {
-        legend: {position: "bottom", labels: {usePointStyle: true, boxWidth: 7, padding: 14}},
+        legend: {position: "bottom",
+                 labels: {usePointStyle: true, boxWidth: 7, boxHeight: 7, padding: 14,
+                          filter: (item) => !datasets[item.datasetIndex].isLimit}},
         tooltip: {displayColors: false, filter: isMark, callbacks: {title: () => "", label: describePoint}},
       },
     },
@@ -86,8 +104,8 @@ function drawProgress() {
     dots("Trial", ranked.map(at), "dot"),
     dots("Failed", failures, "warn", {pointStyle: "crossRot", borderWidth: 1.5, pointRadius: 5, yAxisID: "floor"}),
   ], {
-    x: axis(lastS > 0 ? `${unit} of trials` : "trial", {min: 0}),
-    y: scoreAxis({grace: "12%", display: ranked.length > 0, beginAtZero: true}),
+    x: axis(lastS > 0 ? `${unit} of trials` : "trial", {min: 0, max: 1.04 * largest(trials.map(xOf))}),
+    y: scoreAxis({grace: 0, display: ranked.length > 0, beginAtZero: true}),
     floor: {type: "linear", axis: "y", display: false, min: 0, max: 1},
   }, "No trial has run.");
 }
@@ -108,7 +126,7 @@ function drawPareto() {
   const at = (trial) => ({x: trial.memory / unit.mib, y: trial.pooled, trial});
   const limit = (label, mib, dash) => {
     const ends = mib === null || all.length === 0 ? [] : [0, 1].map((y) => ({x: mib / unit.mib, y}));
-    return {...guide(label, ends, "warn", dash), yAxisID: "full", pointHitRadius: 0};
+    return {...guide(label, ends, "warn", dash), yAxisID: "full", pointHitRadius: 0, isLimit: true};
   };
   draw("pareto", [
     winnerMark(all.filter((trial) => trial.place === 1).map(at)),
@@ -116,9 +134,9 @@ function drawPareto() {
          {stepped: true, pointRadius: 4, pointStyle: "rect"}),
     dots("Configuration", all.map(at), "dot"),
     limit("Device's memory", sweep.deviceMemory),
-    limit("Less the buffer", sweep.memoryLimit === sweep.deviceMemory ? null : sweep.memoryLimit, [2, 3]),
+    limit("Limit for the winner", sweep.memoryLimit === sweep.deviceMemory ? null : sweep.memoryLimit, [2, 3]),
   ], {
-    x: axis(`peak memory (${unit.name})`, {min: 0, max: 1.05 * mostMib / unit.mib}),
+    x: axis(`peak memory (${unit.name})`, {min: 0, max: 1.08 * mostMib / unit.mib}),
     y: scoreAxis({grace: "8%"}),
     full: {type: "linear", axis: "y", display: false, min: 0, max: 1},
   }, "No successful trial reported its memory.");

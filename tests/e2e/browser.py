@@ -20,7 +20,8 @@ class Browser:
         if os.geteuid() == 0:
             options.add_argument("--no-sandbox")  # it does not start as root otherwise
         options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-        self.driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
+        service = Service(shutil.which("chromedriver"))
+        self.driver = webdriver.Chrome(service=service, options=options)
 
     def open(self, path, width=1200, height=900, scheme="light"):
         self.resize(width, height)
@@ -40,7 +41,8 @@ class Browser:
         return self.driver.execute_script("return " + expression)
 
     def texts(self, selector):
-        return self.evaluate(f"[...document.querySelectorAll({selector!r})].map(e => e.textContent)")
+        matches = f"[...document.querySelectorAll({selector!r})]"
+        return self.evaluate(matches + ".map(each => each.textContent)")
 
     def console(self):
         """The messages since the last call."""
@@ -48,6 +50,7 @@ class Browser:
 
     def requests(self):
         """The addresses asked for since the last call."""
-        events = [json.loads(entry["message"])["message"] for entry in self.driver.get_log("performance")]
+        entries = self.driver.get_log("performance")
+        events = [json.loads(entry["message"])["message"] for entry in entries]
         return [event["params"]["request"]["url"] for event in events
                 if event["method"] == "Network.requestWillBeSent"]

@@ -58,7 +58,8 @@ def test_a_report_and_a_history_stand_for_their_database(partune, pair):
     assert "only some" in partune.run("compare", "part.json", "new.db", expect=2).stderr
     partune.write("other.json", {"a": 1})
     assert "is not a report" in partune.run("compare", "other.json", "new.db", expect=2).stderr
-    assert "overwrite" in partune.run("compare", *pair, "old.json", "-o", "old.json", expect=2).stderr
+    refusal = partune.run("compare", "old.json", "new.db", "-o", "old.json", expect=2).stderr
+    assert "overwrite" in refusal
 
 
 def test_regressions(partune, pair):

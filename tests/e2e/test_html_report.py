@@ -63,7 +63,8 @@ def test_shows_the_sweep(show, database):
     page = show("report", database)
     assert page.texts(".chips span") == ["dp2", "mp1", "pp1", "mbs4"]
     assert page.texts(".figure") == ["2,000", "+41.4%", "4000 MiB", "5 trials"]
-    assert [round(y) for _, y in series(page, "progress")["Best so far"]] == [500, 1000, 1414, 2000, 2000]
+    best_so_far = series(page, "progress")["Best so far"]
+    assert [round(y) for _, y in best_so_far] == [500, 1000, 1414, 2000, 2000]
     pareto = series(page, "pareto")
     assert [x for x, _ in pareto["Pareto front"]] == [500, 1000, 2000, 4000]
     assert pareto["Device's memory"][0][0] == 5120
@@ -95,7 +96,7 @@ def test_clicks(show, database):
     x, y = page.evaluate("(({x, y}) => [x, y])(Chart.getChart('pareto').getDatasetMeta(2).data[2])")
     ActionChains(page.driver).move_to_element_with_offset(
         canvas, x - canvas.size["width"] / 2, y - canvas.size["height"] / 2).click().perform()
-    wait_until(lambda: page.find("#detail-title").text.startswith("Trial 4 "), "the point is chosen")
+    wait_until(lambda: page.find("#detail-title").text.startswith("Trial 4 "), "it is chosen")
 
 
 def test_predictions(show, database, partune):

@@ -14,7 +14,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from support import ROOT, Partune
-from sweeps import TUNER, Sweep, layout
+from sweeps import Sweep, layout
 
 FORMATS = ["text", "json", "csv", "md", "html"]
 HOSTILE = "=1+1 </script><img src=x> [a](http://b.invalid) *c* | `d` \x1b[31m $(touch e)"
@@ -50,7 +50,7 @@ def csv_rows(result):
 def test_text_leads_with_the_winner(report):
     text = report().stdout
     assert text.startswith("Winner: dp2 mp1 pp1 mbs2 (trial 5)\n")
-    for part in ("41.4% ahead of the runner-up (95% interval", "2000 MiB of 4096 MiB; 2096 MiB",
+    for part in ("41.4% ahead of the runner-up (95% interval", "2000 MiB; 51% of 4096 MiB to",
                  "6 trials over 6 candidates", "worker-hours", "partune reproduce moved.db",
                  "RuntimeError: the shapes do not match", "can't allocate memory"):
         assert part in text
@@ -114,8 +114,8 @@ def test_tokens_and_mfu(report, partune, metric, direction, score, step_s, token
     database = partune.folder / "moved.db"
     model = {"global_batch_size": 16, "num_layers": 4, "hidden_size": 512, "vocab_size": 1000,
              "seq_length": 1024}
-    edit(database, "UPDATE runs SET metric_name = ?, direction = ?, model = ?, hardware = ?", metric,
-         direction, json.dumps(model), json.dumps({"gpus_per_node": 2, "peak_tflops": 1}))
+    edit(database, "UPDATE runs SET metric_name = ?, direction = ?, model = ?, hardware = ?",
+         metric, direction, json.dumps(model), json.dumps({"gpus_per_node": 2, "peak_tflops": 1}))
     edit(database, "UPDATE results SET score = ?, step_s = ? WHERE outcome = 'ok'", score, step_s)
     best = json.loads(report("--format", "json").stdout)["best"]
     flops = 6 * (4 * 12 * 512 ** 2 + 512 * 1000) + 12 * 4 * 512 * 1024
@@ -166,7 +166,8 @@ def test_reading_changes_nothing(report, partune):
     assert [path.name for path in partune.folder.iterdir()] == ["moved.db"]
 
 
-@pytest.mark.parametrize("command", [["report"], ["status"], ["reproduce"], ["compare", "moved.db"]])
+@pytest.mark.parametrize("command", [
+    ["report"], ["status"], ["reproduce"], ["compare", "moved.db"]])
 def test_files_that_cannot_be_read(report, partune, command):
     good = (partune.folder / "moved.db").read_bytes()
     partune.write("cut.db", good[:len(good) // 3])
@@ -193,21 +194,24 @@ def test_a_sweep_without_a_winner(sweep):
     sweep.behave({"do": "oom"})
     sweep.run(expect=1)
     for form in ("text", "md", "html"):
-        assert "No trial succeeded" in sweep.partune.run("report", "tuner.db", "--format", form).stdout
+        text = sweep.partune.run("report", "tuner.db", "--format", form).stdout
+        assert "No trial succeeded" in text
     assert sweep.report()["best"] is None
 
 
-@pytest.mark.parametrize("ending, state", [(signal.SIGINT, "interrupted"), (signal.SIGKILL, "killed")])
+@pytest.mark.parametrize("ending, state", [
+    (signal.SIGINT, "interrupted"), (signal.SIGKILL, "killed")])
 def test_status_follows_a_sweep(sweep, ending, state):
     def status():
         return sweep.partune.json("status", "tuner.db", "--json")
 
-    sweep.configure(run_cmd=TUNER["run_cmd"], hang_detection=False)
+    sweep.configure(hang_detection=False)
     sweep.behave({"when": {"trial": 3}, "do": "wait"})
     process = sweep.start()
     sweep.await_waiting()
     running = status()
-    assert (running["state"], running["outcomes"], running["trials_left"]) == ("running", {"ok": 2}, 4)
+    assert [running[key] for key in ("state", "outcomes", "trials_left")] == \
+        ["running", {"ok": 2}, 4]
     assert [layout(trial) for trial in running["running"]] == [(2, 4)]
     assert layout(running["best"]) == (2, 2) and running["seconds_left"] > 0
     text = sweep.partune.run("status", "tuner.db").stdout
@@ -217,4 +221,5 @@ def test_status_follows_a_sweep(sweep, ending, state):
     process.wait()
     assert (status()["state"], status()["running"]) == (state, [])
     sweep.run()
-    assert (status()["state"], status()["seconds_left"], status()["holder"]) == ("finished", None, None)
+    assert [status()[key] for key in ("state", "seconds_left", "holder")] == \
+        ["finished", None, None]

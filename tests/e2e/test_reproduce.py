@@ -9,8 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from support import is_alive
-from sweeps import TUNER
+from support import DEADLINE_S, is_alive
 
 AWKWARD = "it's $(touch x) `y` \\n \"*\"\n\x1b[31m é\n"
 IN_FILE = {"mp_degree": ["args.json", "mp"], "micro_batch_size": ["args.json", "mbs"],
@@ -105,8 +104,9 @@ def test_exports_the_argument_files(tuned):
 
 def test_a_stored_path_cannot_lead_an_export_astray(tuned):
     with closing(sqlite3.connect(tuned.folder / "tuner.db")) as database, database:
-        database.execute("UPDATE launch_files SET path = '../stray.json', original = '../stray.json'")
-        database.execute("UPDATE run_facts SET name = '../../' || name WHERE kind = 'argument_file'")
+        database.execute("UPDATE launch_files SET path = '../x.json', original = '../x.json'")
+        database.execute("UPDATE run_facts SET name = '../../' || name "
+                         "WHERE kind = 'argument_file'")
     before = set(tuned.folder.parent.glob("*.json"))
     reproduce(tuned, "--export_args", "a/b")
     assert set(tuned.folder.parent.glob("*.json")) == before
@@ -139,7 +139,8 @@ def test_verify_stops_a_job_that_goes_on(sweep):
 def test_passes_on_the_exit_code_and_refuses_bad_requests(tuned):
     tuned.behave({"do": "crash"})
     reproduce(tuned, expect=1)
-    for flags, message in [(["--trial", 9], "no such trial"), (["--print", "--verify"], "choose one"),
+    for flags, message in [(["--trial", 9], "no such trial"),
+                           (["--print", "--verify"], "choose one"),
                            (["--tolerance", 3], "needs --verify"),
                            (["--nproc_per_node", 3], "ran on 1 x 2")]:
         assert message in reproduce(tuned, *flags, expect=2).stderr
@@ -182,30 +183,29 @@ def test_simulated_nodes(sweep, launch):
 
 
 def test_several_nodes(sweep):
-    def on_both_nodes(*flags):
+    def on_both_nodes(command, *words):
         with socket.create_server(("127.0.0.1", 0)) as free:
             master = f"127.0.0.1:{free.getsockname()[1]}"
-        nodes = [sweep.partune.start("reproduce", "tuner.db", "--master", master, "--rank", rank,
-                                     "--host", "127.0.0.1", *flags) for rank in (0, 1)]
-        outputs = [node.communicate(timeout=120) for node in nodes]
+        nodes = [sweep.partune.start(command, "--master", master, "--rank", rank,
+                                     "--host", "127.0.0.1", *words) for rank in (0, 1)]
+        outputs = [node.communicate(timeout=DEADLINE_S) for node in nodes]
         assert [node.returncode for node in nodes] == [0, 0], outputs
         return [stdout for stdout, _ in outputs]
 
     def output_dirs():
         return [sweep.launches(rank)[-1]["settings"]["output_dir"] for rank in (0, 1)]
 
-    # A sweep on two nodes records what one on a single node does, but for their number.
-    sweep.configure(task_limit=1, run_cmd=TUNER["run_cmd"])
-    sweep.script_args = ["--output_dir", "out"]
-    sweep.run()
-    with closing(sqlite3.connect(sweep.folder / "tuner.db")) as database, database:
-        database.execute("UPDATE runs SET hardware = json_set(hardware, '$.nodes', 2, "
-                         "'$.gpus_per_node', 1)")
+    sweep.configure(task_limit=1, run_cmd=IN_FILE)
+    sweep.partune.write("args.json", {"output_dir": "out"})
+    sweep.flags = ["--nnodes", 2, "--nproc_per_node", 1]
+    sweep.script_args = ["args.json"]
+    on_both_nodes(*sweep.command())
+    forget_all_but_the_database(sweep)
     assert "on every node" in reproduce(sweep, expect=2).stderr
 
-    first, last = on_both_nodes("--verify")
-    assert "No worker of this node" in first and last.startswith("Verified")
-    assert [folder[-7:] for folder in output_dirs()] == ["/node_0", "/node_1"]
-    on_both_nodes("--overwrite")
+    on_both_nodes("reproduce", "tuner.db")
     assert output_dirs() == ["out", "out"]
     assert sweep.launches(1)[-1]["env"]["GROUP_RANK"] == "1"
+    first, last = on_both_nodes("reproduce", "tuner.db", "--verify")
+    assert "No worker of this node" in first and last.startswith("Verified")
+    assert [folder[-7:] for folder in output_dirs()] == ["/node_0", "/node_1"]

@@ -48,7 +48,7 @@ Json tiles(const Report& report) {
     if (winner->peak_memory_mib) {
       all.push_back(tile("Peak memory", format_memory(*winner->peak_memory_mib),
                          figures.memory_headroom_mib
-                             ? format_memory(*figures.memory_headroom_mib) + " to spare"
+                             ? describe_headroom(*figures.memory_headroom_mib, report.run.hardware)
                              : ""));
     }
     if (figures.mfu) {
@@ -59,9 +59,9 @@ Json tiles(const Report& report) {
       all.push_back(tile("Tokens/s", format_number(*figures.tokens_per_s), ""));
     }
   }
-  all.push_back(tile("Search", count_of(report.trials.size(), "trial"),
-                     fmt::format("{}, {}", count_of(report.run.candidate_count, "candidate"),
-                                 format_gpu_hours(report.gpu_hours, report.run.hardware))));
+  all.push_back(tile("Searching " + count_of(report.run.candidate_count, "candidate"),
+                     count_of(report.trials.size(), "trial"),
+                     format_gpu_hours(report.gpu_hours, report.run.hardware)));
   return all;
 }
 

@@ -20,14 +20,9 @@ using storage::Trial;
 constexpr std::size_t kMostLevelsShown = 24;
 
 std::string memory_text(const Report& report, const Throughput& figures) {
-  std::string text = format_memory(*report.winner()->peak_memory_mib);
-  if (figures.memory_headroom_mib) {
-    const double total_mib = report.run.hardware.memory_mib;
-    text += fmt::format(" of {}; {} ({:.0f}%) to spare", format_memory(total_mib),
-                        format_memory(*figures.memory_headroom_mib),
-                        100 * *figures.memory_headroom_mib / total_mib);
-  }
-  return text;
+  std::string peak = format_memory(*report.winner()->peak_memory_mib);
+  if (!figures.memory_headroom_mib) return peak;
+  return peak + "; " + describe_headroom(*figures.memory_headroom_mib, report.run.hardware);
 }
 
 std::vector<Fact> winner_facts(const Report& report, const Standing& winner) {

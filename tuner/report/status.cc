@@ -40,9 +40,9 @@ void count_trials(SweepStatus& status) {
 }
 
 std::string state_text(const SweepStatus& status) {
-  if (status.state == "running") return fmt::format("running ({})", *status.holder);
+  if (status.state == "running") return fmt::format("running ({})", status.holder.value_or(""));
   if (status.state == "killed") return "killed, or its machine was lost; the same command goes on";
-  std::string text = fmt::format("{}: {}", status.state, status.report.run.ending_reason);
+  std::string text = fmt::format("{} ({})", status.state, status.report.run.ending_reason);
   if (status.state == kInterrupted) text += "; the same command goes on";
   if (status.state == kFinished && status.holder)
     text += fmt::format("; the winner is running ({})", *status.holder);
@@ -80,7 +80,7 @@ std::string render_text(const SweepStatus& status) {
   for (const auto& [outcome, count] : status.outcomes)
     outcomes.push_back(fmt::format("{} {}", count, outcome));
   Section section{
-      .title = fmt::format("{} is {}", report.database.string(), state_text(status)),
+      .title = fmt::format("{}: {}", report.database.string(), state_text(status)),
       .facts = {{"Trials", fmt::format("{} done{}", status.finished_count,
                                        outcomes.empty() ? "" : " (" + join(outcomes, ", ") + ")")},
                 {"Space", fmt::format("{}, {} pruned by {} search",

@@ -49,9 +49,8 @@ std::string format_time(double unix_s) {
 }
 
 std::string format_gpu_hours(double hours, const search::Hardware& hardware) {
-  return fmt::format("{} {}-hours",
-                     hours < 100 ? fmt::format("{:.2f}", hours) : format_number(std::round(hours)),
-                     hardware.is_cpu ? "worker" : "GPU");
+  const int decimals = hours < 0.1 ? 3 : hours < 10 ? 2 : 1;
+  return fmt::format("{:.{}f} {}-hours", hours, decimals, hardware.is_cpu ? "worker" : "GPU");
 }
 
 std::string count_of(std::int64_t count, std::string_view noun) {
@@ -84,6 +83,11 @@ std::string describe_model(const search::ModelShape& model) {
 std::string describe_paired_change(const Level& level) {
   if (!level.paired_change) return "";
   return fmt::format("{} ({})", format_change(*level.paired_change), count_of(level.pairs, "pair"));
+}
+
+std::string describe_headroom(double headroom_mib, const search::Hardware& hardware) {
+  return fmt::format("{:.0f}% of {} to spare", std::floor(100 * headroom_mib / hardware.memory_mib),
+                     format_memory(hardware.memory_mib));
 }
 
 std::string describe_margin(const search::Margin& margin) {

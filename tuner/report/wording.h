@@ -24,6 +24,9 @@ std::string describe_hardware(const search::Hardware& hardware);  // "2 × 8 H10
 std::string describe_model(const search::ModelShape& model);      // as far as it is known
 std::string describe_paired_change(const Level& level);           // "-4.2% (3 pairs)", or nothing
 
+// "10% of 80.0 GiB to spare"
+std::string describe_headroom(double headroom_mib, const search::Hardware& hardware);
+
 // "4.2% ahead of the runner-up (95% interval 3.1% to 5.3%)"
 std::string describe_margin(const search::Margin& margin);
 

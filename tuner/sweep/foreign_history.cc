@@ -172,8 +172,10 @@ void give_imported_trials_launches(storage::Writer& store, const JobSetup& setup
     if (!trial.is_imported() || trial.out_of_space || !store.launches(trial.id).empty()) continue;
     const std::string name =
         trial_name(trial.id, trial.config, trial.global_batch_size) + "_imported";
-    launches[trial.id] = setup.launches(trial.config, {.name = name, .folder = setup.folder / name});
-    std::ranges::move(setup.final_launches(trial.config, name), std::back_inserter(launches[trial.id]));
+    launches[trial.id] =
+        setup.launches(trial.config, {.name = name, .folder = setup.folder / name});
+    std::ranges::move(setup.final_launches(trial.config, name),
+                      std::back_inserter(launches[trial.id]));
   }
   store.add_launches(launches);
 }
