@@ -52,6 +52,7 @@ def test_import_after_a_spreadsheet(partune):
         return cell.replace(".", ",") if re.fullmatch(r"[\d.]+", cell) else cell
 
     rows = [";".join(map(as_saved, row)) for row in csv.reader(LINES)]
+    rows += [";" * 12 + "s;1/s;MiB", "Total;11;5;5;6;5;9;5;;;52;16;175;5780,75"]
     saved = "\ufeffTuning, March;;\r\n;;\r\n" + "\r\n;;;\r\n".join(rows)
     assert essentials(import_and_report(partune, saved)) == \
         essentials(import_and_report(partune, HISTORY))
@@ -140,6 +141,15 @@ def test_an_imported_database_can_be_resumed(sweep):
     sweep.configure(run_best=True)
     sweep.run()
     assert sweep.launched() == [(1, 2), (1, 4), (2, 2)]
+
+
+def test_an_imported_database_warms_a_start(sweep):
+    sweep.partune.write("h.csv", HISTORY)
+    sweep.partune.run("import", "h.csv", "--auto_tuner_json", "tuner.json")
+    imported = sweep.partune.json("report", "h.db", "--format", "json")
+    assert imported["sweep"]["model"]["num_layers"] == 4
+    sweep.run("--search_algo", "guided", "--warm_start", "h.db")
+    assert not any(trial["imported_from"] for trial in sweep.report()["trials"])
 
 
 def test_an_unreadable_history_is_never_overwritten(sweep):

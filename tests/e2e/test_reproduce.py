@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import socket
 import sqlite3
 import subprocess
@@ -9,7 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from support import DEADLINE_S, is_alive
+from support import DEADLINE_S, is_alive, wait_until
 
 AWKWARD = "it's $(touch x) `y` \\n \"*\"\n\x1b[31m é\n"
 IN_FILE = {"mp_degree": ["args.json", "mp"], "micro_batch_size": ["args.json", "mbs"],
@@ -129,11 +130,21 @@ def test_verify(tuned):
 
 
 def test_verify_stops_a_job_that_goes_on(sweep):
-    sweep.configure(task_limit=1, max_time_per_task=4, warmup_time=4)
+    sweep.configure(task_limit=1, max_time_per_task=8, warmup_time=8)
     sweep.run()
     sweep.behave({"do": "complain_when_stopped"})
     assert "Verified" in reproduce(sweep, "--verify").stdout
     assert not any(map(is_alive, sweep.await_waiting()))
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_verification_leaves_no_process(tuned, ending):
+    tuned.behave({"do": "wait"})
+    process = tuned.partune.start("reproduce", "tuner.db", "--verify")
+    workers = tuned.await_waiting()
+    process.send_signal(ending)
+    assert process.wait() in (128 + ending, -ending)
+    wait_until(lambda: not any(map(is_alive, workers)), "the workers are gone")
 
 
 def test_passes_on_the_exit_code_and_refuses_bad_requests(tuned):

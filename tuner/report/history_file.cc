@@ -1,5 +1,7 @@
 #include "tuner/report/history_file.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <sstream>
 #include <unordered_set>
@@ -83,6 +85,22 @@ HistoryFile::HistoryFile(const std::filesystem::path& path)
         name == "sharding_overlap" || (column < end && end < table_.header().size());
     return !is_dimension || name == metric;
   });
+}
+
+std::vector<std::size_t> HistoryFile::trial_rows() const {
+  std::vector<std::size_t> rows;
+  for (std::size_t row = 0; row < table_.row_count(); ++row) {
+    const std::string_view job_id = text(row, "job_id");
+    const bool is_labelled =
+        !is_missing_cell(job_id) && job_id.find_first_of("0123456789") == std::string_view::npos;
+    if (!is_labelled && table_.config(row) != search::Config{}) {
+      rows.push_back(row);
+    } else {
+      warn(fmt::format("{}, line {}: the row describes no trial, and is left out", file_name_,
+                       table_.line(row)));
+    }
+  }
+  return rows;
 }
 
 std::optional<std::string> HistoryFile::evident_metric() const {

@@ -16,7 +16,8 @@ class HistoryFile {
  public:
   explicit HistoryFile(const std::filesystem::path& path);
 
-  std::size_t row_count() const { return table_.row_count(); }
+  // Those that describe a trial. Totals, units and the like are left out, with a warning.
+  std::vector<std::size_t> trial_rows() const;
   const CsvTable& table() const { return table_; }
 
   // The column that Paddle writes its metric in, or the only one that can hold a metric.

@@ -102,7 +102,8 @@ std::string metric_of(const HistoryFile& file, const std::filesystem::path& path
 
 ImportedSweep import_history(const std::filesystem::path& path, const ImportHints& hints) {
   const HistoryFile file(path);
-  if (file.row_count() == 0) throw InputError(path.string() + " has no rows below its header");
+  const std::vector<std::size_t> trial_rows = file.trial_rows();
+  if (trial_rows.empty()) throw InputError(path.string() + " has no rows below its header");
   std::optional<Spec> spec;
   if (!hints.tuner_file.empty()) spec = load_spec(hints.tuner_file);
 
@@ -118,7 +119,7 @@ ImportedSweep import_history(const std::filesystem::path& path, const ImportHint
 
   std::vector<Trial> rows;
   std::set<std::string> candidates;
-  for (std::size_t row = 0; row < file.row_count(); ++row) {
+  for (const std::size_t row : trial_rows) {
     Trial& trial = rows.emplace_back(file.trial(row, run.metric_name));
     trial.run_id = run.id;
     candidates.insert(trial.config.identity());

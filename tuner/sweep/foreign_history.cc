@@ -51,7 +51,7 @@ std::vector<Trial> unknown_rows(const fs::path& path, const std::string& metric_
   }
   const HistoryFile file(path);
   std::vector<Trial> rows;
-  for (std::size_t row = 0; row < file.row_count(); ++row) {
+  for (const std::size_t row : file.trial_rows()) {
     // Our own rows may be of another metric, so they are recognised before the score is read.
     const Config config = file.unscored_trial(row).config;
     if (known.contains(mark_of(config, file.duration_s(row)))) continue;
