@@ -17,7 +17,7 @@ def install_packages(folder, os_release=DEBIAN_12, missing="", sudo=True, root=F
     tools.mkdir()
     for name in ["bash", "dirname", "env", "grep"]:
         (tools / name).symlink_to(shutil.which(name))
-    stand_ins = {"dpkg-query": f'for name; do :; done; [ "$name" != "{missing}" ] && echo installed',
+    stand_ins = {"dpkg-query": f'for last; do :; done; [ $last = "{missing}" ] || echo installed',
                  "apt-get": 'echo "apt-get $*"',
                  **({"sudo": 'printf "sudo "; exec "$@"'} if sudo else {})}
     for name, body in stand_ins.items():
