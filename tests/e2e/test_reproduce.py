@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from support import DEADLINE_S, is_alive, wait_until
+from support import DEADLINE_S, ROOT, is_alive, wait_until
 
 AWKWARD = "it's $(touch x) `y` \\n \"*\"\n\x1b[31m é\n"
 IN_FILE = {"mp_degree": ["args.json", "mp"], "micro_batch_size": ["args.json", "mbs"],
@@ -84,6 +84,19 @@ def test_lists_drift_first(tuned):
                  "-> Tree"):
         assert line in drift
     assert not tuned.launches() and not (tuned.folder / "ran").exists()
+
+
+def test_drift_of_the_gpus(sweep):
+    tool = (ROOT / "tests" / "launcher" / "stand_in" / "nvidia-smi").read_text()
+    sweep.partune.write("bin/nvidia-smi", tool).chmod(0o755)
+    env = {"PATH": f"{sweep.folder}/bin:/usr/bin:/bin", "CUDA_VISIBLE_DEVICES": "0,1",
+           "STAND_IN_GPUS": str(sweep.partune.write("gpus.json", {"cards": 2, "processes": []}))}
+    sweep.configure(task_limit=1)
+    sweep.run(env=env)
+    assert "No drift" in reproduce(sweep, "--dry_run", env=env).stderr
+    sweep.partune.write("bin/nvidia-smi", tool.replace("550.54", "570.1").replace("-in GPU", " X"))
+    drift = reproduce(sweep, "--dry_run", env=env).stderr
+    assert "GPU driver: 550.54 -> 570.1" in drift and "GPU model: Stand-in GPU -> Stand X" in drift
 
 
 def test_a_moved_project(tuned):

@@ -77,6 +77,7 @@ SweepStatus read_status(const std::filesystem::path& database) {
 std::string render_text(const SweepStatus& status) {
   const Report& report = status.report;
   std::vector<std::string> outcomes;
+  outcomes.reserve(status.outcomes.size());
   for (const auto& [outcome, count] : status.outcomes)
     outcomes.push_back(fmt::format("{} {}", count, outcome));
   Section section{
