@@ -1,6 +1,7 @@
 #include "tuner/report/paddle_history.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

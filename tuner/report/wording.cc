@@ -1,6 +1,7 @@
 #include "tuner/report/wording.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

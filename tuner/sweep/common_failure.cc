@@ -1,6 +1,7 @@
 #include "tuner/sweep/common_failure.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>

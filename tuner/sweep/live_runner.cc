@@ -1,6 +1,7 @@
 #include "tuner/sweep/live_runner.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,7 @@
 #include "tuner/sweep/prepared_sweep.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <unordered_map>

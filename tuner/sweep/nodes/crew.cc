@@ -1,6 +1,7 @@
 #include "tuner/sweep/nodes/crew.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
