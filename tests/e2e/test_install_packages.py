@@ -1,6 +1,5 @@
 """scripts/install-packages, among stand-ins for Debian's tools."""
 
-import os
 import shutil
 import subprocess
 
@@ -18,16 +17,14 @@ def install_packages(folder, os_release=DEBIAN_12, missing="", sudo=True, root=F
     for name in ["bash", "dirname", "env", "grep"]:
         (tools / name).symlink_to(shutil.which(name))
     stand_ins = {"dpkg-query": f'for last; do :; done; [ $last = "{missing}" ] || echo installed',
-                 "apt-get": 'echo "apt-get $*"',
+                 "apt-get": 'echo "apt-get $*"', "id": f"echo {0 if root else 1000}",
                  **({"sudo": 'printf "sudo "; exec "$@"'} if sudo else {})}
     for name, body in stand_ins.items():
         (tools / name).write_text(f"#!/bin/sh\n{body}\n")
         (tools / name).chmod(0o755)
     (folder / "os-release").write_text(os_release)
-    as_user = [shutil.which("unshare"), "--user", f"--map-user={0 if root else 1000}"]
     result = subprocess.run(
-        [*(as_user if root != (os.geteuid() == 0) else []), ROOT / "scripts/install-packages",
-         "build"], capture_output=True, text=True,
+        [ROOT / "scripts/install-packages", "build"], capture_output=True, text=True,
         env={"PATH": str(tools), "PARTUNE_OS_RELEASE": str(folder / "os-release"), **(env or {})})
     commands = [line for line in result.stderr.splitlines() if line.startswith(("sudo", "apt-get"))]
     return result, commands
