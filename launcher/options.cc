@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "launcher/cluster/slurm.h"
 #include "launcher/cluster/sources.h"
 #include "launcher/flags.h"
 #include "launcher/json_file.h"
@@ -221,6 +222,8 @@ std::optional<LaunchOptions> parse_launch_options(std::span<const std::string> a
   const bool on_cloud =
       options.simulate_nodes == 0 &&
       apply_platform(settings, options.environment, options.legacy, cloud_applies);
+  if (!on_cloud && !options.legacy && !apply_slurm(settings, options.environment))
+    return std::nullopt;
   options.ps = read_ps_options(settings, options.mode, options.legacy, on_cloud);
   options.cluster = read_cluster_options(settings, options);
   options.cluster.on_cloud = on_cloud;

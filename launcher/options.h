@@ -111,7 +111,8 @@ struct LaunchOptions {
   std::map<std::string, std::vector<std::string>> extra;
 };
 
-// Nothing if the arguments asked for help, which has then been printed. Throws UsageError.
+// Nothing if the arguments asked for help, which has then been printed, or if another task of
+// Slurm's launches for this node. Throws UsageError.
 std::optional<LaunchOptions> parse_launch_options(std::span<const std::string> args,
                                                   std::span<const ExtraFlag> extra_flags,
                                                   Environment environment);

@@ -9,6 +9,7 @@
 #include "launcher/cluster/address.h"
 #include "launcher/roles/collective.h"
 #include "tuner/sweep/nodes/leader.h"
+#include "tuner/sweep/slurm_job.h"
 #include "tuner/text.h"
 #include "tuner/trial/digest.h"
 
@@ -23,7 +24,14 @@ void add_usage(launcher::DeviceUsage& total, const launcher::DeviceUsage& part) 
 }  // namespace
 
 LiveRunner::LiveRunner(const JobSetup& setup, ArgumentWriter& arguments, Leader* leader)
-    : setup_(setup), arguments_(arguments), leader_(leader) {}
+    : setup_(setup), arguments_(arguments), leader_(leader) {
+  const auto left_s = allocation_seconds_left(setup.allocation.whole().environment);
+  if (left_s) allocation_end_s_ = LiveRunner::now_s() + *left_s;
+}
+
+std::optional<double> LiveRunner::seconds_left() const {
+  return allocation_end_s_ ? std::optional(*allocation_end_s_ - now_s()) : std::nullopt;
+}
 
 int LiveRunner::self() const { return leader_ ? leader_->crew().self() : 0; }
 

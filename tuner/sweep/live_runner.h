@@ -24,6 +24,7 @@ class LiveRunner : public TrialRunner {
 
   int capacity() const override { return std::ssize(setup_.allocation.slots()); }
   void get_ready() override;
+  std::optional<double> seconds_left() const override;
   PreparedTrial prepare(const TrialOrder& order) override;
   void start(const TrialOrder& order) override;
   std::vector<TrialEnd> events(double timeout_s) override;
@@ -65,6 +66,7 @@ class LiveRunner : public TrialRunner {
   launcher::SignalQueue signals_;
   std::optional<int> signal_;
   std::optional<std::string> unrecovered_loss_;
+  std::optional<double> allocation_end_s_;  // as now_s() counts
   std::list<Trial> trials_;
 };
 

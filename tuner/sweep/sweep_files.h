@@ -15,6 +15,7 @@ struct SweepFiles {
   std::filesystem::path tuner_log() const { return folder / (stem + "_auto_tuner.log"); }
   std::filesystem::path best_json() const { return folder / (stem + "_best.json"); }
   std::filesystem::path history_marks() const { return folder / ("." + stem + "_partune_rows"); }
+  std::filesystem::path job_marker() const { return folder / ("." + stem + "_partune_job"); }
   std::filesystem::path backups() const { return folder / ("." + stem + "_partune_backups"); }
 };
 

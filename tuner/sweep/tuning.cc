@@ -16,6 +16,7 @@
 #include "tuner/sweep/nodes/leader.h"
 #include "tuner/sweep/paddle_files.h"
 #include "tuner/sweep/resume.h"
+#include "tuner/sweep/slurm_job.h"
 #include "tuner/text.h"
 
 namespace partune::tuner {
@@ -29,9 +30,9 @@ constexpr double kQuietLockWaitS = 1;
 
 class Tuning {
  public:
-  Tuning(const TuneRequest& request, PreparedSweep& sweep, const SweepFiles& files,
+  Tuning(TuneRequest request, PreparedSweep& sweep, const SweepFiles& files,
          ArgumentWriter& arguments, Leader* leader)
-      : request_(request),
+      : request_(std::move(request)),
         sweep_(sweep),
         spec_(sweep.setup().spec),
         files_(files),
@@ -41,12 +42,20 @@ class Tuning {
   int run() {
     if (request_.mode == launcher::TunerRunMode::kRunOnly) return launch_stored_winner();
     sweep_.add_warm_starts(request_.warm_starts);
+    const OncePerJob once(files_.job_marker(), sweep_.setup().allocation.whole().environment);
+    const bool discards = request_.fresh || !request_.retries.empty();
+    if (discards && once.is_done()) {
+      console_.say("This job was requeued, so --fresh and --retry do not apply a second time");
+      request_.fresh = false;
+      request_.retries.clear();
+    }
     if (request_.fresh && (fs::exists(files_.database()) || fs::exists(files_.history_csv()))) {
       console_.say(fmt::format("The earlier sweep is now {}*",
                                (files_.folder / archive(files_).stem).string()));
     }
     storage::Writer store(files_.database());
     storage::Run run = begin_run(store);
+    if (discards) once.mark_done();
 
     std::int64_t ruled_out_count = 0;
     for (const auto& rule : sweep_.plan().ruled_out) ruled_out_count += rule.second;
@@ -164,7 +173,7 @@ class Tuning {
         launcher::collective_workers(options, crew.cluster_of(assignment), command), options);
   }
 
-  const TuneRequest& request_;
+  TuneRequest request_;
   PreparedSweep& sweep_;
   const Spec& spec_;
   const SweepFiles& files_;
