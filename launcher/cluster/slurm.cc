@@ -94,13 +94,15 @@ bool is_in_step(const Settings& variables) {
 Step read_step(const Settings& variables) {
   const char* list =
       variables.has("SLURM_STEP_NODELIST") ? "SLURM_STEP_NODELIST" : "SLURM_JOB_NODELIST";
-  Step step{.job = variables.integer("SLURM_JOB_ID", 0).value_or(0),
-            .id = to_int(variables.text("SLURM_STEP_ID", variables.text("SLURM_STEPID"))).value_or(0)};
+  Step step{
+      .job = variables.integer("SLURM_JOB_ID", 0).value_or(0),
+      .id = to_int(variables.text("SLURM_STEP_ID", variables.text("SLURM_STEPID"))).value_or(0)};
   try {
     step.nodes = expand_node_list(variables.text(list));
   } catch (const UsageError& error) {
     variables.reject(list, fmt::format("{}; correct it, or unset SLURM_JOB_ID and give --master "
-                                       "and --nnodes", error.what()));
+                                       "and --nnodes",
+                                       error.what()));
   }
   const int last = std::ssize(step.nodes) - 1;
   if (last > 0 && !variables.has("SLURM_NODEID"))
@@ -113,7 +115,9 @@ Step read_step(const Settings& variables) {
 int tasks_on_node(const Settings& variables, std::int64_t node) {
   for (const std::string& run : variables.list("SLURM_STEP_TASKS_PER_NODE")) {
     const std::size_t open = run.find("(x");
-    node -= open == std::string::npos ? 1 : to_int(run.substr(open + 2, run.size() - open - 3)).value_or(1);
+    node -= open == std::string::npos
+                ? 1
+                : to_int(run.substr(open + 2, run.size() - open - 3)).value_or(1);
     if (node < 0) return to_int(run.substr(0, open)).value_or(1);
   }
   return 1;
@@ -130,7 +134,8 @@ std::string master_host(const Step& step) {
   const std::string& first = step.nodes.front();
   if (step.node != 0) return first;
   const std::optional<std::string> address = resolve(first);
-  const bool hides = address && is_loopback(*address) && !is_loopback(resolve(step.nodes[1]).value_or(kLoopback));
+  const bool hides =
+      address && is_loopback(*address) && !is_loopback(resolve(step.nodes[1]).value_or(kLoopback));
   return hides ? own_address(step.nodes[1]) : first;
 }
 
@@ -138,10 +143,11 @@ void warn_of_missing_srun(const Settings& variables) {
   const int nodes = to_int(variables.text("SLURM_JOB_NUM_NODES")).value_or(1);
   const bool on_a_node = variables.has("SLURMD_NODENAME");
   if (on_a_node && nodes <= 1) return;
-  log_warning(fmt::format(
-      "Slurm job {} has {}, but without srun the workers run on {} alone. Write `srun "
-      "--ntasks-per-node=1 partune launch ...`, or give --nnodes 1 if this is meant",
-      variables.text("SLURM_JOB_ID"), variables.text("SLURM_JOB_NODELIST", "other nodes"), host_name()));
+  log_warning(
+      fmt::format("Slurm job {} has {}, but without srun the workers run on {} alone. Write `srun "
+                  "--ntasks-per-node=1 partune launch ...`, or give --nnodes 1 if this is meant",
+                  variables.text("SLURM_JOB_ID"),
+                  variables.text("SLURM_JOB_NODELIST", "other nodes"), host_name()));
 }
 
 void take_devices(Settings& settings, const Environment& environment, int tasks) {
@@ -150,17 +156,21 @@ void take_devices(Settings& settings, const Environment& environment, int tasks)
   const bool lost_variable = !granted.empty() && !environment.contains("CUDA_VISIBLE_DEVICES");
   if (settings.has("devices") || (tasks == 1 && !lost_variable)) return;
   const Names visible = find_devices(environment, {}).visible;
-  if (lost_variable && visible.size() > granted.size()) settings.set("devices", join(granted), "SLURM_STEP_GPUS");
+  if (lost_variable && visible.size() > granted.size())
+    settings.set("devices", join(granted), "SLURM_STEP_GPUS");
   if (tasks == 1) return;
   const int on_node = to_int(variables.text("SLURM_GPUS_ON_NODE")).value_or(std::ssize(granted));
   if (std::ssize(visible) < on_node) {
-    throw UsageError(fmt::format(
-        "Slurm shares this node's {} GPUs among {} tasks, but one partune starts all the workers of "
-        "a node; use --ntasks-per-node=1 and --gpus-per-node={}", on_node, tasks, on_node));
+    throw UsageError(
+        fmt::format("Slurm shares this node's {} GPUs among {} tasks, but one partune starts all "
+                    "the workers of "
+                    "a node; use --ntasks-per-node=1 and --gpus-per-node={}",
+                    on_node, tasks, on_node));
   }
   log_warning(fmt::format(
       "Slurm started {} tasks on this node. The first launches all its workers, which may be bound "
-      "to that task's CPUs; prefer --ntasks-per-node=1", tasks));
+      "to that task's CPUs; prefer --ntasks-per-node=1",
+      tasks));
   if (visible.empty() && !settings.has("nproc_per_node"))
     settings.set("nproc_per_node", std::to_string(tasks), "SLURM_STEP_TASKS_PER_NODE");
 }
@@ -172,10 +182,13 @@ void take_nodes(Settings& settings, const Step& step, const Settings& variables)
   offer("nnodes", std::to_string(step.nodes.size()), "SLURM_STEP_NODELIST");
   offer("rank", std::to_string(step.node), "SLURM_NODEID");
   if (!settings.has("master"))
-    offer("master", Endpoint{master_host(step), port_of(step, variables)}.text(), "SLURM_STEP_NODELIST");
+    offer("master", Endpoint{master_host(step), port_of(step, variables)}.text(),
+          "SLURM_STEP_NODELIST");
   // With the restarts, so that a requeued job does not meet its own remains in an etcd.
   const int restarts = variables.integer("SLURM_RESTART_COUNT", 0).value_or(0);
-  offer("job_id", fmt::format("slurm-{}.{}{}", step.job, step.id, restarts > 0 ? fmt::format("-{}", restarts) : ""),
+  offer("job_id",
+        fmt::format("slurm-{}.{}{}", step.job, step.id,
+                    restarts > 0 ? fmt::format("-{}", restarts) : ""),
         "SLURM_JOB_ID");
 }
 
@@ -199,7 +212,8 @@ bool apply_slurm(Settings& settings, const Environment& environment) {
   const Settings variables(environment);
   const auto is_given = [&](const char* flag) { return settings.has(flag); };
   if (!variables.has("SLURM_JOB_ID") || variables.has(kWorkerMark) ||
-      std::ranges::any_of(std::array{"ips", "rank_table_file", "servers", "simulate_nodes"}, is_given)) {
+      std::ranges::any_of(std::array{"ips", "rank_table_file", "servers", "simulate_nodes"},
+                          is_given)) {
     return true;
   }
   if (!is_in_step(variables)) {
@@ -212,7 +226,8 @@ bool apply_slurm(Settings& settings, const Environment& environment) {
   const Names sizes = split(settings.text("nnodes"), ':');
   if (!sizes.empty() && to_int(sizes.back()) != count) {
     if (count == 1 || is_given("master") || to_int(sizes.back()) == 1) return true;
-    settings.reject("nnodes", fmt::format("srun started {} nodes; leave it out, or give --master too", count));
+    settings.reject(
+        "nnodes", fmt::format("srun started {} nodes; leave it out, or give --master too", count));
   }
   if (!is_given("rank") && variables.integer("SLURM_LOCALID", 0) > 0) return false;
   take_devices(settings, environment, tasks_on_node(variables, step.node));

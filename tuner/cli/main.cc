@@ -13,6 +13,7 @@
 namespace partune::tuner {
 
 // Each lives in the file of its name, takes the words after that name and returns the exit code.
+int run_batch(Arguments args);
 int run_compare(Arguments args);
 int run_import(Arguments args);
 int run_init(Arguments args);
@@ -37,6 +38,7 @@ constexpr Command kCommands[] = {
     {"launch", run_launch, "launch a job; with --auto_tuner_json, tune it first"},
     {"metrics", run_metrics, "show what a sweep would read from a log"},
     {"plan", run_plan, "list a tuner file's candidates without running anything"},
+    {"batch", run_batch, "run many sweeps, here or through Slurm"},
     {"status", run_status, "show how far a sweep has come"},
     {"replay", run_replay, "search a recorded sweep, to compare strategies without a cluster"},
     {"report", run_report, "show a sweep's results"},

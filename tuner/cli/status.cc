@@ -2,8 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "tuner/batch/batch.h"
+#include "tuner/batch/batch_status.h"
 #include "tuner/cli/command_line.h"
 #include "tuner/report/output.h"
+#include "tuner/spec/document.h"
 
 namespace partune::tuner {
 
@@ -12,10 +15,15 @@ int run_status(Arguments args) {
   bool as_json = false;
   CommandLine command("status", "Shows how far a sweep has come, without holding it up.",
                       "  partune status tuner.db\n  watch partune status tuner.db");
-  command.positional("DB", database, "the sweep's database");
+  command.positional("DB", database, "the sweep's database, or a batch's file or folder");
   command.flag("--json", as_json, "print JSON");
   if (!command.parse(args)) return 0;
 
+  if (std::filesystem::is_directory(database) || has_document_extension(database)) {
+    const BatchStatus batch = read_batch_status(batch_folder(database));
+    Output{}.write(as_json ? render_json(batch) : render_text(batch), {});
+    return 0;
+  }
   const SweepStatus status = read_status(database);
   Output{}.write(as_json ? dump_json(to_json(status)) : render_text(status), {});
   return 0;

@@ -17,9 +17,10 @@ constexpr double kSqueueTimeLimitS = 10;
 std::optional<double> ask_squeue(const std::string& job, const launcher::Environment& environment) {
   const auto squeue = launcher::find_program("squeue", launcher::lookup(environment, "PATH"));
   if (!squeue) return std::nullopt;
-  const auto answer = launcher::capture(
-      {*squeue, {*squeue, "--noheader", "--format=%L", "--jobs=" + job}, launcher::assignments(environment)},
-      kSqueueTimeLimitS);
+  const auto answer = launcher::capture({*squeue,
+                                         {*squeue, "--noheader", "--format=%L", "--jobs=" + job},
+                                         launcher::assignments(environment)},
+                                        kSqueueTimeLimitS);
   if (!answer || answer->code != 0) return std::nullopt;
   const std::vector<std::string> lines = launcher::split(answer->output, '\n');
   return lines.empty() ? std::nullopt : parse_slurm_duration_s(lines.back());
@@ -50,7 +51,8 @@ std::optional<double> allocation_seconds_left(const launcher::Environment& envir
     if (!variables.has(name)) continue;
     const double end_unix_s = launcher::to_double(variables.text(name)).value_or(0);
     if (end_unix_s > 0) return end_unix_s - unix_now_s();
-    warn(fmt::format("ignoring {}={}, which is not a time in seconds since 1970", name, variables.text(name)));
+    warn(fmt::format("ignoring {}={}, which is not a time in seconds since 1970", name,
+                     variables.text(name)));
   }
   if (!variables.has("SLURM_JOB_ID")) return std::nullopt;
   return ask_squeue(variables.text("SLURM_JOB_ID"), environment);
@@ -59,7 +61,9 @@ std::optional<double> allocation_seconds_left(const launcher::Environment& envir
 OncePerJob::OncePerJob(std::filesystem::path marker, const launcher::Environment& environment)
     : marker_(std::move(marker)),
       job_(launcher::lookup(environment, "SLURM_JOB_ID").value_or("")),
-      is_requeued_(launcher::to_int(launcher::lookup(environment, "SLURM_RESTART_COUNT").value_or("")) > 0) {}
+      is_requeued_(
+          launcher::to_int(launcher::lookup(environment, "SLURM_RESTART_COUNT").value_or("")) > 0) {
+}
 
 bool OncePerJob::is_done() const {
   return is_requeued_ && std::filesystem::exists(marker_) && read_file(marker_) == job_;

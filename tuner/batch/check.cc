@@ -1,0 +1,166 @@
+#include "tuner/batch/check.h"
+
+#include <fmt/core.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "launcher/environment.h"
+#include "launcher/process/capture.h"
+#include "launcher/text.h"
+#include "tuner/files.h"
+#include "tuner/input_error.h"
+#include "tuner/report/wording.h"
+#include "tuner/text.h"
+
+namespace partune::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double kTimeLimitS = 600;  // a memory estimator runs for every candidate
+constexpr std::size_t kMostListed = 10;
+constexpr int kMostGpusPerNode = 4096;
+
+class ScratchFolder {
+ public:
+  ScratchFolder() : path_(fs::temp_directory_path() / "partune-batch-XXXXXX") {
+    if (mkdtemp(path_.data()) == nullptr) launcher::throw_errno("cannot create " + path_);
+  }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+  fs::path tuner_file() const { return path_ + "/tuner.json"; }
+
+ private:
+  std::string path_;
+};
+
+std::string value_of(const Flags& flags, const std::string& name) {
+  return flags.contains(name) ? flags.at(name).back() : "";
+}
+
+// The devices that a node of the job will show, where the file says.
+std::optional<std::string> expected_devices(const BatchSweep& sweep) {
+  if (sweep.launch.contains("devices")) return value_of(sweep.launch, "devices");
+  static const RE2 kCounted(R"((?:^|:)(\d+)$)");
+  static const RE2 kGres(R"((?:^|,)gpu(?::[^,]*)?:(\d+)(?:,|$))");
+  int count = 0;
+  if (RE2::PartialMatch(value_of(sweep.sbatch, "gpus"), kCounted, &count)) {
+    count /= sweep.nodes;
+  } else if (!RE2::PartialMatch(value_of(sweep.sbatch, "gpus-per-node"), kCounted, &count) &&
+             !RE2::PartialMatch(value_of(sweep.sbatch, "gpus-per-task"), kCounted, &count) &&
+             !RE2::PartialMatch(value_of(sweep.sbatch, "gres"), kGres, &count)) {
+    return sweep.launch.contains("nproc_per_node") ? std::optional("") : std::nullopt;
+  }
+  std::string labels;
+  for (int label = 0; label < std::min(count, kMostGpusPerNode); ++label)
+    labels += fmt::format("{}{}", label > 0 ? "," : "", label);
+  return labels;
+}
+
+launcher::Program dry_run_of(const Batch& batch, const BatchSweep& sweep,
+                             const fs::path& tuner_file, Engine engine) {
+  launcher::Environment environment = launcher::current_environment();
+  environment.erase("SLURM_JOB_ID");
+  launcher::overlay(environment, sweep.env);
+  std::vector<std::string> words = launch_words(sweep, tuner_file, engine);
+  words.emplace_back("--dry_run");
+  if (engine == Engine::kSbatch || engine == Engine::kSrun) {
+    if (!sweep.launch.contains("master"))
+      words.emplace_back("--master=127.0.0.1:1");  // never contacted
+    words.push_back(fmt::format("--nnodes={}", sweep.nodes));
+    if (const auto devices = expected_devices(sweep))
+      environment["CUDA_VISIBLE_DEVICES"] = *devices;
+  }
+  words.insert(words.end(), sweep.command.begin(), sweep.command.end());
+  words.insert(words.begin(), {"/bin/bash", "-c", R"(cd "$0" && exec "$@")", batch.work_dir});
+  return {words.front(), words, launcher::assignments(environment)};
+}
+
+void check_placement(const Batch& batch, const BatchSweep& sweep, Engine engine) {
+  if (engine == Engine::kHere && sweep.nodes > 1) {
+    throw InputError(
+        fmt::format("it needs {} nodes; add \"slurm\" to the file, run the batch inside an "
+                    "allocation, or pass --simulate_nodes",
+                    sweep.nodes));
+  }
+  // A container or a setup line may bring the script within reach.
+  const bool sees_the_same_files = sweep.srun.empty() && sweep.setup.empty();
+  const std::string& script = sweep.command.front();
+  if (sees_the_same_files && (script.ends_with(".py") || script.find('/') != std::string::npos) &&
+      !fs::exists(batch.work_dir / script))
+    throw InputError(
+        fmt::format("there is no script {} (looked from {})", script, batch.work_dir.string()));
+  static const RE2 kEditsInPlace(R"("edit_in_place": "?(?i:true|yes|on|1))");
+  if (engine == Engine::kSbatch && batch.max_jobs != 1 &&
+      RE2::PartialMatch(sweep.tuner_json, kEditsInPlace))
+    throw InputError(
+        "with edit_in_place, jobs would edit one file at once; set slurm.max_jobs to 1");
+}
+
+// Returns the warnings.
+std::vector<std::string> try_out(const Batch& batch, const BatchSweep& sweep,
+                                 const fs::path& tuner_file, Engine engine) {
+  write_file_atomically(tuner_file, sweep.tuner_json);
+  const auto answer = launcher::capture(dry_run_of(batch, sweep, tuner_file, engine), kTimeLimitS);
+  if (!answer) throw InputError(fmt::format("checking it took over {:g} s", kTimeLimitS));
+  std::string output = answer->output;
+  RE2::GlobalReplace(&output, RE2(RE2::QuoteMeta(tuner_file.string()) + R"((, line \d+)?)"),
+                     "the tuner file");
+
+  constexpr std::string_view kError = "partune: error: ";
+  constexpr std::string_view kWarning = "partune: warning: ";
+  if (answer->code != 0) {
+    const std::size_t start = output.find(kError);
+    throw InputError(std::string(launcher::trim(
+        start == std::string::npos ? output : output.substr(start + kError.size()))));
+  }
+  std::vector<std::string> warnings;
+  for (const std::string& line : launcher::split(output, '\n')) {
+    if (line.starts_with(kWarning)) warnings.push_back(line.substr(kWarning.size()));
+  }
+  // A misspelt key would make sweeps that differ only in name.
+  for (const std::string& warning : warnings) {
+    for (const std::string& key : sweep.changed_keys) {
+      if (warning.find(fmt::format(": {} is an unknown key", key)) == std::string::npos) continue;
+      throw InputError(fmt::format(
+          "{} (a value that is only for the command goes there as {{{{{}}}}})", warning, key));
+    }
+  }
+  return warnings;
+}
+
+}  // namespace
+
+void check_sweeps(const Batch& batch, Engine engine) {
+  std::set<std::string> said;
+  const auto warn_once = [&](const std::vector<std::string>& warnings) {
+    for (const std::string& warning : warnings) {
+      if (said.insert(warning).second) warn(warning);
+    }
+  };
+  warn_once(batch.warnings);
+  const ScratchFolder scratch;
+  std::size_t bad_count = 0;
+  std::string problems;
+  for (const BatchSweep& sweep : batch.sweeps) {
+    try {
+      check_placement(batch, sweep, engine);
+      warn_once(try_out(batch, sweep, scratch.tuner_file(), engine));
+    } catch (const InputError& error) {
+      if (++bad_count <= kMostListed)
+        problems += fmt::format("\n  {}: {}", sweep.name, error.what());
+    }
+  }
+  if (bad_count == 0) return;
+  throw InputError(fmt::format("{}: {} of {} cannot run, so none was started:{}",
+                               batch.file.string(), bad_count,
+                               count_of(std::ssize(batch.sweeps), "sweep"), problems));
+}
+
+}  // namespace partune::tuner

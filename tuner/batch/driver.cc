@@ -1,0 +1,271 @@
+#include "tuner/batch/driver.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <thread>
+
+#include "launcher/environment.h"
+#include "launcher/process/descriptor.h"
+#include "launcher/process/spawn.h"
+#include "storage/sweep_lock.h"
+#include "tuner/batch/batch_status.h"
+#include "tuner/batch/check.h"
+#include "tuner/batch/run_here.h"
+#include "tuner/files.h"
+#include "tuner/input_error.h"
+#include "tuner/report/wording.h"
+#include "tuner/spec/spelling.h"
+#include "tuner/text.h"
+
+namespace partune::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+using State = BatchSweepStatus::State;
+
+constexpr double kFirstPollS = 0.5;
+constexpr double kLongestPollS = 30;  // a cluster's controller serves many people
+
+void say(const std::string& line) { fmt::print(stderr, "{}\n", printable(line)); }
+
+bool is_chosen(const BatchRequest& request, const std::string& name) {
+  return request.only.empty() || std::ranges::count(request.only, name) > 0;
+}
+
+template <typename Sweeps>
+void check_names(const BatchRequest& request, const Sweeps& sweeps) {
+  std::vector<std::string> names;
+  for (const auto& sweep : sweeps) names.push_back(sweep.name);
+  for (const std::string& name : request.only) {
+    if (std::ranges::count(names, name) > 0) continue;
+    throw InputError(fmt::format("--only {}: {} has no such sweep{}", name, request.file,
+                                 suggestion(name, names)));
+  }
+}
+
+Engine choose_engine(const BatchRequest& request, const Batch& batch) {
+  if (request.simulate_nodes) return Engine::kSimulated;
+  const launcher::Environment environment = launcher::current_environment();
+  const auto has = [&](const char* tool) {
+    return launcher::find_program(tool, launcher::lookup(environment, "PATH")).has_value();
+  };
+  if (!batch.uses_slurm || request.local)
+    return environment.contains("SLURM_JOB_ID") && has("srun") ? Engine::kSrun : Engine::kHere;
+  if (!request.dry_run && !has("sbatch")) {
+    throw InputError(fmt::format(
+        "{} has \"slurm\", but sbatch is not on PATH; run it on a login node, or pass --local",
+        request.file));
+  }
+  return Engine::kSbatch;
+}
+
+// What would make a finished sweep worth running again.
+std::string definition_of(const BatchSweep& sweep) {
+  std::string text =
+      fmt::format("{}\n{}\n{}", sweep.tuner_json, sweep.nodes, shell_join(sweep.command));
+  for (const auto& [name, values] : sweep.launch)
+    text += fmt::format("\n--{} {}", name, shell_join(values));
+  for (const auto& [name, value] : sweep.env)
+    text += fmt::format("\n{}={}", name, shell_quote(value));
+  return checksum(text);
+}
+
+// Slurm may be out of reach for a while, which is no reason to stop waiting.
+void wait_for(const fs::path& folder, const BatchRequest& request, bool asks_slurm) {
+  for (double pause_s = kFirstPollS;; pause_s = std::min(1.2 * pause_s, kLongestPollS)) {
+    try {
+      const auto is_ours = [&](const QueuedJob& job) { return is_chosen(request, job.sweep); };
+      if (!storage::SweepLock::holder(batch_lock(folder)) &&
+          !(asks_slurm && std::ranges::any_of(queued_jobs(folder), is_ours)))
+        return;
+    } catch (const std::runtime_error& error) {
+      warn(error.what());
+    }
+    std::this_thread::sleep_for(std::chrono::duration<double>(pause_s));
+  }
+}
+
+class Driver {
+ public:
+  Driver(const BatchRequest& request, const Batch& batch, Engine engine)
+      : request_(request), batch_(batch), engine_(engine) {
+    BatchIndex old = read_index(batch.folder);
+    index_.has_submitted = old.has_submitted;
+    if (old.has_submitted) jobs_ = queued_jobs(batch.folder);
+    for (const BatchSweep& sweep : batch.sweeps) {
+      const BatchIndex::Entry* entry = old.find(sweep.name);
+      index_.sweeps.push_back(entry ? *entry : BatchIndex::Entry{sweep.name});
+      if (is_chosen(request, sweep.name) && is_due(sweep)) due_.push_back(&sweep);
+    }
+  }
+
+  void show_scripts() {
+    for (const BatchSweep* sweep : due_) {
+      const std::string name = job_name(*sweep);
+      jobs_.push_back({.name = name});
+      fmt::print("{}\n",
+                 printable(fmt::format(
+                     "# {}\n{}", files_of(*sweep).script().string(),
+                     write_script(batch_, *sweep, {engine_, name, request_.allow_changes}))));
+    }
+    say(fmt::format("{} would be started; nothing was written",
+                    count_of(std::ssize(due_), "sweep")));
+  }
+
+  // Returns the signal that stopped it, if one did.
+  std::optional<int> start_all() {
+    fs::remove(cancel_request(batch_.folder));
+    index_.has_submitted |= engine_ == Engine::kSbatch;
+    for (const BatchSweep* sweep : due_) reset(*sweep);
+    write_index(batch_.folder, index_);
+    launcher::SignalQueue signals;
+    for (const BatchSweep* sweep : due_) {
+      std::optional<int> signal = signals.take();
+      if (!signal && fs::exists(cancel_request(batch_.folder))) signal = SIGTERM;
+      if (!signal) signal = start(*sweep, signals);
+      if (signal) return signal;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  BatchSweepFiles files_of(const BatchSweep& sweep) const { return {batch_.folder, sweep.name}; }
+
+  bool is_due(const BatchSweep& sweep) {
+    const BatchIndex::Entry& entry = *index_.find(sweep.name);
+    const BatchSweepStatus status = read_sweep_status(batch_.folder, entry, jobs_);
+    const bool is_wanted_anew = request_.fresh || entry.definition != definition_of(sweep);
+    if (status.is_active() && is_wanted_anew)
+      warn(fmt::format("{} is under way, and goes on as it was started; cancel it to start it anew",
+                       sweep.name));
+    return !status.is_active() && (is_wanted_anew || status.state != State::kFinished);
+  }
+
+  // Under max_jobs, the least used of as many names.
+  std::string job_name(const BatchSweep& sweep) const {
+    if (!batch_.max_jobs) return sweep.name;
+    std::vector<std::string> names(std::min<std::size_t>(*batch_.max_jobs, batch_.sweeps.size()));
+    for (std::size_t lane = 0; lane < names.size(); ++lane)
+      names[lane] =
+          fmt::format("partune-{}-{}", checksum(batch_.folder.string()).substr(8), lane + 1);
+    return std::ranges::min(names, {}, [&](const std::string& name) {
+      return std::ranges::count(jobs_, name, &QueuedJob::name);
+    });
+  }
+
+  // For all sweeps before any starts, so that none learns from one that is about to be archived.
+  void reset(const BatchSweep& sweep) {
+    const BatchSweepFiles files = files_of(sweep);
+    if (request_.fresh && fs::exists(files.database())) {
+      const storage::SweepLock lock(files.database());
+      archive(files);
+    }
+    BatchIndex::Entry& entry = *index_.find(sweep.name) = {sweep.name, definition_of(sweep)};
+    if (const auto status = read_sweep_status(batch_.folder, entry, {}).sweep)
+      entry.earlier_run = status->report.run.id;
+  }
+
+  std::optional<int> start(const BatchSweep& sweep, launcher::SignalQueue& signals) {
+    const BatchSweepFiles files = files_of(sweep);
+    const std::string name = job_name(sweep);
+    write_file_atomically(files.tuner_file(), sweep.tuner_json);
+    write_file_atomically(files.script(),
+                          write_script(batch_, sweep, {engine_, name, request_.allow_changes}));
+    index_.find(index_.current = sweep.name)->is_started = true;
+    write_index(batch_.folder, index_);
+    if (engine_ != Engine::kSbatch) {
+      say(fmt::format("\nSweep {} of {}: {}", &sweep - batch_.sweeps.data() + 1,
+                      batch_.sweeps.size(), sweep.name));
+      return run_here(files, engine_, signals);
+    }
+    try {
+      jobs_.push_back({.id = submit_job(files.script()), .name = name});
+      say(fmt::format("Submitted {} as job {}", sweep.name, jobs_.back().id));
+    } catch (const std::runtime_error& error) {
+      warn(fmt::format("{} was not submitted: {}", sweep.name, error.what()));
+      launcher::write_all(launcher::open_log(files.log(), false).get(),
+                          fmt::format("{}\n", error.what()));
+    }
+    return std::nullopt;
+  }
+
+  const BatchRequest& request_;
+  const Batch& batch_;
+  const Engine engine_;
+  BatchIndex index_;
+  std::vector<QueuedJob> jobs_;
+  std::vector<const BatchSweep*> due_;
+};
+
+std::optional<int> start_under_lock(const BatchRequest& request, const Batch& batch,
+                                    Engine engine) {
+  if (const auto holder = storage::SweepLock::holder(batch_lock(batch.folder))) {
+    throw InputError(
+        fmt::format("{} is already running ({}); wait for it, or stop it with --cancel",
+                    request.file, *holder));
+  }
+  const storage::SweepLock lock(batch_lock(batch.folder));
+  return Driver(request, batch, engine).start_all();
+}
+
+}  // namespace
+
+int drive_batch(const BatchRequest& request) {
+  const Batch batch = load_batch(request.file, request.folder);
+  check_names(request, batch.sweeps);
+  const Engine engine = choose_engine(request, batch);
+  check_sweeps(batch, engine);
+  if (request.dry_run) {
+    Driver(request, batch, engine).show_scripts();
+    return 0;
+  }
+  const std::optional<int> signal = start_under_lock(request, batch, engine);
+  if (request.wait && !signal) wait_for(batch.folder, request, engine == Engine::kSbatch);
+
+  const BatchStatus status = read_batch_status(batch.folder);
+  if (std::ranges::any_of(status.sweeps, &BatchSweepStatus::is_active))
+    say(fmt::format("Follow the batch with `partune status {}`",
+                    shell_quote(fs::proximate(batch.folder).string())));
+  say("");
+  fmt::print("{}", render_text(status));
+  if (signal) return 128 + *signal;
+  const auto went_wrong = [&](const BatchSweepStatus& each) {
+    return is_chosen(request, each.name) && !each.is_active() && each.state != State::kFinished;
+  };
+  return std::ranges::any_of(status.sweeps, went_wrong) ? 1 : 0;
+}
+
+void cancel_batch(const BatchRequest& request) {
+  const fs::path folder = batch_folder(request.folder.empty() ? request.file : request.folder);
+  const BatchStatus before = read_batch_status(folder);
+  check_names(request, before.sweeps);
+  if (storage::SweepLock::holder(batch_lock(folder))) {
+    if (!request.only.empty())
+      throw InputError(
+          "this batch is running its sweeps in turn, and is cancelled as a whole; drop --only");
+    write_file_atomically(cancel_request(folder), "");
+    wait_for(folder, request, false);
+  }
+  {
+    const storage::SweepLock lock(batch_lock(folder));
+    BatchIndex index = read_index(folder);
+    std::vector<QueuedJob> jobs =
+        index.has_submitted ? queued_jobs(folder) : std::vector<QueuedJob>{};
+    std::erase_if(jobs, [&](const QueuedJob& job) { return !is_chosen(request, job.sweep); });
+    cancel_jobs(jobs);
+    for (const BatchSweepStatus& sweep : before.sweeps) {
+      BatchIndex::Entry* entry = index.find(sweep.name);
+      if (entry && is_chosen(request, sweep.name) &&
+          (sweep.is_active() || sweep.state == State::kWaiting))
+        entry->is_started = entry->is_cancelled = true;
+    }
+    write_index(folder, index);
+  }
+  wait_for(folder, request, read_index(folder).has_submitted);
+  fmt::print("{}", render_text(read_batch_status(folder)));
+}
+
+}  // namespace partune::tuner

@@ -1,0 +1,127 @@
+#include "tuner/batch/script.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "tuner/sweep/slurm_job.h"
+#include "tuner/text.h"
+
+namespace partune::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kMostWarmStarts = 32;
+
+// Made by the job itself, so that it is on no command line and in no file of ours.
+constexpr char kMakeToken[] =
+    "PARTUNE_TOKEN=$(od -An -N24 -tx1 /dev/urandom | tr -d ' \\n')\nexport PARTUNE_TOKEN\n";
+
+std::string with_escapes(std::string_view text, std::string_view special, char escape) {
+  std::string escaped;
+  for (const char letter : text) {
+    if (special.find(letter) != std::string_view::npos) escaped += escape;
+    escaped += letter;
+  }
+  return escaped;
+}
+
+// sbatch reads these lines itself, by rules that are not quite a shell's.
+std::string directive(const std::string& name, const std::string& value) {
+  if (value.empty()) return fmt::format("#SBATCH --{}\n", name);
+  if (shell_quote(value) == value) return fmt::format("#SBATCH --{}={}\n", name, value);
+  return fmt::format("#SBATCH --{}=\"{}\"\n", name, with_escapes(value, "\"\\", '\\'));
+}
+
+std::string directives(const Batch& batch, const BatchSweep& sweep, const std::string& job_name) {
+  Flags options = sweep.sbatch;
+  if (!options.contains("no-requeue")) options["requeue"] = {""};
+  if (batch.max_jobs) {
+    std::vector<std::string>& others = options["dependency"];
+    others = {others.empty() ? "singleton" : others.front() + ",singleton"};
+  }
+  const fs::path log = BatchSweepFiles(batch.folder, sweep.name).log();
+  std::string lines =
+      directive("job-name", job_name) + directive("nodes", std::to_string(sweep.nodes)) +
+      directive("ntasks-per-node", "1") +
+      directive("output", with_escapes(log.string(), "%", '%')) + directive("open-mode", "append");
+  for (const auto& [name, values] : options) lines += directive(name, values.front());
+  return lines;
+}
+
+std::string end_time_line(const BatchSweep& sweep) {
+  const auto time = sweep.sbatch.find("time");
+  const double limit_s =
+      time == sweep.sbatch.end() ? 0 : parse_slurm_duration_s(time->second.front()).value_or(0);
+  if (limit_s <= 0) return "";
+  return fmt::format("export {}=$(($(date +%s) + {:.0f}))\n", kEndTimeVariable, limit_s);
+}
+
+// Which of the earlier sweeps have finished is known only when this one starts.
+std::string warm_start_lines(const Batch& batch, const BatchSweep& sweep) {
+  std::vector<std::string> earlier;
+  for (const BatchSweep* other = batch.sweeps.data(); batch.warm_start && other != &sweep;
+       ++other) {
+    if (other->metric == sweep.metric) earlier.push_back(other->name);
+  }
+  if (earlier.empty()) return "";
+  const SweepFiles files{"$folder", BatchSweepFiles({}, {}).stem};
+  return fmt::format(
+      "warm=()\nfor name in {}; do\n  folder={}/$name\n"
+      "  if [[ -e {} ]]; then warm+=(--warm_start \"{}\"); fi\ndone\n",
+      shell_join(std::span(earlier).last(std::min(earlier.size(), kMostWarmStarts))),
+      shell_quote(batch.folder.string()), files.best_json().string(), files.database().string());
+}
+
+std::string srun_line(const BatchSweep& sweep) {
+  std::vector<std::string> words{"srun", fmt::format("--nodes={}", sweep.nodes),
+                                 fmt::format("--ntasks={}", sweep.nodes), "--ntasks-per-node=1",
+                                 "--export=ALL"};
+  // Some versions of srun do not take this over from the job.
+  if (const auto cpus = sweep.sbatch.find("cpus-per-task"); cpus != sweep.sbatch.end())
+    words.push_back("--cpus-per-task=" + cpus->second.front());
+  words.insert(words.end(), sweep.srun.begin(), sweep.srun.end());
+  return shell_join(words) + " \\\n  ";
+}
+
+}  // namespace
+
+std::vector<std::string> launch_words(const BatchSweep& sweep, const fs::path& tuner_file,
+                                      Engine engine) {
+  std::vector<std::string> words{fs::read_symlink("/proc/self/exe"), "launch", "--auto_tuner_json",
+                                 tuner_file};
+  if (engine == Engine::kSimulated && sweep.nodes > 1)
+    words.push_back(fmt::format("--simulate_nodes={}", sweep.nodes));
+  for (const auto& [name, values] : sweep.launch) {
+    for (const std::string& value : values) words.push_back(fmt::format("--{}={}", name, value));
+  }
+  return words;
+}
+
+std::string write_script(const Batch& batch, const BatchSweep& sweep,
+                         const ScriptOptions& options) {
+  const Engine engine = options.engine;
+  std::string script = "#!/bin/bash\n";
+  if (engine == Engine::kSbatch) script += directives(batch, sweep, options.job_name);
+  script += fmt::format("# Sweep {}. `partune batch` writes this file anew for each run.\nset -e\n",
+                        sweep.name);
+  if (engine == Engine::kSbatch) script += end_time_line(sweep);
+  script += fmt::format("cd {}\n", shell_quote(batch.work_dir.string()));
+  for (const std::string& line : sweep.setup) script += line + "\n";
+  for (const auto& [name, value] : sweep.env)
+    script += fmt::format("export {}={}\n", name, shell_quote(value));
+  const bool under_srun = engine == Engine::kSbatch || engine == Engine::kSrun;
+  if (under_srun) script += kMakeToken;
+  const std::string warm_starts = warm_start_lines(batch, sweep);
+
+  std::vector<std::string> words =
+      launch_words(sweep, BatchSweepFiles(batch.folder, sweep.name).tuner_file(), engine);
+  if (options.allow_changes) words.emplace_back("--allow_changes");
+  return script + fmt::format("{}exec {}{} {}\\\n  {}\n", warm_starts,
+                              under_srun ? srun_line(sweep) : "", shell_join(words),
+                              warm_starts.empty() ? "" : "\"${warm[@]}\" ",
+                              shell_join(sweep.command));
+}
+
+}  // namespace partune::tuner
