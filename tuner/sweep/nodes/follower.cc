@@ -75,28 +75,33 @@ class Follower {
     crew_.regroup();
     give_up_at_.reset();
     last_started_id_ = 0;
-    if (crew_.leads()) throw std::runtime_error("the leading node is gone; start the sweep again on every node");
+    if (crew_.leads())
+      throw std::runtime_error("the leading node is gone; start the sweep again on every node");
     return std::nullopt;
   }
 
-  // The leader, if it lives, has seen the same and is about to call for regrouping.
+  // The leader, if it lives, calls for regrouping once it has seen the same. From here a dead
+  // leader looks like a cut link, which may be mended.
   std::optional<int> heed_trouble() {
     const std::optional<std::string> trouble = crew_.trouble();
     if (!trouble) return std::nullopt;
     if (const auto signal = abandon_trials()) return quit_on(*signal);
-    const double outage_s = crew_.inbox().outage_s();
-    const bool may_be_cut_off = outage_s > 0 && outage_s <= crew_.node_wait_s();
-    if (!give_up_at_ || may_be_cut_off) {
-      give_up_at_ = Deadline(setup_.allocation.whole().cluster.heartbeat_timeout_s);
+    if (!give_up_at_) {
+      const double wait_s = crew_.node_wait_s() - crew_.inbox().outage_s();
+      give_up_at_ =
+          Deadline(std::max(wait_s, setup_.allocation.whole().cluster.heartbeat_timeout_s));
     }
-    const bool store_is_gone = crew_.inbox().is_refused() && !setup_.allocation.whole().cluster.master_is_etcd;
+    const bool store_is_gone =
+        crew_.inbox().is_refused() && !setup_.allocation.whole().cluster.master_is_etcd;
     if (!store_is_gone && !give_up_at_->passed()) return std::nullopt;
-    console_.say(fmt::format("Stopped: {}. Run the same command on every node to go on.", *trouble));
+    console_.say(
+        fmt::format("Stopped: {}. Run the same command on every node to go on.", *trouble));
     return crew_.leave({Cause::kWorkerFailed, 1, *trouble});
   }
 
   int quit_on(int signal) {
-    const launcher::Ending ending{Cause::kSignalled, 128 + signal, fmt::format("partune received signal {}", signal)};
+    const launcher::Ending ending{Cause::kSignalled, 128 + signal,
+                                  fmt::format("partune received signal {}", signal)};
     crew_.announce(ending);
     abandon_trials();
     return crew_.leave(ending);
@@ -123,9 +128,10 @@ class Follower {
     const Allocation& allocation = setup_.allocation;
     if (found == candidates_.end() || assignment.slot.share >= allocation.share_count() ||
         std::ssize(assignment.nodes) != allocation.nodes_per_trial()) {
-      throw std::runtime_error(fmt::format(
-          "the leading node proposed \"{}\", which this node's {} does not allow; give every node the same files",
-          assignment.identity, setup_.spec.path.string()));
+      throw std::runtime_error(
+          fmt::format("the leading node proposed \"{}\", which this node's {} does not allow; give "
+                      "every node the same files",
+                      assignment.identity, setup_.spec.path.string()));
     }
     return *found->second;
   }
@@ -133,7 +139,8 @@ class Follower {
   std::vector<launcher::Worker> workers_of(const Assignment& assignment, const RunSite& site,
                                            const launcher::LaunchOptions& options) {
     const auto launches = setup_.launches(candidate_of(assignment), site);
-    return launcher::collective_workers(options, crew_.cluster_of(assignment), write_copies(launches));
+    return launcher::collective_workers(options, crew_.cluster_of(assignment),
+                                        write_copies(launches));
   }
 
   void take_on(const Assignment& assignment) {
@@ -147,19 +154,25 @@ class Follower {
     last_started_id_ = assignment.trial_id;
     const search::Config& config = candidate_of(assignment);
     const int node = crew_.self() - assignment.slot.first_node;
-    const RunSite site = setup_.fresh_site(assignment.trial_id, config, node, assignment.name_count, own_folder(node)).site;
-    const launcher::LaunchOptions options = setup_.trial_options(assignment.slot.share, site, assignment.trial_id);
+    const RunSite site =
+        setup_
+            .fresh_site(assignment.trial_id, config, node, assignment.name_count, own_folder(node))
+            .site;
+    const launcher::LaunchOptions options =
+        setup_.trial_options(assignment.slot.share, site, assignment.trial_id);
     console_.say(fmt::format("Starting trial {}: {}", assignment.trial_id, config.summary()));
     trials_.push_back({assignment.trial_id, assignment.slot.share,
-                       setup_.run(workers_of(assignment, site, options), options, assignment.slot.share,
-                                  config, {.on_cpu = on_cpu_})});
+                       setup_.run(workers_of(assignment, site, options), options,
+                                  assignment.slot.share, config, {.on_cpu = on_cpu_})});
   }
 
   int run_final(const Assignment& assignment) {
     if (!setup_.allocation.includes(assignment.slot, crew_.self())) return crew_.leave({});
     const int node = crew_.self() - assignment.slot.first_node;
-    const RunSite site{RunSite::Stage::kFinal, "best_cfg", setup_.best_cfg_dir() / own_folder(node), node};
-    const launcher::LaunchOptions options = setup_.final_options(assignment.slot.share, site.folder);
+    const RunSite site{RunSite::Stage::kFinal, "best_cfg", setup_.best_cfg_dir() / own_folder(node),
+                       node};
+    const launcher::LaunchOptions options =
+        setup_.final_options(assignment.slot.share, site.folder);
     console_.say("Launching the winner: " + candidate_of(assignment).summary());
     return crew_.run_to_end(workers_of(assignment, site, options), options);
   }
@@ -190,7 +203,8 @@ class Follower {
     if (digest.empty() && !done) return;
     bulletin.digest = to_json_text(digest);
     crew_.send(std::move(bulletin));
-    trial.next_bulletin = Deadline(std::max(kLeastBulletinGapS, setup_.allocation.machines() / kBulletinsPerSecond));
+    trial.next_bulletin =
+        Deadline(std::max(kLeastBulletinGapS, setup_.allocation.machines() / kBulletinsPerSecond));
   }
 
   Crew& crew_;
