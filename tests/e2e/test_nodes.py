@@ -1,6 +1,7 @@
 """Sweeps over several launchers on loopback, with and without a shared folder."""
 
 import json
+import os
 import signal
 from pathlib import Path
 
@@ -172,6 +173,16 @@ def test_a_signal_to_every_process_loses_only_the_running_trial(nodes):
     for process in reversed(processes):
         process.terminate()
     finish(processes, expect=143)
+    nodes.run()
+    assert_only_trial_3_was_lost(nodes[0])
+
+
+def test_a_signal_that_reaches_a_worker_well_before_us_is_not_the_candidates_failure(nodes):
+    processes, workers = start_and_wait_in_trial_3(nodes)
+    os.kill(workers[1], signal.SIGUSR1)
+    wait_until(lambda: not any(map(is_alive, workers)), "the trial has ended")
+    processes[0].send_signal(signal.SIGUSR1)
+    finish(processes, expect=128 + signal.SIGUSR1)
     nodes.run()
     assert_only_trial_3_was_lost(nodes[0])
 

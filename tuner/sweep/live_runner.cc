@@ -16,6 +16,16 @@
 namespace partune::tuner {
 namespace {
 
+constexpr double kSignalSpreadS = 2;
+
+Verdict interruption(Verdict verdict, std::string cause, std::string evidence) {
+  return {.result = {.outcome = search::Outcome::kInterrupted,
+                     .cause = std::move(cause),
+                     .duration_s = verdict.result.duration_s},
+          .evidence = std::move(evidence),
+          .samples = std::move(verdict.samples)};
+}
+
 void add_usage(launcher::DeviceUsage& total, const launcher::DeviceUsage& part) {
   total.peak_memory_mib = std::max(total.peak_memory_mib, part.peak_memory_mib);
   if (part.disturbed && !std::exchange(total.disturbed, true)) total.disturbance = part.disturbance;
@@ -118,7 +128,24 @@ std::vector<TrialEnd> LiveRunner::events(double timeout_s) {
     if (!ends.empty() || now_s() >= deadline_s) break;
     if (!has_backlog) signals_.wait(descriptors, kLogPollS);
   }
+  for (TrialEnd& end : ends) {
+    Verdict& verdict = end.verdict;
+    const std::string& cause = verdict.result.cause;
+    if ((cause != "terminated" && cause != "killed") || !halt_follows()) continue;
+    verdict = interruption(std::move(verdict), "signal", "");
+    end.blamed_host.clear();
+  }
   return ends;
+}
+
+// A scheduler signals one process after another, so a worker's end may outrun our own signal.
+bool LiveRunner::halt_follows() {
+  const double deadline_s = now_s() + kSignalSpreadS;
+  while (!halt_reason() && !(leader_ && leader_->loss())) {
+    if (now_s() >= deadline_s) return false;
+    signals_.wait({}, kLogPollS);
+  }
+  return true;
 }
 
 bool LiveRunner::advance(Trial& trial) {
@@ -173,11 +200,8 @@ TrialEnd LiveRunner::conclude(Trial& trial) {
   TrialEnd end{trial.id, running.observer().finish(running.elapsed_s(), trial.usage)};
   Verdict& verdict = end.verdict;
   if (!trial.abandoned_for.empty()) {  // whatever our own workers made of it
-    verdict = {.result = {.outcome = search::Outcome::kInterrupted,
-                          .cause = signal_ ? "signal" : "node_lost",
-                          .duration_s = verdict.result.duration_s},
-               .evidence = trial.abandoned_for,
-               .samples = std::move(verdict.samples)};
+    verdict =
+        interruption(std::move(verdict), signal_ ? "signal" : "node_lost", trial.abandoned_for);
   }
   const Slot& slot = slot_of(trial);
   for (int node = slot.first_node; setup_.allocation.includes(slot, node); ++node) {

@@ -53,6 +53,7 @@ class LiveRunner : public TrialRunner {
   std::vector<launcher::Worker> own_workers(Trial& trial, const TrialOrder& order,
                                             const launcher::LaunchOptions& options);
   void take_signals();
+  bool halt_follows();
   void hear_from_other_nodes();
   void absorb(const Bulletin& bulletin);
   void abandon_other_nodes(const std::string& reason);

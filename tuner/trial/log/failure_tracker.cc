@@ -47,7 +47,8 @@ Failure failure_of_exit(int code, std::string_view last_line, double elapsed_s) 
     failure.cause = "killed";
     failure.evidence += "; the kernel does that when the host runs out of memory";
   } else {
-    const bool asked = signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+    const bool asked = signal == SIGTERM || signal == SIGINT || signal == SIGHUP ||
+                       signal == SIGUSR1 || signal == SIGUSR2;
     failure.cause = asked ? "terminated" : "crash";
   }
   return failure;
