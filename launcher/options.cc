@@ -212,7 +212,6 @@ std::optional<LaunchOptions> parse_launch_options(std::span<const std::string> a
   options.legacy = choose_legacy(parsed, settings, options.environment);
   apply_overrides(settings, options.environment, options.legacy);
   options.mode = read_mode(settings, options.legacy);
-  read_supervision(settings, options);
   if (parsed.command.empty()) throw UsageError("no script is named; see `partune launch --help`");
   read_command(parsed, settings, options);
   options.simulate_nodes = settings.integer("simulate_nodes", 1, kMostWorkers).value_or(0);
@@ -224,6 +223,7 @@ std::optional<LaunchOptions> parse_launch_options(std::span<const std::string> a
       apply_platform(settings, options.environment, options.legacy, cloud_applies);
   if (!on_cloud && !options.legacy && !apply_slurm(settings, options.environment))
     return std::nullopt;
+  read_supervision(settings, options);
   options.ps = read_ps_options(settings, options.mode, options.legacy, on_cloud);
   options.cluster = read_cluster_options(settings, options);
   options.cluster.on_cloud = on_cloud;

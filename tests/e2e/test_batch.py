@@ -11,7 +11,8 @@ from launching import finish
 from support import ROOT, is_alive, wait_until
 from sweeps import TUNER
 
-BATCH = {"tuner": "tuner.json", "command": "train.py --tag {{name}}", "launch": {"nproc_per_node": 2},
+BATCH = {"tuner": "tuner.json", "command": "train.py --tag {{name}}",
+         "launch": {"nproc_per_node": 2},
          "set": {"task_limit": 2}}
 THREE = [{"name": name} for name in "abc"]
 
@@ -28,7 +29,8 @@ class Batch:
         return self.partune.run("batch", "batch.json", *flags, **options)
 
     def states(self):
-        return {each["name"]: each["state"] for each in self.partune.json("status", "batch.json", "--json")["sweeps"]}
+        return {each["name"]: each["state"] for each in self.partune.json("status", "batch.json",
+                                                                          "--json")["sweeps"]}
 
     def tags(self):
         return "".join(run["settings"]["tag"] for run in self.sweep.launches())
@@ -45,7 +47,8 @@ def batch(sweep):
 def test_a_matrix_becomes_sweeps_and_ends_with_their_winners(batch):
     batch.configure(
         command="train.py --layers {{num_layers}} --size '{{model}} model'", set={"task_limit": 1},
-        matrix={"model": [{"name": "small", "model_cfg.num_layers": 2}, {"name": "big", "args": "--wide 1"}],
+        matrix={"model": [{"name": "small", "model_cfg.num_layers": 2},
+                          {"name": "big", "args": "--wide 1"}],
                 "global_batch_size": [8, 32]},
         exclude=[{"model": "small", "global_batch_size": 32}])
     winners = batch.run().stdout.split("Winners")[1]
@@ -53,9 +56,11 @@ def test_a_matrix_becomes_sweeps_and_ends_with_their_winners(batch):
     assert list(batch.states().items()) == [(name, "finished") for name in names]
     assert all(name in winners for name in names) and winners.count("500") == 3
     assert [batch.tuner(name)["model_cfg"] for name in names] == \
-        [{"global_batch_size": size, "num_layers": layers} for size, layers in ((8, 2), (8, 4), (32, 4))]
+        [{"global_batch_size": size, "num_layers": layers} for size,
+         layers in ((8, 2), (8, 4), (32, 4))]
     assert [(run["settings"]["layers"], run["settings"]["size"], run["settings"].get("wide"))
-            for run in batch.sweep.launches()] == [(2, "small model", None)] + 2 * [(4, "big model", 1)]
+            for run in batch.sweep.launches()] == [(2, "small model", None)] + 2 * [(4, "big model",
+                                                                                     1)]
     compared = batch.partune.run("compare", batch.folder).stdout
     assert all(name in compared for name in names)
 
@@ -75,12 +80,14 @@ def test_a_failed_sweep_stops_no_other_and_alone_runs_again(batch):
 
 def test_later_sweeps_start_warm_from_finished_ones_with_their_metric(batch):
     batch.configure(variations=[*THREE[:2], {"name": "other", "metric_cfg.name": "loss"}, THREE[2]])
-    batch.sweep.behave({"when": {"tag": "b"}, "do": "bad_import"}, {"when": {"tag": "c"}, "do": "wait"})
+    batch.sweep.behave({"when": {"tag": "b"}, "do": "bad_import"},
+                       {"when": {"tag": "c"}, "do": "wait"})
     batch.partune.start("batch", "batch.json", stderr=subprocess.DEVNULL)
     batch.sweep.await_waiting()
     holder = batch.partune.json("status", batch.folder / "c" / "tuner.db", "--json")["holder"]
     with open(f"/proc/{holder.split()[1]}/cmdline") as command:
-        assert [word for word in command.read().split("\0") if word.endswith(".db")] == [str(batch.folder / "a" / "tuner.db")]
+        databases = [word for word in command.read().split("\0") if word.endswith(".db")]
+    assert databases == [str(batch.folder / "a" / "tuner.db")]
 
 
 @pytest.mark.parametrize("how", ["cancel", signal.SIGINT, signal.SIGKILL])
@@ -105,7 +112,8 @@ def test_a_stopped_batch_goes_on_where_it_was(batch, how):
 def test_a_changed_sweep_is_extended_or_refused_and_never_taken_for_finished(batch):
     batch.configure(variations=THREE[:2])
     batch.run()
-    batch.configure(variations=[{"name": "a", "task_limit": 3}, {"name": "b", "global_batch_size": 8}])
+    batch.configure(variations=[{"name": "a", "task_limit": 3},
+                                {"name": "b", "global_batch_size": 8}])
     assert "--fresh" in batch.run(expect=1).stderr
     assert batch.states() == {"a": "finished", "b": "failed"}
     batch.run("--fresh", "--only", "b")
@@ -123,7 +131,9 @@ def test_paths_start_from_the_batch_file_and_the_base_keeps_its_own(partune, swe
     partune.write("my job/base/preset.json", TUNER)
     partune.write("my job/base/tuner.yaml", "framework: preset.json\ntask_limit: 1\n")
     shutil.move(sweep.folder / "train.py", sweep.folder / "my job")
-    partune.write("my job/b.yaml", "\ufefftuner: base/tuner.yaml\r\ncommand: train.py\r\nmatrix:\r\n  global_batch_size: ['8']\r\n")
+    partune.write("my job/b.yaml",
+                  "\ufefftuner: base/tuner.yaml\r\ncommand: train.py\r\n"
+                  "matrix:\r\n  global_batch_size: ['8']\r\n")
     partune.run("batch", "my job/b.yaml")
     assert "1 of 1 sweep finished" in partune.run("status", "my job/b_sweeps").stdout
 
@@ -167,13 +177,16 @@ def test_a_huge_matrix_is_refused(batch):
 
 def test_a_dry_run_shows_the_scripts_and_checks_against_the_jobs_gpus(batch):
     batch.configure(launch={}, set={"mp_degree": [4]}, matrix={"nodes": [2, 4]},
-                    slurm={"account": "team a", "time": 90, "gres": "gpu:h100:2", "exclusive": True, "max_jobs": 1})
+                    slurm={"account": "team a", "time": 90, "gres": "gpu:h100:2", "exclusive": True,
+                           "max_jobs": 1})
     scripts = batch.run("--dry_run").stdout
-    for line in ('--account="team a"', "--time=90", "--exclusive", "--dependency=singleton", "--requeue"):
+    for line in ('--account="team a"', "--time=90", "--exclusive", "--dependency=singleton",
+                 "--requeue"):
         assert scripts.count(f"#SBATCH {line}\n") == 2
     assert "#SBATCH --nodes=4\n" in scripts and "+ 5400" in scripts
     assert not batch.folder.exists()
-    batch.configure(launch={}, set={"mp_degree": [4]}, matrix={"nodes": [1, 2]}, slurm={"gpus_per_node": 2})
+    batch.configure(launch={}, set={"mp_degree": [4]}, matrix={"nodes": [1, 2]},
+                    slurm={"gpus_per_node": 2})
     assert "1 of 2 sweeps cannot run" in batch.run("--dry_run", expect=2).stderr
 
 
