@@ -56,8 +56,8 @@ struct TimeRates {
   double half_speed_tokens = 120;
   double half_speed_width = 100;
   double elementwise_slowdown = 1;
-  double launch_s = 1.5e-3;           // the host's time to issue one layer
-  double collective_launch_s = 1e-3;  // more, for each kind of collective
+  double launch_s = 2e-3;             // the host's time to issue one layer
+  double collective_launch_s = 7e-4;  // more, for each kind of collective
   double intra_node_slowdown = 1;
   double inter_node_slowdown = 1.5;
   double intra_node_latency_s = 3e-6;

@@ -30,16 +30,17 @@ class RunOff {
 
   std::vector<Config> round(std::span<const std::int64_t> disappointments) const {
     if (standings_.empty() || total_ >= kMostTrials) return {};
-    for (const Standing& standing : standings_) {
-      if (standing.is_safe() && is_in_doubt(standing, disappointments)) return {standing.config};
-    }
+    std::vector<Config> due;
+    const auto doubtful = std::ranges::find_if(standings_, [&](const Standing& standing) {
+      return standing.is_safe() && is_in_doubt(standing, disappointments);
+    });
+    if (doubtful != standings_.end()) due.push_back(doubtful->config);
     const std::vector<const Standing*> leaders = contenders();
-    if (leaders.size() < 2) return {};
+    if (leaders.size() < 2) return due;
 
     // Only those that are a round behind run, so that the repeats interleave.
     int fewest = kMostRounds - 1;
     for (const Standing* leader : leaders) fewest = std::min(fewest, attempts(*leader));
-    std::vector<Config> due;
     for (const Standing* leader : leaders) {
       if (attempts(*leader) == fewest) due.push_back(leader->config);
     }

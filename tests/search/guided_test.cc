@@ -1,0 +1,235 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <set>
+
+#include "search/strategy/ranking.h"
+#include "tests/search/synthetic_cluster.h"
+
+namespace partune::search {
+namespace {
+
+using testing::HasSubstr;
+using Action = Decision::Action;
+
+class GuidedTest : public testing::Test {
+ protected:
+  SearchRecord search(Budget budget = {}, std::size_t parallel = 1) const {
+    return search_on(cluster_, problem_, budget, parallel);
+  }
+  Decision next(const History& history, Budget budget = {}) const {
+    return make_strategy(problem_)->next(history, budget);
+  }
+  // A trial of every candidate, of which only the first few remain.
+  History with_scores(const std::vector<double>& scores) {
+    problem_.candidates.resize(scores.size());
+    History history;
+    for (std::size_t i = 0; i < scores.size(); ++i) {
+      history.push_back({std::ssize(history) + 1, problem_.candidates[i], Purpose::kSearch,
+                         Result{.outcome = Outcome::kOk, .score = scores[i], .duration_s = 60}});
+    }
+    return history;
+  }
+  // Answers the run-off with these scores, and returns the candidates that it asked for.
+  std::vector<std::ptrdiff_t> run_off(History& history, const std::vector<double>& scores) const {
+    std::vector<std::ptrdiff_t> asked;
+    for (Decision step = next(history); step.action == Action::kRun; step = next(history)) {
+      EXPECT_EQ(step.purpose, Purpose::kRunOff);
+      asked.push_back(std::ranges::find(problem_.candidates, step.config) -
+                      problem_.candidates.begin());
+      history.push_back({std::ssize(history) + 1, step.config, step.purpose,
+                         Result{.outcome = Outcome::kOk, .score = scores.at(asked.size() - 1)}});
+    }
+    return asked;
+  }
+
+  SyntheticCluster cluster_{{}, 0};
+  Problem problem_ = cluster_.problem();
+};
+
+TEST_F(GuidedTest, ANewInstanceCarriesOnAlike) {
+  const History history = search().history;
+  ASSERT_GT(history.size(), 3U);
+  for (auto trial = history.begin(); trial != history.end(); ++trial) {
+    EXPECT_EQ(next({history.begin(), trial}).config, trial->config);
+  }
+}
+
+TEST_F(GuidedTest, ExplainsEveryCandidateThatItDidNotRun) {
+  const SearchRecord record = search();
+  EXPECT_THAT(record.last.reason, HasSubstr("likely to beat the best by more than 2%"));
+  EXPECT_EQ(record.last.ruled_out.size() + record.search_trials, problem_.candidates.size());
+  std::set<std::string> rules;
+  for (const RuledOut& each : record.last.ruled_out) rules.insert(each.rule);
+  EXPECT_THAT(rules, testing::ElementsAre("unlikely_to_fit", "unlikely_to_win"));
+}
+
+TEST_F(GuidedTest, TheMetricsUnitAndDirectionMakeNoDifference) {
+  History history = search({.trials = 4}).history;
+  const Decision fastest = next(history);
+  for (Observation& trial : history) {
+    if (trial.result->score) trial.result->score = 1000 / *trial.result->score;
+  }
+  problem_.goal.direction = Direction::kMinimize;
+  EXPECT_EQ(next(history).config, fastest.config);
+  EXPECT_NEAR(*next(history).prediction.score * *fastest.prediction.score, 1000, 1);
+}
+
+TEST_F(GuidedTest, FollowsAMetricThatIsNotSpeed) {
+  // Negative, and best at the largest tensor degree with the smallest micro batch.
+  History history;
+  const auto strategy = make_strategy(problem_);
+  for (Decision step = strategy->next(history, {});
+       step.action == Action::kRun && history.size() < 40; step = strategy->next(history, {})) {
+    const double score = -10.0 * step.config[Dim::kMicroBatch] - 80.0 / step.config[Dim::kMp];
+    history.push_back({std::ssize(history) + 1, step.config, step.purpose,
+                       Result{.outcome = Outcome::kOk, .score = score}});
+  }
+  EXPECT_EQ(rank_candidates(history, problem_.goal).standings[0].score, -20);
+}
+
+TEST_F(GuidedTest, TriesEachPatternOfTheScheduleOnceAndFirst) {
+  problem_.options.schedule_prior = {Pattern("mp8"), Pattern("pp8")};
+  const History history = search({.trials = 3}).history;
+  EXPECT_EQ(history[0].config[Dim::kMp], 8);
+  EXPECT_EQ(history[1].config[Dim::kPp], 8);
+  EXPECT_LT(std::max(history[2].config[Dim::kMp], history[2].config[Dim::kPp]), 8);
+}
+
+TEST_F(GuidedTest, MayProposeTheReprieved) {
+  const auto is_slow = [](const Config& config) { return config[Dim::kMp] == 8; };
+  std::ranges::remove_copy_if(problem_.candidates, std::back_inserter(problem_.reprieved), is_slow);
+  std::erase_if(problem_.candidates, std::not_fn(is_slow));
+  EXPECT_GT(search().winner_share, 0.95);
+}
+
+TEST_F(GuidedTest, APredictedLackOfMemoryIsNotFinal) {
+  problem_.hardware.memory_mib /= 8;
+  EXPECT_GT(search().winner_share, 0.95);
+}
+
+TEST_F(GuidedTest, GivesUpWhenNothingFits) {
+  cluster_ = SyntheticCluster({.memory_factor = 100}, 0);
+  const SearchRecord record = search();
+  EXPECT_THAT(record.last.reason, HasSubstr("likely to fit"));
+  EXPECT_LT(record.history.size(), 40U);
+}
+
+TEST_F(GuidedTest, TheWinnerRespectsTheMemoryLimit) {
+  problem_.goal.memory_limit_mib = 45'000;
+  const Ranking ranking = rank_candidates(search().history, problem_.goal);
+  EXPECT_LT(ranking.standings[0].peak_memory_mib, 45'000);
+  EXPECT_GT(cluster_.share_of_best(ranking.standings[0].config), 0.8);
+}
+
+TEST_F(GuidedTest, StopsSoonerForAShortTrainingOrAWideTolerance) {
+  const int usual = search().search_trials;
+  problem_.options.planned_steps = 50;
+  const SearchRecord brief = search();
+  EXPECT_LT(brief.search_trials, usual);
+  EXPECT_THAT(brief.last.reason, HasSubstr("planned training"));
+  problem_.options.planned_steps = 1'000'000;
+  EXPECT_EQ(search().search_trials, usual);
+  problem_.options.tolerance = 0.25;
+  EXPECT_LT(search().search_trials, usual);
+}
+
+TEST_F(GuidedTest, ParallelTrialsDifferAndSaveRounds) {
+  problem_.options.run_off = false;
+  const SearchRecord parallel = search({}, 4);
+  std::set<std::string> distinct;
+  for (const Observation& trial : parallel.history) distinct.insert(trial.config.identity());
+  EXPECT_EQ(distinct.size(), parallel.history.size());
+  EXPECT_LE(2 * parallel.rounds, search().rounds);
+  EXPECT_GT(parallel.winner_share, 0.95);
+}
+
+TEST_F(GuidedTest, AWarmStartKnowsTheMemoryFromTheFirstTrial) {
+  cluster_ = SyntheticCluster({.memory_factor = 2}, 0);
+  const auto first_error = [&] {
+    const Decision first = next({});
+    const double needed_mib = cluster_.run(first.config, 0).peak_memory_mib.value_or(HUGE_VAL);
+    return std::abs(*first.prediction.memory_mib / needed_mib - 1);
+  };
+  EXPECT_GT(first_error(), 0.4);
+  problem_.warm_starts = {
+      {problem_.model, problem_.hardware, Direction::kMaximize, search().history}};
+  EXPECT_LT(first_error(), 0.2);
+}
+
+TEST_F(GuidedTest, AClearLeadNeedsNoRunOff) {
+  EXPECT_EQ(next(with_scores({100, 90, 85})).action, Action::kStop);
+}
+
+TEST_F(GuidedTest, TheRunOffInterleavesAndCanOverturnTheLead) {
+  History history = with_scores({100, 99, 90});
+  problem_.options.tolerance = 0;
+  EXPECT_THAT(run_off(history, {98, 101, 101.5, 98.5, 101}), testing::ElementsAre(0, 1, 1, 0, 1));
+  EXPECT_EQ(rank_candidates(history, {}).standings[0].config, problem_.candidates[1]);
+}
+
+TEST_F(GuidedTest, TwoRunsThatDisagreeGetAThird) {
+  History history = with_scores({100, 99, 90});
+  EXPECT_EQ(run_off(history, {50, 100, 99, 100, 99, 100, 99}).at(1), 0);
+  EXPECT_EQ(rank_candidates(history, {}).standings[0].config, problem_.candidates[0]);
+}
+
+TEST_F(GuidedTest, TheRunOffRunsAloneAndWithinTheBudget) {
+  History history = with_scores({100, 99, 90});
+  EXPECT_EQ(next(history, {.trials = 2}).purpose, Purpose::kRunOff);
+  EXPECT_EQ(next(history, {.trials = 1}).action, Action::kStop);
+  EXPECT_EQ(next(history, {.seconds = 100}).action, Action::kStop);
+  history.back().result.reset();
+  EXPECT_EQ(next(history).action, Action::kWait);
+}
+
+TEST_F(GuidedTest, KeepsTheEndOfTheBudgetForTheRunOff) {
+  problem_.options.stop_rule = false;
+  const History history = search({.trials = 20}).history;
+  EXPECT_EQ(history.size(), 20U);
+  EXPECT_GE(std::ranges::count(history, Purpose::kRunOff, &Observation::purpose), 2);
+}
+
+TEST_F(GuidedTest, RandomTriesEveryCandidateInASeededOrder) {
+  problem_.candidates.resize(20);
+  problem_.options.algorithm = "random";
+  const auto order = [&] {
+    std::vector<Config> configs;
+    for (const Observation& trial : search().history) configs.push_back(trial.config);
+    return configs;
+  };
+  const std::vector<Config> first = order();
+  EXPECT_TRUE(std::ranges::is_permutation(first, problem_.candidates));
+  EXPECT_EQ(order(), first);
+  problem_.options.seed = 1;
+  EXPECT_NE(order(), first);
+}
+
+class SyntheticTest : public testing::TestWithParam<std::string> {};
+
+TEST_P(SyntheticTest, ComesCloseInAFewOfHundredsOfCandidates) {
+  constexpr int kClusters = 3;
+  double share = 0;
+  double trials = 0;
+  for (int seed = 0; seed < kClusters; ++seed) {
+    const SyntheticCluster cluster(standard_quirks().at(GetParam()), 100 + 2 * seed);
+    const SearchRecord record = search_on(cluster, cluster.problem());
+    share += record.winner_share / kClusters;
+    trials += 1.0 * record.search_trials / kClusters;
+  }
+  EXPECT_GT(share, 0.94);
+  EXPECT_LT(trials, 30);
+}
+
+std::vector<std::string> quirk_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, quirks] : standard_quirks()) names.push_back(name);
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(Guided, SyntheticTest, testing::ValuesIn(quirk_names()),
+                         [](const auto& test) { return test.param; });
+
+}  // namespace
+}  // namespace partune::search
