@@ -14,8 +14,8 @@ namespace {
 
 // A candidate with a lesser chance of beating the best is not worth a trial. The bar starts low,
 // since early forecasts lean on the prior, and rises with every trial.
-constexpr double kFirstBar = 0.015;
-constexpr double kBarPerTrial = 0.0015;
+constexpr double kFirstBar = 0.004;
+constexpr double kBarPerTrial = 0.002;
 constexpr double kBarForAnyOfThem = 3;  // times that, for the chance that some candidate wins
 // With fewer scores than this, a confident forecast would rest on the prior alone.
 constexpr std::size_t kLeastScores = 3;

@@ -48,7 +48,8 @@ def main() -> None:
         print(f"Replays of {family}")
         for label, flags in (("defaults", []), ("rows of a live sweep", ["--live_rows"]),
                              ("4 trials at a time", ["--parallel_trials", "4"])):
-            show(label, [each for seed in seeds for each in replay(*sweeps, "--seed", seed, *flags)])
+            show(label,
+                 [each for seed in seeds for each in replay(*sweeps, "--seed", seed, *flags)])
         if family == "ultrascale":
             show("warm from a neighbour",
                  [replay(sweep, "--seed", seed, "--warm_start", neighbour(sweep))[0]

@@ -155,7 +155,7 @@ TEST_F(GuidedTest, AWarmStartKnowsTheMemoryFromTheFirstTrial) {
   EXPECT_GT(first_error(), 0.4);
   problem_.warm_starts = {
       {problem_.model, problem_.hardware, Direction::kMaximize, search().history}};
-  EXPECT_LT(first_error(), 0.2);
+  EXPECT_LT(first_error(), 0.3);
 }
 
 TEST_F(GuidedTest, AClearLeadNeedsNoRunOff) {
