@@ -12,6 +12,7 @@ constexpr std::size_t kShortlist = 320;
 // How alike the unknowns of two sweeps are, as correlations.
 constexpr double kOnSameDevices = 0.8;
 constexpr double kOnOtherDevices = 0.5;
+constexpr double kTimeCarriesOver = 0.75;  // times that: speed depends more on scale than memory
 constexpr std::size_t kMostPastScores = 8;
 
 // A pipeline with more chunks than layers works only if the layers were stated wrongly, or if the
@@ -87,7 +88,8 @@ void Forecaster::learn_from(const PastSweep& past) {
   const Fits fits(job, features_, typical, *evidence, priors_, problem_.options.seed);
   const double likeness =
       past.hardware.gpu_model == job_.hardware.gpu_model ? kOnSameDevices : kOnOtherDevices;
-  priors_ = {Prior(fits.memory_draws, likeness), Prior(fits.time_draws, likeness)};
+  priors_ = {Prior(fits.memory_draws, likeness),
+             Prior(fits.time_draws, kTimeCarriesOver * likeness)};
   // The process points into the evidence, which must therefore live as long.
   past_errors_.emplace_back([evidence, likeness, residuals = fits.time_model.residuals(),
                              surprises = fits.mean_surprises()](const Profile& profile) {
