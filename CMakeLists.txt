@@ -9,6 +9,8 @@ string(REGEX MATCH "^GNU12" usual_compiler ${CMAKE_CXX_COMPILER_ID}${CMAKE_CXX_C
 string(COMPARE NOTEQUAL "${usual_compiler}" "" usual_compiler)
 option(PARTUNE_WERROR "Treat compiler warnings as errors" ${usual_compiler})
 
+option(PARTUNE_SANITIZE "Build with ASan and UBSan, and the fuzzer; needs clang" OFF)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -26,6 +28,10 @@ endif()
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<BOOL:${PARTUNE_WERROR}>:-Werror>)
 include_directories(${PROJECT_SOURCE_DIR})
+if(PARTUNE_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)

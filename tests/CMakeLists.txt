@@ -24,3 +24,19 @@ if(bench_sources)
   add_executable(partune_bench ${bench_sources} search/synthetic_cluster.cc)
   target_link_libraries(partune_bench PRIVATE partune_tuner benchmark::benchmark_main)
 endif()
+
+# The kept cases run among the unit tests; finding new ones needs clang's libFuzzer.
+add_library(fuzz_targets STATIC fuzz/targets.cc fuzz/entry.cc)
+target_link_libraries(fuzz_targets PUBLIC partune_tuner)
+target_link_libraries(tuner_tests PRIVATE fuzz_targets)
+if(PARTUNE_SANITIZE)
+  add_executable(partune_fuzz fuzz/entry.cc)
+  target_link_libraries(partune_fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
+  # The models are left out: they parse nothing, and tracing would slow their tests tenfold.
+  foreach(library partune_launcher partune_tuner fuzz_targets)
+    target_compile_options(${library} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
+  file(GLOB space_sources ${PROJECT_SOURCE_DIR}/search/space/*.cc)
+  set_source_files_properties(${space_sources} TARGET_DIRECTORY partune_search
+    PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+endif()

@@ -1,0 +1,117 @@
+#include "tests/fuzz/targets.h"
+
+#include <stdexcept>
+
+#include "launcher/cluster/address.h"
+#include "launcher/cluster/slurm.h"
+#include "launcher/rendezvous/peer_watch.h"
+#include "search/space/expression.h"
+#include "search/space/pattern.h"
+#include "tuner/input_error.h"
+#include "tuner/spec/csv.h"
+#include "tuner/spec/document.h"
+#include "tuner/sweep/nodes/messages.h"
+#include "tuner/text.h"
+#include "tuner/trial/digest.h"
+#include "tuner/trial/observer.h"
+
+namespace partune::fuzz {
+namespace {
+
+template <typename Refusal>
+void allowing(const auto& work) {
+  try {
+    work();
+  } catch (const Refusal&) {
+    return;
+  }
+}
+
+void require(bool condition, const char* what) {
+  if (!condition) throw std::logic_error(what);
+}
+
+tuner::Verdict read_log(const char* metric, std::string_view first, std::string_view rest) {
+  tuner::TrialObserver observer({metric}, {.early_stop = true, .hang_detection = true, .best_score = 5});
+  observer.feed(0, first, 1);
+  observer.feed(0, rest, 1);
+  observer.advice(2);
+  observer.worker_exited(0, static_cast<int>((first.size() + rest.size()) % 2), 3);
+  tuner::parse_digest(to_json_text(observer.take_digest(3)));
+  return observer.finish(3, {});
+}
+
+void log(std::string_view input) {
+  const std::size_t cut = input.size() / 3;
+  for (const char* metric : {"ips", "it/s"}) {
+    const tuner::Verdict whole = read_log(metric, input, "");
+    const tuner::Verdict pieces = read_log(metric, input.substr(0, cut), input.substr(cut));
+    require(whole.result.outcome == pieces.result.outcome && whole.result.score == pieces.result.score,
+            "where a log is cut changes its verdict");
+    require(tuner::printable(whole.evidence) == whole.evidence, "the evidence is not printable");
+  }
+}
+
+void pattern(std::string_view input) {
+  const search::Config config = search::Config().set(search::Dim::kMp, 4).set("kernel", "flash");
+  const std::vector<std::string> extras{"kernel"};
+  allowing<std::invalid_argument>([&] { search::Pattern(input).matches(config); });
+  allowing<std::invalid_argument>([&] {
+    search::Expression(input, extras).evaluate({config, {.global_batch_size = 8}, {}});
+  });
+}
+
+void csv(std::string_view input) {
+  constexpr std::string_view kKnown[] = {"mp_degree"};
+  allowing<tuner::InputError>([&] {
+    const tuner::CsvTable table(input, "a.csv", kKnown);
+    for (std::size_t row = 0; row < table.row_count(); ++row) {
+      allowing<tuner::InputError>([&] { table.config(row); });
+      for (std::size_t column = 0; column < table.header().size(); ++column) {
+        table.value(row, column);
+        allowing<tuner::InputError>([&] { table.integer(row, column); });
+      }
+    }
+  });
+}
+
+void document(std::string_view input) {
+  std::string copy;
+  allowing<tuner::InputError>([&] {
+    copy = to_compact_json(parse_document(std::string(input), tuner::Syntax::kJson, "a.json").root);
+  });
+  if (copy.empty()) return;
+  require(to_compact_json(parse_document(copy, tuner::Syntax::kJson, "copy.json").root) == copy,
+          "a copy of a file reads differently");
+}
+
+void node_list(std::string_view input) {
+  launcher::parse_endpoint(input);
+  allowing<launcher::UsageError>([&] { launcher::expand_node_list(input); });
+}
+
+void message(std::string_view input) {
+  const std::string text(input);
+  launcher::parse_news(text);
+  for (const auto mode : {launcher::Mode::kCollective, launcher::Mode::kPs}) {
+    launcher::parse_record({"/job/info/abcdef/0", text}, mode);
+  }
+  allowing<std::runtime_error>([&] { encode(tuner::decode_hello(text)); });
+  allowing<std::runtime_error>([&] { encode(tuner::decode_orders(text)); });
+  allowing<std::runtime_error>([&] { encode(tuner::decode_bulletin(text)); });
+  allowing<std::runtime_error>([&] {
+    tuner::TrialObserver observer({"ips"}, {.early_stop = true, .hang_detection = true});
+    observer.absorb(tuner::parse_digest(text), 1);
+    observer.advice(2);
+    observer.finish(3, {});
+  });
+}
+
+constexpr Target kTargets[] = {{"log", log},           {"pattern", pattern},     {"csv", csv},
+                               {"document", document}, {"node_list", node_list}, {"message", message}};
+
+}  // namespace
+
+std::span<const Target> targets() { return kTargets; }
+
+}  // namespace partune::fuzz
