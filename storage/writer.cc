@@ -20,6 +20,7 @@ using SQLite::Database;
 using SQLite::Statement;
 
 constexpr int kBusySliceMs = 200;
+constexpr double kUsualWaitS = 30;
 
 std::string to_column(search::Outcome outcome) { return std::string(to_string(outcome)); }
 std::string to_column(search::Purpose purpose) { return std::string(to_string(purpose)); }
@@ -172,7 +173,7 @@ void Writer::transact(const std::function<void()>& work) {
       return;
     } catch (const SQLite::Exception& error) {
       const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
-      if (error.getErrorCode() == SQLITE_BUSY && keep_waiting_ && keep_waiting_(waited.count())) {
+      if (error.getErrorCode() == SQLITE_BUSY && (keep_waiting_ ? keep_waiting_(waited.count()) : waited.count() < kUsualWaitS)) {
         continue;
       }
       throw StorageError(fmt::format("cannot write {} ({}): {}, then run the same command to go on",

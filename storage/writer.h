@@ -16,7 +16,8 @@ class Writer : public Reader {
 
   explicit Writer(const std::filesystem::path& path);
 
-  // While another program locks the file, a write waits for as long as this returns true.
+  // While another program locks the file, a write waits for as long as this returns true; without
+  // one, for 30 s.
   void on_blocked(std::function<bool(double waited_s)> keep_waiting);
 
   // Gives the run its id, and replaces the earlier runs' pruning, which the new run redoes.

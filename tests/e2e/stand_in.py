@@ -20,6 +20,7 @@ FAILURES = {
     "gpu_oom": "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB",
     "port_taken": "torch.distributed.DistNetworkError: name: EADDRINUSE, address already in use",
     "peer_gone": "RuntimeError: [gloo/transport/tcp/pair.cc:598] Connection closed by peer",
+    "disk_full": "OSError: [Errno 28] No space left on device",
     "ecc": "RuntimeError: CUDA error: uncorrectable ECC error encountered",
 }
 
@@ -75,7 +76,9 @@ def main():
         sys.exit(FAILURES[action])
     if action == "bad_import":
         __import__("flash_attention_nine")
-    if action == "wait":
+    if action == "ignore_term":
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if action in ("wait", "ignore_term"):
         wait_for_ever()
     while action == "wait_for_go" and not Path("go").exists():
         time.sleep(0.02)

@@ -234,6 +234,19 @@ def test_parallel_trials_take_disjoint_nodes(make_nodes):
     assert {run["env"]["WORLD_SIZE"] for run in nodes[3].records("settings")} == {"2"}
 
 
+def test_parallel_trials_wait_for_a_lost_node_once(nodes):
+    nodes.configure(micro_batch_size=[1, 2, 4])
+    nodes[0].behave({"when": {"trial": 1}, "do": "ignore_term"})
+    nodes[1].behave({"when": {"trial": 1}, "do": "wait"})
+    flags = [*QUICK_LOSS, "--parallel_trials", 2, "--stop_grace", 1]
+    leader, follower = nodes.start(*flags)
+    workers = sum((node.await_waiting(1) for node in nodes), [])
+    follower.kill()
+    wait_until(lambda: not any(map(is_alive, workers)), "the workers are gone")
+    finish([leader, nodes[1].start(*flags)])
+    assert [outcome for _, outcome in nodes[0].outcomes()] == 2 * ["interrupted"] + 3 * ["ok"]
+
+
 def test_parallel_trials_take_disjoint_devices(sweep):
     sweep.flags = ["--parallel_trials", 2]
     sweep.behave({"when": {"mp": 2, "mbs": 1}, "do": "wait_for_go"})

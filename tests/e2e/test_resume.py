@@ -105,6 +105,23 @@ def test_allow_changes_goes_on_and_says_so(sweep):
     assert "script checksum" in sweep.report()["notes"]["changed"]
 
 
+def test_after_an_allowed_change_the_winner_runs_with_todays_arguments(sweep):
+    sweep.script_args = ["--lr", "1"]
+    sweep.configure(task_limit=1, run_best=True)
+    sweep.run()
+    sweep.script_args = ["--lr", "2"]
+    sweep.run("--allow_changes")
+    sweep.run()
+    assert [run["settings"]["lr"] for run in sweep.launches()] == [1, 1, 2, 2]
+
+
+def test_a_worker_that_fills_its_disk_fails_no_candidate(sweep):
+    sweep.behave({"when": {"trial": 2}, "do": "disk_full"})
+    assert "free some space" in sweep.run(expect=1).stderr
+    sweep.run()
+    assert [each for each, outcome in sweep.outcomes() if outcome == "ok"] == GRID
+
+
 def test_fresh_archives_the_old_sweep(sweep):
     sweep.script_args = ["--output_dir", "out"]
     sweep.configure(task_limit=2)

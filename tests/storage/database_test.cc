@@ -118,6 +118,7 @@ TEST_F(DatabaseTest, AWriteWaitsForAForeignLockWhileSnapshotsIgnoreIt) {
   SQLite::Database other(path.string(), SQLite::OPEN_READWRITE);
   other.exec("BEGIN EXCLUSIVE");
   EXPECT_EQ(Reader(path).runs().size(), 1);
+  writer.on_blocked([](double) { return false; });
   EXPECT_THAT([&] { writer.save_progress(run); }, ThrowsMessage<StorageError>(HasSubstr("close")));
 
   writer.on_blocked([&](double) { return other.exec("COMMIT") >= 0; });

@@ -24,9 +24,9 @@ class HostWatch {
   void record(const storage::Trial& trial, const std::vector<std::string>& hosts,
               const std::string& blamed_host);
 
-  // Some host has failed often enough that a candidate known to work should be run, as a kVerify
+  // A host that has failed so often that a candidate known to work should run there, as a kVerify
   // trial, to tell whether the host or the candidates are at fault.
-  bool has_suspect() const;
+  std::optional<std::string> suspect() const;
 
   std::optional<Streak> culprit() const;
 

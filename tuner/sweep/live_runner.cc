@@ -63,15 +63,36 @@ void LiveRunner::get_ready() {
   }
 }
 
+bool LiveRunner::can_start() { return leader_ == nullptr || !leader_->loss(); }
+
+std::vector<std::string> LiveRunner::host_labels(const Slot& slot) const {
+  std::vector<std::string> labels;
+  for (int node = slot.first_node; setup_.allocation.includes(slot, node); ++node) {
+    labels.push_back(leader_ ? fmt::format("{} (node {})", host(node), node) : host(node));
+  }
+  return labels;
+}
+
+// The first with that host, or else the first at all.
+std::size_t LiveRunner::free_slot(const std::string& host_label) const {
+  const std::vector<Slot>& slots = setup_.allocation.slots();
+  std::optional<std::size_t> first;
+  for (std::size_t index = 0; index < slots.size(); ++index) {
+    if (std::ranges::count(trials_, index, &Trial::slot) > 0) continue;
+    if (host_label.empty() || std::ranges::count(host_labels(slots[index]), host_label) > 0) return index;
+    first = first.value_or(index);
+  }
+  return first.value();
+}
+
 PreparedTrial LiveRunner::prepare(const TrialOrder& order) {
-  std::size_t free_slot = 0;
-  while (std::ranges::count(trials_, free_slot, &Trial::slot) > 0) ++free_slot;
+  const std::size_t slot_index = free_slot(order.host);
   const Allocation& allocation = setup_.allocation;
-  const Slot& slot = allocation.slots()[free_slot];
+  const Slot& slot = allocation.slots()[slot_index];
   const int node = allocation.includes(slot, self()) ? self() - slot.first_node : 0;
   const JobSetup::FreshSite place = setup_.fresh_site(order.id, order.config, node);
   const Trial& trial = trials_.emplace_back(
-      Trial{order.id, free_slot, place, setup_.launches(order.config, place.site)});
+      Trial{order.id, slot_index, place, setup_.launches(order.config, place.site)});
 
   std::vector<std::string> hosts;
   for (int each = slot.first_node; allocation.includes(slot, each); ++each)
@@ -203,10 +224,7 @@ TrialEnd LiveRunner::conclude(Trial& trial) {
     verdict =
         interruption(std::move(verdict), signal_ ? "signal" : "node_lost", trial.abandoned_for);
   }
-  const Slot& slot = slot_of(trial);
-  for (int node = slot.first_node; setup_.allocation.includes(slot, node); ++node) {
-    end.hosts.push_back(leader_ ? fmt::format("{} (node {})", host(node), node) : host(node));
-  }
+  end.hosts = host_labels(slot_of(trial));
   if (verdict.rank)
     end.blamed_host =
         end.hosts[std::min(*verdict.rank / trial.workers_per_node, end.hosts.size() - 1)];

@@ -25,6 +25,7 @@ class LiveRunner : public TrialRunner {
   int capacity() const override { return std::ssize(setup_.allocation.slots()); }
   void get_ready() override;
   std::optional<double> seconds_left() const override;
+  bool can_start() override;
   PreparedTrial prepare(const TrialOrder& order) override;
   void start(const TrialOrder& order) override;
   std::vector<TrialEnd> events(double timeout_s) override;
@@ -50,6 +51,8 @@ class LiveRunner : public TrialRunner {
   const Slot& slot_of(const Trial& trial) const { return setup_.allocation.slots()[trial.slot]; }
   int self() const;
   std::string host(int node) const;
+  std::vector<std::string> host_labels(const Slot& slot) const;  // unique, even if names are not
+  std::size_t free_slot(const std::string& host_label) const;
   std::vector<launcher::Worker> own_workers(Trial& trial, const TrialOrder& order,
                                             const launcher::LaunchOptions& options);
   void take_signals();

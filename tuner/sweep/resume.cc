@@ -13,7 +13,7 @@
 namespace partune::tuner {
 namespace {
 
-constexpr const char* kChangesNote = "changed";
+
 
 bool holds_a_result(const storage::Trial& trial) { return trial.result && !trial.set_aside; }
 

@@ -10,6 +10,9 @@
 
 namespace partune::tuner {
 
+// The note of every run since a change was allowed.
+inline constexpr const char* kChangesNote = "changed";
+
 // Throws InputError, naming what changed, if the trials on record measured something else than
 // `run` would. With allow_changes it warns instead, and leaves a note in `run`.
 void check_resumable(const std::filesystem::path& database,

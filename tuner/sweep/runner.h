@@ -15,6 +15,7 @@ struct TrialOrder {
   std::int64_t id = 0;
   search::Config config;
   TrialPolicy policy;
+  std::string host;  // one that it must run on, as TrialEnd names it; empty for any
 };
 
 // What goes on record before a trial starts.
@@ -38,6 +39,9 @@ class TrialRunner {
 
   // Called when no trial runs, before the next is chosen. It may wait, as for a lost node.
   virtual void get_ready() {}
+
+  // False while the running trials must end first, so that get_ready() can do its work.
+  virtual bool can_start() { return true; }
 
   // Until the allocation ends, where that is known.
   virtual std::optional<double> seconds_left() const { return std::nullopt; }

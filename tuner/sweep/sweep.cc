@@ -107,7 +107,8 @@ class Sweep {
     if (running_ == 0 && !has_ended()) runner_.get_ready();
     heed_halt();
     while (!has_ended() && running_ < runner_.capacity() && !(running_ > 0 && running_alone_)) {
-      if (!start_host_check() && !start_retry() && !start_proposal()) return;
+      if (running_ > 0 && !runner_.can_start()) return;
+      if (!(needs_host_check() ? start_host_check() : start_retry() || start_proposal())) return;
     }
   }
 
@@ -162,9 +163,12 @@ class Sweep {
     return false;
   }
 
+  bool needs_host_check() const {
+    return hosts_.suspect() && !state_.ranking.standings.empty() && budget().trials > 0;
+  }
+
   bool start_host_check() {
-    if (!hosts_.has_suspect() || state_.ranking.standings.empty() || budget().trials == 0) return false;
-    return start({.config = state_.ranking.standings.front().config,
+    return running_ == 0 && start({.config = state_.ranking.standings.front().config,
            .purpose = Purpose::kVerify,
            .reason = "it worked before, so it shows whether a host has gone bad"});
   }
@@ -282,7 +286,7 @@ class Sweep {
     estimate_time_left();
 
     const Purpose purpose = history_.back().purpose;
-    const TrialOrder order{trial.id, trial.config, policy_for(purpose)};
+    const TrialOrder order{trial.id, trial.config, policy_for(purpose), purpose == Purpose::kVerify ? hosts_.suspect().value_or("") : ""};
     const PreparedTrial prepared = runner_.prepare(order);
     trial.site = prepared.site;
     store_.begin_trial(state_.run, trial, prepared.launches);
@@ -303,7 +307,8 @@ class Sweep {
     if (!verdict.metric_names_seen.empty()) metric_names_seen_ = verdict.metric_names_seen;
 
     const bool mismatch = verdict.result.cause == "setting_mismatch";
-    trial.set_aside = mismatch || deserves_retry(trial, state_.trials);
+    const bool disk_full = verdict.result.cause == "disk_full";
+    trial.set_aside = mismatch || disk_full || deserves_retry(trial, state_.trials);
     if (verdict.result.outcome != Outcome::kInterrupted) {
       state_.run.search_s = runner_.now_s() - started_s_;
     }
@@ -321,6 +326,8 @@ class Sweep {
       refresh();
       end(kInterrupted, fmt::format("{} trials in a row failed first on {}, the last with:\n  {}\nRepair or replace that host",
                                     culprit->trial_ids.size(), culprit->host, verdict.evidence));
+    } else if (disk_full) {
+      end(kInterrupted, fmt::format("trial {} filled a disk, so free some space:\n  {}", trial.id, verdict.evidence));
     } else if (mismatch) {
       end(kFailed, fmt::format("trial {} did not run the settings that it was given:\n  {}\nCheck "
                                "run_cmd, and that nothing in the script overrides them",

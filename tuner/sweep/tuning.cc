@@ -63,7 +63,7 @@ class Tuning {
     const SweepState state = search(store, std::move(run), paddle_files);
     paddle_files.search_ended(state);
 
-    const Report report = make_report(store, files_.database());
+    const Report report = current_report(store);
     if (const auto exit_code = conclude(report)) {
       if (leader_ != nullptr)
         leader_->dismiss(*exit_code, "the search is over: " + report.run.ending_reason);
@@ -118,6 +118,17 @@ class Tuning {
     return state;
   }
 
+  // The real job gets today's command and files, which --allow_changes lets differ from those
+  // that the winner's trial had.
+  Report current_report(const storage::Reader& store) const {
+    Report report = make_report(store, files_.database());
+    const bool has_changed = request_.allow_changes || report.run.notes.contains(kChangesNote);
+    if (has_changed && report.winner() != nullptr) {
+      report.best_launches = sweep_.setup().final_launches(report.winner()->config, "best_cfg");
+    }
+    return report;
+  }
+
   // Says how the search ended. Returns the exit code, unless the winner is to be launched.
   std::optional<int> conclude(const Report& report) {
     if (report.run.ending == kFailed) throw std::runtime_error(report.run.ending_reason);
@@ -149,7 +160,7 @@ class Tuning {
     const storage::Reader store(files_.database());
     storage::Run run = sweep_.describe_run();
     check_resumable(files_.database(), store.runs(), store.trials(), request_.allow_changes, run);
-    const Report report = make_report(store, files_.database());
+    const Report report = current_report(store);
     if (report.best_launches.empty()) {
       throw InputError(files_.database().string() +
                        " has no winner for run_only to launch; search first");

@@ -67,7 +67,7 @@ void Crew::exchange_hellos() {
   own.offers.resize(allocation_.share_count());
   for (int share = 0; share < allocation_.share_count(); ++share) renew_own_offer(share);
   const std::string prefix = membership_.key_prefix() + "hello/";
-  outbox_->put(prefix + std::to_string(self()), encode(own));
+  outbox_->keep(prefix + std::to_string(self()), encode(own));
 
   const auto store = membership_.store_client();
   const launcher::Deadline deadline(node_wait_s_ + allocation_.whole().cluster.heartbeat_timeout_s);
@@ -116,7 +116,7 @@ launcher::Cluster Crew::cluster_of(const Assignment& assignment) {
   return cluster;
 }
 
-void Crew::send(const Orders& orders) { outbox_->put(membership_.key_prefix() + "orders", encode(orders)); }
+void Crew::send(const Orders& orders) { outbox_->keep(membership_.key_prefix() + "orders", encode(orders)); }
 
 void Crew::send(Bulletin bulletin) {
   bulletin.node = self();
@@ -129,8 +129,8 @@ void Crew::flush() { outbox_->flush(kFlushS); }
 
 std::optional<std::string> Crew::trouble() {
   if (const auto news = membership_.news()) return printable(news->reason);
-  if (inbox_->outage_s() > node_wait_s_) {
-    return fmt::format("the store has been out of reach for {:g} s (--node_wait)", node_wait_s_);
+  if (std::max(inbox_->outage_s(), outbox_->outage_s()) > node_wait_s_) {
+    return fmt::format("the store has been failing for {:g} s (--node_wait)", node_wait_s_);
   }
   return std::nullopt;
 }

@@ -19,6 +19,7 @@ using Cause = launcher::Ending::Cause;
 using Phase = Orders::Phase;
 using launcher::Deadline;
 
+constexpr int kReadingsPerBulletin = 2000;  // well within the size of a request
 constexpr double kIdlePollS = 0.5;
 constexpr double kLeastBulletinGapS = 0.1;
 constexpr double kBulletinsPerSecond = 100;  // from all nodes together, exits aside
@@ -199,8 +200,14 @@ class Follower {
       bulletin.usage = trial.running->finish();
       bulletin.offer = crew_.renew_own_offer(trial.share);
     }
-    const Digest digest = trial.running->observer().take_digest(trial.running->elapsed_s());
+    Digest digest = trial.running->observer().take_digest(trial.running->elapsed_s());
     if (digest.empty() && !done) return;
+    const std::vector<Reading> readings = std::move(digest.readings);
+    auto unsent = readings.begin();
+    for (; readings.end() - unsent > kReadingsPerBulletin; unsent += kReadingsPerBulletin) {
+      crew_.send({.trial_id = trial.id, .digest = to_json_text({digest.elapsed_s, {unsent, unsent + kReadingsPerBulletin}})});
+    }
+    digest.readings.assign(unsent, readings.end());
     bulletin.digest = to_json_text(digest);
     crew_.send(std::move(bulletin));
     trial.next_bulletin =

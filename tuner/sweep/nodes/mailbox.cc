@@ -11,6 +11,10 @@ constexpr double kKeyLifetimeS = 6 * 3600;
 constexpr double kRetryS = 0.2;
 constexpr double kLongPollS = 5;
 
+double seconds_since(std::optional<Clock::time_point> then) {
+  return then ? std::chrono::duration<double>(Clock::now() - *then).count() : 0;
+}
+
 // Repeats the attempt until it says to stop or the store is cancelled.
 void persevere(launcher::Store& store, const auto& attempt, const auto& on_failure) {
   try {
@@ -34,6 +38,7 @@ Outbox::Outbox(std::unique_ptr<launcher::Store> store)
 
 Outbox::~Outbox() { store_->cancel(); }
 
+void Outbox::keep(std::string key, std::string value) { add({std::move(key), std::move(value), true}); }
 void Outbox::put(std::string key, std::string value) { add({std::move(key), std::move(value)}); }
 void Outbox::erase(std::string key) { add({std::move(key), std::nullopt}); }
 
@@ -54,13 +59,26 @@ void Outbox::send_all(const std::stop_token& stop) {
     if (!changed_.wait(lock, stop, [&] { return !queue_.empty(); })) return false;
     const Change change = queue_.front();
     lock.unlock();
-    change.value ? store_->keep(change.key, *change.value, kKeyLifetimeS) : store_->erase(change.key);
+    if (change.expires) {
+      store_->keep(change.key, *change.value, kKeyLifetimeS);
+    } else {
+      change.value ? store_->put(change.key, *change.value) : store_->erase(change.key);
+    }
     lock.lock();
+    failing_since_.reset();
     queue_.pop_front();
     changed_.notify_all();
     return true;
   };
-  persevere(*store_, send_next, [](const std::runtime_error&) {});
+  persevere(*store_, send_next, [&](const std::runtime_error&) {
+    const std::lock_guard lock(mutex_);
+    failing_since_ = failing_since_.value_or(Clock::now());
+  });
+}
+
+double Outbox::outage_s() const {
+  const std::lock_guard lock(mutex_);
+  return seconds_since(failing_since_);
 }
 
 Inbox::Inbox(std::unique_ptr<launcher::Store> store, std::string prefix)
@@ -76,7 +94,7 @@ std::optional<std::vector<launcher::StoreEntry>> Inbox::take() {
 
 double Inbox::outage_s() const {
   const std::lock_guard lock(mutex_);
-  return failing_since_ ? std::chrono::duration<double>(Clock::now() - *failing_since_).count() : 0;
+  return seconds_since(failing_since_);
 }
 
 bool Inbox::is_refused() const {

@@ -21,22 +21,27 @@ class Outbox {
   explicit Outbox(std::unique_ptr<launcher::Store> store);
   ~Outbox();  // drops what has not been sent
 
-  // In order. A key that is left behind expires by itself.
+  // In order. A kept key expires by itself; one that is put is for its reader to erase.
+  void keep(std::string key, std::string value);
   void put(std::string key, std::string value);
   void erase(std::string key);
 
   void flush(double timeout_s);
 
+  double outage_s() const;  // for how long a change has been failing; 0 if none is
+
  private:
   struct Change {
     std::string key;
     std::optional<std::string> value;
+    bool expires = false;
   };
   void add(Change change);
   void send_all(const std::stop_token& stop);
 
   std::unique_ptr<launcher::Store> store_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  std::optional<std::chrono::steady_clock::time_point> failing_since_;
   std::condition_variable_any changed_;
   std::deque<Change> queue_;  // the front is being sent
   std::jthread thread_;

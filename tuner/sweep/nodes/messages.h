@@ -30,7 +30,7 @@ struct Hello {
 struct Assignment {
   std::int64_t trial_id = 0;
   std::string identity;  // of the candidate
-  int name_count = 1;    // see JobSetup::fresh_name
+  int name_count = 1;    // see JobSetup::fresh_site
   Slot slot;
   std::vector<launcher::Node> nodes;  // their offers
   std::optional<StopReason> stop;
