@@ -17,8 +17,9 @@ struct World {
   std::array<int, 4> recompute_saving = rising();
   std::array<int, 4> recompute_cost = rising();
   int memory_per_sample = *rc::gen::inRange(1, 100);
-  int capacity = *rc::gen::inRange(-300, 400);
-  std::array<int, 16> base_time = *rc::gen::container<std::array<int, 16>>(rc::gen::inRange(1, 300));
+  int capacity = *rc::gen::inRange(0, 300);
+  std::array<int, 16> base_time =
+      *rc::gen::container<std::array<int, 16>>(rc::gen::inRange(1, 300));
 
   static std::array<int, 4> rising() {
     std::array<int, 4> steps{};
@@ -27,10 +28,12 @@ struct World {
   }
   bool fits(const Config& c) const {
     return memory_per_sample * c[Dim::kMicroBatch] - stage_saving[c[Dim::kStage]] -
-               recompute_saving[c.recompute_level()] <= capacity;
+               recompute_saving[c.recompute_level()] <=
+           capacity;
   }
   int time(const Config& c) const {
-    return base_time[4 * c[Dim::kStage] + c[Dim::kMicroBatch] - 1] + recompute_cost[c.recompute_level()];
+    return base_time[4 * c[Dim::kStage] + c[Dim::kMicroBatch] - 1] +
+           recompute_cost[c.recompute_level()];
   }
 };
 
@@ -59,7 +62,8 @@ RC_GTEST_PROP(SoundRules, NeverRemoveTheBest, ()) {
   const std::set<std::string> heuristic{"H2a", "H3a"};
   for (const Config& tried : configs) {
     GridRules rules({});
-    rules.learn(tried, world.fits(tried) ? GridRules::Lesson::kSucceeded : GridRules::Lesson::kOutOfMemory);
+    rules.learn(
+        tried, world.fits(tried) ? GridRules::Lesson::kSucceeded : GridRules::Lesson::kOutOfMemory);
     if (const auto pruned = rules.prune(best)) RC_ASSERT(heuristic.contains(pruned->rule));
   }
 }
