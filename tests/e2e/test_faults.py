@@ -126,7 +126,8 @@ def run_on(machine, sweep, *args):
 
 def test_a_full_disk(sweep, small_disk):
     command = sweep.command("--sweep_dir", "disk")
-    process = pause_in_trial_3(sweep, start=lambda: small_disk.start_partune(sweep.partune, *command))
+    process = pause_in_trial_3(
+        sweep, start=lambda: small_disk.start_partune(sweep.partune, *command))
     filler = sweep.folder / "disk" / "filler"
     small_disk.run("sh", "-c", f"cat /dev/zero > {filler} 2> /dev/null || true")
     go(sweep)
@@ -205,7 +206,7 @@ def test_a_clock_that_jumps(sweep, jump):
     go(sweep)
     process.communicate(timeout=120)
     assert_complete(sweep.report())
-    assert sweep.query("SELECT max(started_unix_s) - min(started_unix_s) > 3e7 FROM trials") == [(1,)]
+    assert sweep.query("SELECT max(started_unix_s) - min(started_unix_s) FROM trials")[0][0] > 3e7
     assert all(0 < trial["duration_s"] < 3600 for trial in sweep.report()["trials"])
 
 

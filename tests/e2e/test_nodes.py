@@ -217,7 +217,7 @@ def test_two_sweeps_share_one_etcd_and_the_database_leads(make_nodes, etcd):  # 
 
     nodes = sweeps[0]
     nodes.configure()
-    finish([nodes[0].start("--job_id", "a", "--rank", 1), nodes[1].start("--job_id", "a", "--rank", 0)])
+    finish([node.start("--job_id", "a", "--rank", rank) for node, rank in zip(nodes, (1, 0))])
     assert nodes[0].outcomes() == [(each, "ok") for each in GRID]
 
 

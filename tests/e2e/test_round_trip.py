@@ -36,7 +36,7 @@ def test_import_report_and_compare_agree(partune, seed):
     partune.run("import", "h.csv", "-o", "h.db")
 
     report = partune.json("report", "h.db", "--format", "json")
-    assert {trial["id"]: (trial["config"]["kernel"], trial["score"]) for trial in report["trials"]} \
+    assert {each["id"]: (each["config"]["kernel"], each["score"]) for each in report["trials"]} \
         == {row["job_id"]: (row["kernel"], row["ips"] or None) for row in rows}
     successes = [row for row in rows if row["ips"]]
     assert report["best"]["id"] == max(successes, key=lambda row: row["ips"])["job_id"]

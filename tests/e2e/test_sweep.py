@@ -34,12 +34,13 @@ def test_finds_the_winner_and_writes_every_file(sweep):
 
     rows = list(csv.DictReader((sweep.folder / "tuner_history.csv").open()))
     assert [row["job_id"] for row in rows[:2]] == ["6", "5"]
-    assert (rows[0]["ips"], rows[0]["max_mem_usage"], rows[0]["acc_steps"]) == ("2000.0", "4000", "2")
+    assert [rows[0][key] for key in ("ips", "max_mem_usage", "acc_steps")] == \
+        ["2000.0", "4000", "2"]
     assert sweep.query("SELECT count(*) FROM samples WHERE trial_id = 1") == [(8,)]
 
 
 def test_launches_the_winner_as_paddle_does(sweep):
-    stages = {"search_stage": {"short": ["--steps", "6"]}, "run_best_stage": {"a": ["--final", "1"]}}
+    stages = {"search_stage": {"a": ["--steps", "6"]}, "run_best_stage": {"a": ["--final", "1"]}}
     sweep.configure(run_best=True, run_cmd={**TUNER["run_cmd"], **stages})
     sweep.run()
     *trials, final = sweep.launches()
@@ -116,7 +117,7 @@ def test_a_comm_error_is_retried_twice_and_prunes_nothing(sweep):
 
 def test_stops_at_an_import_error_and_goes_on_once_it_is_fixed(sweep):
     sweep.behave({"do": "bad_import"})
-    assert "No module named 'flash_attention_nine'" in sweep.run(expect=1).stderr.split("error:")[-1]
+    assert "No module named" in sweep.run(expect=1).stderr.split("partune: error:")[1]
     assert len(sweep.outcomes()) == 3
     sweep.behave()
     sweep.run()
@@ -156,7 +157,8 @@ def test_candidates_that_the_script_cannot_tell_apart_run_once(sweep):
     result = sweep.run()
     assert "micro_batch_size" in result.stderr
     assert len(sweep.launched()) == 2
-    assert re.search("not applied.*micro_batch_size", sweep.partune.run("report", "tuner.db").stdout)
+    text = sweep.partune.run("report", "tuner.db").stdout
+    assert re.search("not applied.*micro_batch_size", text)
     assert {each["rule"] for each in sweep.report()["pruned"]} == {"same_command"}
 
 

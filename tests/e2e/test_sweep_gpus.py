@@ -83,8 +83,8 @@ def test_other_hardware_is_refused(gpu_sweep, edit, named):
     assert named in run(gpu_sweep, expect=2).stderr
 
 
-@pytest.mark.parametrize("tool", ["exit 127", "exec sleep 1000", "echo '[N/A], [N/A], [N/A], [N/A]'",
-                                  "head -c 100000 /dev/urandom"])
+@pytest.mark.parametrize("tool", [
+    "exit 127", "exec sleep 1000", "echo '[N/A], [N/A], [N/A], [N/A]'", "head -c 99k /dev/urandom"])
 def test_a_broken_tool_costs_only_its_readings(sweep, tool):
     sweep.flags = []
     sweep.configure(task_limit=2)
