@@ -94,6 +94,39 @@ def test_a_changed_job_is_refused_by_name(sweep, change, named):
     assert len(sweep.launched()) == 1
 
 
+def test_a_changed_module_or_settings_file_is_refused_but_not_the_jobs_own_output(sweep):
+    sweep.partune.write("job.toml", "lr = 1")
+    sweep.configure(task_limit=1)
+    command = [*sweep.command()[:-1], "-m", "train", "--config", "job.toml", "--save", "out.cfg"]
+    for content in ("a", "b", "c"):
+        sweep.partune.run(*command)
+        sweep.partune.write("out.cfg", content)
+    change_script(sweep)
+    sweep.partune.write("job.toml", "lr = 2")
+    message = sweep.partune.run(*command, expect=2).stderr
+    assert "job.toml" in message and "script checksum" in message
+
+
+def test_a_raised_time_limit_reruns_what_the_old_one_cut_short(sweep):
+    sweep.configure(task_limit=2, warmup_time=100, max_time_per_task=2)
+    sweep.behave({"when": {"trial": 2}, "do": "wait"})
+    sweep.run()
+    sweep.configure(task_limit=2)
+    sweep.run()
+    assert sweep.outcomes() == [(GRID[0], "ok"), (GRID[1], "no_metric"), (GRID[1], "ok")]
+
+
+def test_a_moved_sweep_runs_its_winner_from_where_it_now_is(sweep):
+    sweep.partune.write("args.json", {})
+    sweep.script_args = ["args.json"]
+    sweep.configure(task_limit=1, run_cmd=IN_FILE, run_best=True)
+    sweep.run("--sweep_dir", "old")
+    (sweep.folder / "old").rename(sweep.folder / "new")
+    sweep.run("--sweep_dir", "new")
+    assert "new/Job1" in sweep.launches()[-1]["argv"][0]
+    assert not (sweep.folder / "old").exists()
+
+
 def test_allow_changes_goes_on_and_says_so(sweep):
     sweep.configure(task_limit=1)
     sweep.run()

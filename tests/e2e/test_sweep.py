@@ -139,6 +139,33 @@ def test_an_error_shared_by_the_first_candidates_alone_stops_nothing(sweep):
     assert layout(sweep.report()["best"]) == (1, 4)
 
 
+def test_the_check_for_a_general_failure_goes_to_the_far_end(sweep):
+    sweep.configure(mp_degree=[1], micro_batch_size=[1, 2, 4, 8], schedule_mode="performance")
+    sweep.behave(*({"when": {"mbs": mbs}, "do": "crash"} for mbs in (2, 4, 8)))
+    sweep.run()
+    assert [each for each, _ in sweep.outcomes()] == [(1, 8), (1, 4), (1, 1), (1, 2)]
+
+
+def test_keep_going_tries_every_candidate(sweep):
+    sweep.behave({"do": "crash"})
+    sweep.run("--keep_going", expect=1)
+    assert sweep.outcomes() == [(each, "error") for each in GRID]
+
+
+def test_a_crash_behind_a_pipe_cannot_win(sweep):
+    sweep.script = sweep.partune.write("train.sh", 'python3 train.py "$@" 2>&1 | tee -a log').name
+    sweep.behave({"when": {"mp": 1, "mbs": 4}, "do": "crash"})
+    sweep.run()
+    assert sweep.outcomes()[-2:] == [((1, 2), "ok"), ((1, 4), "error")]
+
+
+def test_a_winner_with_few_samples_is_flagged(sweep):
+    sweep.script_args = ["--steps", "3"]
+    sweep.configure(task_limit=1)
+    assert "fewer than 5 steps" in sweep.run().stdout
+    assert sweep.report()["best"]["flags"] == ["few_samples"]
+
+
 def test_fails_when_nothing_fits(sweep):
     sweep.behave({"do": "oom"})
     assert "no trial succeeded" in sweep.run(expect=1).stderr

@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "launcher/cluster/address.h"
-#include "launcher/cluster/slurm.h"
+
 #include "launcher/rendezvous/peer_watch.h"
 #include "search/space/expression.h"
 #include "search/space/pattern.h"
@@ -87,7 +87,7 @@ void document(std::string_view input) {
 
 void node_list(std::string_view input) {
   launcher::parse_endpoint(input);
-  allowing<launcher::UsageError>([&] { launcher::expand_node_list(input); });
+  
 }
 
 void message(std::string_view input) {

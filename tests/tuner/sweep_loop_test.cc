@@ -83,6 +83,19 @@ TEST_F(SweepLoop, TellsEachTrialItsLimitsAndTheScoreToBeat) {
   EXPECT_EQ(runner.orders[2].policy.slowest_startup_s, 3);
 }
 
+TEST_F(SweepLoop, RemembersTheLongestWarmUpAcrossRuns) {
+  runner.adjust = [](const TrialOrder& order, Verdict& verdict) {
+    verdict.samples.resize(order.id == 1 ? 9 : 2);
+    verdict.samples.back().steady = true;
+  };
+  rules.limits.task_limit = 2;
+  sweep();
+  rules.limits.task_limit = 3;
+  sweep();
+  EXPECT_EQ(runner.orders[1].policy.longest_warm_up, 8);
+  EXPECT_EQ(runner.orders[2].policy.longest_warm_up, 8);
+}
+
 TEST_F(SweepLoop, SearchTimeAddsUpOverRuns) {
   rules.limits.max_search_time_s = 15;
   EXPECT_THAT(sweep().run.ending_reason, HasSubstr("max_search_time"));

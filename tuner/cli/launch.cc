@@ -24,7 +24,8 @@ std::vector<launcher::ExtraFlag> sweep_flags() {
 {"node_wait", "SECONDS", "how long a sweep waits for a lost node; 60"},
 {"fresh", "", "archive the sweep on record and start a new one"},
       {"allow_changes", "", "resume although the model, command, files or hardware changed"},
-      {"retry", "ID|OUTCOME", "set these trials' verdicts aside and run them again; repeatable"},
+      {"keep_going", "", "go on although the first trials all fail alike"},
+{"retry", "ID|OUTCOME", "set these trials' verdicts aside and run them again; repeatable"},
   };
 }
 
@@ -43,7 +44,8 @@ TuneRequest tune_request(const launcher::LaunchOptions& options) {
           .retries = launcher::split(launcher::join(all("retry"))),
           .fresh = options.extra.contains("fresh"),
           .allow_changes = options.extra.contains("allow_changes"),
-  .parallel_trials = numbers.integer("parallel_trials", 1, kMostParallelTrials).value_or(1)};
+  .keep_going = options.extra.contains("keep_going"),
+.parallel_trials = numbers.integer("parallel_trials", 1, kMostParallelTrials).value_or(1)};
   request.node_wait_s = numbers.seconds("node_wait").value_or(request.node_wait_s);
   return request;
 }

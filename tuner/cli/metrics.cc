@@ -160,6 +160,7 @@ int run_metrics(Arguments args) {
   // In a sweep, another rank may print the metric.
   if (verdict.result.outcome == search::Outcome::kNoMetric) {
     verdict.result.outcome = search::Outcome::kOk;
+    verdict.evidence.clear();
   }
   json ? print_json(verdict) : print_text(verdict);
   return 0;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <unordered_set>
 
 namespace partune::tuner {
@@ -26,9 +27,13 @@ std::string signature(const Trial& trial) {
   return fmt::format("{} {} {}", to_string(trial.result->outcome), trial.result->cause, line);
 }
 
-int differences(const search::Config& one, const search::Config& other) {
-  int count = 0;
-  for (const search::Dimension& row : search::dimensions()) count += one[row.dim] != other[row.dim];
+// In doublings, so that the far end of a dimension counts for more than a neighbouring value.
+double differences(const search::Config& one, const search::Config& other) {
+  double count = 0;
+  for (const search::Dimension& row : search::dimensions()) {
+    const double ratio = static_cast<double>(one[row.dim]) / std::max(1, other[row.dim]);
+    count += row.kind == search::DimKind::kCount ? std::abs(std::log2(ratio)) : one[row.dim] != other[row.dim];
+  }
   for (const search::Setting& extra : one.extras()) count += extra.value != other.get(extra.name);
   return count;
 }
@@ -67,9 +72,9 @@ std::optional<search::Config> least_similar(std::span<const search::Config> cand
   for (const search::Observation& trial : history) tried.insert(trial.config.identity());
 
   std::optional<search::Config> farthest;
-  int greatest_distance = 0;
+  double greatest_distance = 0;
   for (const search::Config& candidate : candidates) {
-    int distance = 0;
+    double distance = 0;
     for (const Trial* failure : failures) distance += differences(candidate, failure->config);
     if (distance > greatest_distance && !tried.contains(candidate.identity())) {
       farthest = candidate;
@@ -87,8 +92,8 @@ std::string describe_common_failure(std::span<const Trial* const> failures,
       failures.size() == 1 ? "the trial" : fmt::format("all {} trials", failures.size());
   if (last.result->outcome != Outcome::kNoMetric) {
     return fmt::format(
-        "{} failed with the same {}, which does not depend on the configuration:\n  {}\n"
-        "{}The logs are in {}. Fix that, then run the same command again",
+        "{} failed with the same {}, which does not seem to depend on the configuration:\n  {}\n"
+        "{}The logs are in {}. Fix that and run the same command again, or pass --keep_going to try the other candidates",
         subject,
         last.result->outcome == Outcome::kError ? "error" : to_string(last.result->outcome),
         last.evidence.line.empty() ? last.result->cause : last.evidence.line,

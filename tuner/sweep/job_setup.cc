@@ -58,6 +58,7 @@ std::vector<storage::Launch> JobSetup::final_launches(const search::Config& conf
 launcher::LaunchOptions JobSetup::trial_options(int share, const RunSite& site, std::int64_t trial_id) const {
   launcher::LaunchOptions options = allocation.options(share);
   options.log_dir = site.folder;
+  options.environment.emplace("PYTHONUNBUFFERED", "1");  // as -u, for Python behind a wrapper
   options.job_id = fmt::format("auto_tuner_{}", trial_id);
   return options;
 }

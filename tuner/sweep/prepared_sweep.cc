@@ -70,8 +70,10 @@ storage::Facts PreparedSweep::defining_facts() const {
   facts["command"] = normal_command(std::move(command));
   facts[kClusterSize] = fmt::format("{} x {} {}", shape_.nodes, shape_.devices_per_node, shape_.device_kind);
   facts["script checksum"] = script_checksum(options.script).value_or("");
-  for (const auto& [path, content] : commands_.source_files()) {
-    facts[fmt::format("argument file {}, checksum", path)] = checksum(content);
+  storage::Facts files = commands_.source_files();
+  for (const std::string& path : other_argument_files(options.script_args)) files.emplace(path, read_file(path));
+  for (const auto& [path, content] : files) {
+    facts[fmt::format("{}{}, checksum", kArgumentFileFact, path)] = checksum(content);
   }
   if (!gpus_.empty()) {
     facts["GPU model"] = gpus_.front().model;

@@ -23,6 +23,13 @@ constexpr std::string_view kRelevantPrefixes[] = {
 constexpr std::string_view kSecretWords[] = {"AUTH", "CREDENTIAL", "KEY",  "PASS",
                                              "SECRET", "TOKEN", "COOKIE"};
 
+constexpr std::string_view kSettingsExtensions[] = {".cfg", ".conf", ".gin", ".ini", ".py", ".sh", ".toml"};
+
+bool is_readable(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::is_regular_file(path, unreadable) && access(path.c_str(), R_OK) == 0;
+}
+
 bool may_be_secret(std::string name, const std::string& value) {
   std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
   const auto in_name = [&](std::string_view word) { return name.find(word) != std::string::npos; };
@@ -71,12 +78,24 @@ storage::Facts relevant_environment(const launcher::Environment& environment) {
   return kept;
 }
 
-std::optional<std::string> script_checksum(const std::string& script) {
-  std::error_code unreadable;
-  if (!fs::is_regular_file(script, unreadable) || access(script.c_str(), R_OK) != 0) {
-    return std::nullopt;
+std::vector<std::string> other_argument_files(const std::vector<std::string>& script_args) {
+  std::vector<std::string> files;
+  for (const std::string& word : script_args) {
+    const fs::path path = word.starts_with('-') ? word.substr(word.find('=') + 1) : word;
+    if (std::ranges::count(kSettingsExtensions, path.extension().native()) > 0 && is_readable(path)) {
+      files.push_back(path.lexically_normal());
+    }
   }
-  return checksum(read_file(script));
+  return files;
+}
+
+std::optional<std::string> script_checksum(const std::string& script) {
+  std::string module = script;
+  std::ranges::replace(module, '.', '/');
+  for (const std::string& path : {script, module + ".py", module + "/__main__.py"}) {
+    if (is_readable(path)) return checksum(read_file(path));
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> git_commit_of(const std::string& script) {

@@ -32,6 +32,12 @@ void check_resumable(const std::filesystem::path& database,
   if (const auto drift = describe_changes(last.environment, run.environment); !drift.empty()) {
     warn(fmt::format("the environment differs from the earlier trials': {}", fmt::join(drift, "; ")));
   }
+  // A file that the unchanged command names, and that was not there at first, is the job's output.
+  if (last.defining.contains("command") && last.defining.at("command") == run.defining["command"]) {
+    std::erase_if(run.defining, [&](const auto& fact) {
+      return fact.first.starts_with(kArgumentFileFact) && !last.defining.contains(fact.first);
+    });
+  }
   const std::vector<std::string> changes = describe_changes(last.defining, run.defining);
   if (changes.empty()) return;
   if (!allow_changes) {
@@ -56,6 +62,13 @@ void mark_out_of_space(const search::Problem& problem, std::vector<storage::Tria
     const bool is_other_batch =
         trial.is_imported() && trial.global_batch_size != problem.model.global_batch_size;
     trial.out_of_space = is_other_batch || !allowed.contains(trial.config.identity());
+  }
+}
+
+void set_aside_cut_short(double time_limit_s, std::vector<storage::Trial>& trials) {
+  for (storage::Trial& trial : trials) {
+    trial.set_aside |= trial.result && trial.result->cause == "time_limit" && !trial.result->score &&
+                       trial.result->duration_s < time_limit_s;
   }
 }
 

@@ -23,6 +23,9 @@ void check_resumable(const std::filesystem::path& database,
 // Keeps the trials of candidates that the tuner file no longer allows out of the search.
 void mark_out_of_space(const search::Problem& problem, std::vector<storage::Trial>& trials);
 
+// Sets aside the trials that a lower time limit ended before they had printed the metric.
+void set_aside_cut_short(double time_limit_s, std::vector<storage::Trial>& trials);
+
 // Sets aside the finished trials that the selectors name, by id or by outcome, so that they run
 // again. Throws InputError.
 void set_aside(const std::vector<std::string>& selectors, std::vector<storage::Trial>& trials);

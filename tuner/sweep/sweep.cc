@@ -48,6 +48,9 @@ class Sweep {
         state_{std::move(run), store.trials()},
         started_s_(runner.now_s()) {
     for (const storage::Run& earlier : store.runs()) earlier_runs_s_ += earlier.search_s;
+    for (const Trial& trial : state_.trials) {
+      if (trial.counts()) note_warm_up(store.samples(trial.id));
+    }
     close_abandoned_trials();
     refresh();
   }
@@ -68,6 +71,12 @@ class Sweep {
       trial.set_aside = true;
       store_.finish_trial(state_.run, trial, {});
     }
+  }
+
+  void note_warm_up(const std::vector<search::Sample>& samples) {
+    const auto first_steady = std::ranges::find_if(samples, &search::Sample::steady);
+    if (first_steady == samples.end()) return;
+    longest_warm_up_ = std::max<std::size_t>(longest_warm_up_, first_steady - samples.begin());
   }
 
   void refresh() {
@@ -261,7 +270,8 @@ class Sweep {
         .early_stop = limits.early_stop,
         .hang_detection = limits.hang_detection,
         .tolerance = problem_.options.tolerance,
-        .on_cpu = problem_.hardware.is_cpu};
+        .longest_warm_up = longest_warm_up_,
+.on_cpu = problem_.hardware.is_cpu};
     const auto& standings = state_.ranking.standings;
     if (purpose == Purpose::kSearch && !standings.empty() && standings[0].within_memory_limit) {
       policy.best_score = standings[0].score;
@@ -304,6 +314,7 @@ class Sweep {
     Trial& trial = find(ended.id);
     trial.result = verdict.result;
     trial.evidence = evidence_of(verdict);
+    if (verdict.result.score) note_warm_up(verdict.samples);
     if (!verdict.metric_names_seen.empty()) metric_names_seen_ = verdict.metric_names_seen;
 
     const bool mismatch = verdict.result.cause == "setting_mismatch";
@@ -358,6 +369,7 @@ class Sweep {
   std::string last_blamed_host_;  // of a trial on several
   const double started_s_;
   double earlier_runs_s_ = 0;
+  std::size_t longest_warm_up_ = 0;
   int running_ = 0;
   bool running_alone_ = false;  // a run-off or a check, which neighbours must not decide
   bool any_ended_ = false;

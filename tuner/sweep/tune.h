@@ -17,6 +17,7 @@ struct TuneRequest {
   std::vector<std::string> retries;  // trial ids and outcomes
   bool fresh = false;
   bool allow_changes = false;
+  bool keep_going = false;
   int parallel_trials = 1;
   double node_wait_s = 60;
   // kTunerOnly launches no winner; kRunOnly launches the one on record without searching.

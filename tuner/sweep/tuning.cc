@@ -82,6 +82,7 @@ class Tuning {
     ForeignHistory foreign(spec_, files_, plan.problem, trials);
     mark_out_of_space(plan.problem, trials);
     set_aside(request_.retries, trials);
+    set_aside_cut_short(spec_.limits.max_time_per_task_s, trials);
     store.save_standing(trials);
 
     const search::History history = storage::history_of(trials);
@@ -111,20 +112,21 @@ class Tuning {
       }
       return !runner.halt_reason();
     });
-    SweepState state = run_sweep(sweep_.plan().problem, {spec_.limits}, runner, store,
+    SweepState state = run_sweep(sweep_.plan().problem, {spec_.limits, !request_.keep_going}, runner, store,
                                  std::move(run), {&console_, &paddle_files});
     store.on_blocked({});
     signal_ = runner.signal();
     return state;
   }
 
-  // The real job gets today's command and files, which --allow_changes lets differ from those
-  // that the winner's trial had.
+  // The real job gets today's command and folder. The winner's trial may have had others, before
+  // --allow_changes or a move.
   Report current_report(const storage::Reader& store) const {
     Report report = make_report(store, files_.database());
     const bool has_changed = request_.allow_changes || report.run.notes.contains(kChangesNote);
-    if (has_changed && report.winner() != nullptr) {
-      report.best_launches = sweep_.setup().final_launches(report.winner()->config, "best_cfg");
+    if (const search::Standing* winner = report.winner()) {
+      const std::string& own_folder = report.trial(winner->typical_trial_id).site.log_dir;
+      report.best_launches = sweep_.setup().final_launches(winner->config, has_changed || own_folder.empty() ? "best_cfg" : own_folder);
     }
     return report;
   }

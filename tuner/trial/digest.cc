@@ -24,7 +24,7 @@ auto fields(Reading& it) {
                   it.smoothed);
 }
 auto fields(Failure& it) {
-  return std::tie(it.outcome, it.cause, it.evidence, it.weight, it.elapsed_s, it.raised,
+  return std::tie(it.outcome, it.cause, it.evidence, it.weight, it.elapsed_s, it.raised, it.top_level,
                   it.after_stop);
 }
 auto fields(NanStreak& it) {

@@ -53,6 +53,7 @@ struct Failure {
   Weight weight = Weight::kEcho;
   double elapsed_s = 0;
   bool raised = false;      // an exception, not just a message
+  bool top_level = false;   // its traceback starts in the script itself, which it therefore ended
   bool after_stop = false;  // printed after our signal, with no sign of it before
 };
 

@@ -29,7 +29,7 @@ bool counts(const TrialState& trial, const RankState& rank, const Failure& failu
   if (trial.complete_s()) return grave && failure.raised && failure.elapsed_s >= trial.complete_s();
   // A wrapper script may swallow the exit code, but libraries also complain during a clean exit.
   if (rank.exit_code) {
-    return failure.raised && (grave || failure.outcome == Outcome::kNan ||
+    return failure.raised && (grave || failure.top_level || failure.outcome == Outcome::kNan ||
                               failure.outcome == Outcome::kInvalidConfig);
   }
   return grave || plain;

@@ -1,9 +1,13 @@
 #include "tuner/trial/observer.h"
 
+#include <fmt/core.h>
+
 #include <map>
 #include <set>
 #include <utility>
 
+#include "launcher/text.h"
+#include "tuner/text.h"
 #include "tuner/trial/digest.h"
 #include "tuner/trial/judge.h"
 #include "tuner/trial/log/rank_log.h"
@@ -94,6 +98,8 @@ Verdict TrialObserver::finish(double elapsed_s, const launcher::DeviceUsage& dev
     names.insert(names.end(), state.names_from_other_nodes.begin(),
                  state.names_from_other_nodes.end());
     verdict.metric_names_seen = likeliest_names(names, state.query.name());
+    verdict.evidence = fmt::format("no log has \"{}\"; names seen: {}", printable(state.query.name()),
+        verdict.metric_names_seen.empty() ? "none" : printable(launcher::join(verdict.metric_names_seen, ", ")));
   }
   return verdict;
 }

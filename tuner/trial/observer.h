@@ -35,6 +35,7 @@ struct TrialPolicy {
   std::optional<double> best_score;  // to beat; absent when the trial must be measured in full
   std::optional<double> slowest_startup_s;  // to the first step, over earlier trials
   std::optional<double> slowest_step_s;     // over earlier trials
+  std::size_t longest_warm_up = 0;          // in samples, over earlier trials
   bool on_cpu = false;                      // then the host is the workers' device
   std::vector<ExpectedSetting> settings;    // another value in a log makes the trial invalid_config
 };

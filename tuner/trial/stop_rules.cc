@@ -6,8 +6,7 @@
 namespace partune::tuner {
 namespace {
 
-constexpr std::size_t kSteadyStepsToAccept = 6;
-constexpr std::size_t kSteadyStepsToReject = 4;
+constexpr std::size_t kFewestSteadySteps = 6;
 constexpr double kShortestSteadySpanS = 1;  // very short steps share whatever slows them
 constexpr std::size_t kStepsToWatchMemory = 30;
 constexpr double kLeastLosingMargin = 0.05;
@@ -70,7 +69,7 @@ bool is_settled(const TrialState& trial, const Score& score, double drift_allowe
 }
 
 bool cannot_win(const TrialState& trial, const Score& score, const TrialPolicy& policy) {
-  if (!policy.best_score || score.steady_count < kSteadyStepsToReject) return false;
+  if (!policy.best_score) return false;
   if (!is_settled(trial, score, policy.tolerance)) return false;
   const double margin = 3 * *score.error + std::max(kLeastLosingMargin, 2 * policy.tolerance) *
                                                std::abs(*policy.best_score);
@@ -80,7 +79,7 @@ bool cannot_win(const TrialState& trial, const Score& score, const TrialPolicy& 
 }
 
 bool is_tight(const TrialState& trial, const Score& score, const TrialPolicy& policy) {
-  if (score.steady_count < kSteadyStepsToAccept) return false;
+  
   if (trial.memory_growing() && score.steady.size() < kStepsToWatchMemory) return false;
   return is_settled(trial, score, policy.tolerance / 4) &&
          2 * *score.error <= policy.tolerance / 2 * std::abs(score.value);
@@ -93,6 +92,8 @@ std::optional<StopReason> reason_to_stop_early(const TrialState& trial, const Tr
   if (trial.find_rank(diverged)) return StopReason::kCannotWin;
   const Score* score = trial.score();
   if (!score || trial.complete_s()) return std::nullopt;
+  // A warm-up may be level, and then only earlier trials show that it is one.
+  if (score->steady_count < kFewestSteadySteps || score->steady.size() < policy.longest_warm_up + kFewestSteadySteps) return std::nullopt;
   if (cannot_win(trial, *score, policy)) return StopReason::kCannotWin;
   if (is_tight(trial, *score, policy)) return StopReason::kScoreTight;
   return std::nullopt;

@@ -38,7 +38,8 @@ TEST(StopRules, MeasuresNoisyStepsForLonger) {
 TEST(StopRules, StopsATrialThatClearlyCannotWin) {
   const auto minimize = search::Direction::kMinimize;
   EXPECT_EQ(run({.early_stop = true, .best_score = 150}, level),
-            std::pair(6, std::optional(kCannotWin)));
+            std::pair(8, std::optional(kCannotWin)));
+  EXPECT_EQ(run({.early_stop = true, .best_score = 150, .longest_warm_up = 9}, level).first, 15);
   EXPECT_EQ(run({.early_stop = true, .best_score = 104}, level).second, kScoreTight);
   EXPECT_EQ(run({.direction = minimize, .early_stop = true, .best_score = 50}, level).second,
             kCannotWin);

@@ -20,6 +20,11 @@ constexpr double kFlushAtExitS = 2;
 // Some rank prefixes take one of the spaces.
 bool is_frame(std::string_view line) { return line.starts_with("  ") || line.starts_with(" File"); }
 
+// Tracebacks of threads, exit handlers and exceptions that a function caught start elsewhere.
+bool is_top_level_frame(std::string_view line) {
+  return line.ends_with(", in <module>") || line.ends_with(", in _run_module_as_main");
+}
+
 // An exception that ends a process does not kill it, and a message alone ends nothing.
 bool explains_signal(const Failure& failure, int signal) {
   if (failure.weight < Weight::kException || failure.weight >= Weight::kHostMemory) return true;
@@ -66,8 +71,12 @@ std::string quote_line(std::string_view line) {
 
 bool FailureTracker::read(const ScannedLine& line, double elapsed_s, double last_step_s) {
   // Frames quote source code, which may mention any error.
-  if (in_traceback_ && is_frame(line.text())) return true;
+  if (in_traceback_ && is_frame(line.text())) {
+    if (!from_top_level_) from_top_level_ = is_top_level_frame(line.text());
+    return true;
+  }
   const bool ends_traceback = std::exchange(in_traceback_, line.is(Role::kTraceback));
+  const bool top_level = std::exchange(from_top_level_, std::nullopt).value_or(false);
   if (in_traceback_) return true;
   chained_ |= line.is(Role::kChained);
   const bool raised = line.is(Role::kRaised) || (ends_traceback && line.is(Role::kExceptionName));
@@ -78,6 +87,7 @@ bool FailureTracker::read(const ScannedLine& line, double elapsed_s, double last
   Failure failure = rule->failure;
   failure.elapsed_s = elapsed_s;
   failure.raised = raised;
+  failure.top_level = top_level;
   failure.after_stop = stopped_ && !dying_at_stop_;
   forget_if_outlived(last_step_s);
   if (replaces_held(failure)) {
