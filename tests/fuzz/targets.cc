@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "launcher/cluster/address.h"
-
+#include "launcher/cluster/slurm.h"
 #include "launcher/rendezvous/peer_watch.h"
 #include "search/space/expression.h"
 #include "search/space/pattern.h"
@@ -32,7 +32,8 @@ void require(bool condition, const char* what) {
 }
 
 tuner::Verdict read_log(const char* metric, std::string_view first, std::string_view rest) {
-  tuner::TrialObserver observer({metric}, {.early_stop = true, .hang_detection = true, .best_score = 5});
+  tuner::TrialObserver observer({metric},
+                                {.early_stop = true, .hang_detection = true, .best_score = 5});
   observer.feed(0, first, 1);
   observer.feed(0, rest, 1);
   observer.advice(2);
@@ -46,8 +47,9 @@ void log(std::string_view input) {
   for (const char* metric : {"ips", "it/s"}) {
     const tuner::Verdict whole = read_log(metric, input, "");
     const tuner::Verdict pieces = read_log(metric, input.substr(0, cut), input.substr(cut));
-    require(whole.result.outcome == pieces.result.outcome && whole.result.score == pieces.result.score,
-            "where a log is cut changes its verdict");
+    require(
+        whole.result.outcome == pieces.result.outcome && whole.result.score == pieces.result.score,
+        "where a log is cut changes its verdict");
     require(tuner::printable(whole.evidence) == whole.evidence, "the evidence is not printable");
   }
 }
@@ -56,9 +58,8 @@ void pattern(std::string_view input) {
   const search::Config config = search::Config().set(search::Dim::kMp, 4).set("kernel", "flash");
   const std::vector<std::string> extras{"kernel"};
   allowing<std::invalid_argument>([&] { search::Pattern(input).matches(config); });
-  allowing<std::invalid_argument>([&] {
-    search::Expression(input, extras).evaluate({config, {.global_batch_size = 8}, {}});
-  });
+  allowing<std::invalid_argument>(
+      [&] { search::Expression(input, extras).evaluate({config, {.global_batch_size = 8}, {}}); });
 }
 
 void csv(std::string_view input) {
@@ -87,7 +88,7 @@ void document(std::string_view input) {
 
 void node_list(std::string_view input) {
   launcher::parse_endpoint(input);
-  
+  allowing<launcher::UsageError>([&] { launcher::expand_node_list(input); });
 }
 
 void message(std::string_view input) {
@@ -107,8 +108,9 @@ void message(std::string_view input) {
   });
 }
 
-constexpr Target kTargets[] = {{"log", log},           {"pattern", pattern},     {"csv", csv},
-                               {"document", document}, {"node_list", node_list}, {"message", message}};
+constexpr Target kTargets[] = {
+    {"log", log},           {"pattern", pattern},     {"csv", csv},
+    {"document", document}, {"node_list", node_list}, {"message", message}};
 
 }  // namespace
 
