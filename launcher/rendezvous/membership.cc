@@ -18,7 +18,7 @@ constexpr double kPaddleReadsWithinS = 1.5;
 
 // Does the work on another thread, and cancels its store on a signal or at the deadline.
 std::optional<Ending> interruptibly(SignalQueue& signals, const Store& store, Deadline deadline,
-                                    const std::function<void()>& work) {
+                                    const std::function<void()>& work, bool any_signal = false) {
   const Event finished;
   std::exception_ptr error;
   std::jthread thread([&] {
@@ -34,7 +34,11 @@ std::optional<Ending> interruptibly(SignalQueue& signals, const Store& store, De
   std::optional<Ending> signalled;
   while (!finished.wait(0) && !signalled && !deadline.passed()) {
     signals.wait(std::array{finished.fd()}, deadline.left_s());
-    if (const std::optional<int> signal = signals.take()) signalled = ending_by_signal(*signal);
+    const std::optional<int> signal = signals.take();
+    if (signal) signalled = ending_by_signal(*signal);
+    if (signal && !signalled && any_signal)
+      signalled = {Cause::kSignalled, 128 + *signal,
+                   fmt::format("partune received signal {}", *signal)};
   }
   store.cancel();
   thread.join();
@@ -74,7 +78,8 @@ std::optional<Ending> Membership::join(SignalQueue& signals, bool restart_for_ne
   log_info("Waiting peer start...");
   try {
     const std::unique_ptr<Store> store = venue_.client();
-    if (auto signalled = interruptibly(signals, *store, Deadline::never(), [&] { meet(*store); })) {
+    if (auto signalled = interruptibly(
+            signals, *store, Deadline::never(), [&] { meet(*store); }, any_signal_stops_)) {
       return leave(*signalled, signals);
     }
     form_cluster();

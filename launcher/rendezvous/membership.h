@@ -29,6 +29,8 @@ class Membership : public Peers {
   // UsageError if the nodes disagree, and std::runtime_error if some never come.
   std::optional<Ending> join(SignalQueue& signals, bool restart_for_newcomers = false);
 
+  // USR1 and USR2 too, which a plain launch leaves to its workers.
+  void stop_on_any_signal() { any_signal_stops_ = true; }
   void set_join_timeout(double timeout_s) { options_.cluster.join_timeout_s = timeout_s; }
 
   const Cluster& cluster() const { return cluster_; }
@@ -65,6 +67,7 @@ class Membership : public Peers {
   std::optional<PeerWatch> watch_;
   std::unique_ptr<Store> teller_;
   std::future<void> telling_;
+  bool any_signal_stops_ = false;
 };
 
 }  // namespace partune::launcher

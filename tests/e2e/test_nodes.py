@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from launching import read_until
 from namespaces import etcd, free_port  # noqa: F401
 from support import Partune, is_alive, wait_until
 from sweeps import GRID, Sweep, layout
@@ -185,6 +186,14 @@ def test_a_signal_that_reaches_a_worker_well_before_us_is_not_the_candidates_fai
     finish(processes, expect=128 + signal.SIGUSR1)
     nodes.run()
     assert_only_trial_3_was_lost(nodes[0])
+
+
+def test_a_warning_signal_ends_the_wait_for_a_node(nodes):
+    (leader, follower), _ = start_and_wait_in_trial_3(nodes)
+    follower.send_signal(signal.SIGUSR1)
+    read_until(leader.stderr, "(--node_wait)")
+    leader.send_signal(signal.SIGUSR1)
+    finish([leader, follower], expect=128 + signal.SIGUSR1)
 
 
 def test_a_hardware_fault_is_retried_and_a_host_that_keeps_failing_is_named(nodes):

@@ -26,6 +26,7 @@ Crew::Crew(const Allocation& allocation, Hello introduction, double node_wait_s)
       introduction_(std::move(introduction)),
       node_wait_s_(node_wait_s),
       membership_(allocation.whole()) {
+  membership_.stop_on_any_signal();
   assemble();
 }
 
