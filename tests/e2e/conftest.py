@@ -2,6 +2,7 @@
 
 import pytest
 
+from slurm import slurm, slurm_cluster  # noqa: F401
 from support import SHARED, Partune
 from sweeps import Sweep
 

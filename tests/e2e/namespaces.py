@@ -177,11 +177,15 @@ class Etcd:
                 base64.b64decode(pair.get("value", "")).decode() for pair in pairs}
 
 
-@pytest.fixture
-def network(tmp_path):
+def require_namespaces():
     if not tool("ip") or subprocess.run([tool("unshare"), "--net", "--uts", "--mount", "true"],
                                         stderr=subprocess.DEVNULL).returncode != 0:
         pytest.skip("needs root and iproute2, for network namespaces")
+
+
+@pytest.fixture
+def network(tmp_path):
+    require_namespaces()
     made = Network(tmp_path)
     yield made
     made.close()

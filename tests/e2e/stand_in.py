@@ -43,7 +43,7 @@ def record(**fields):
 
 
 def choose_action(settings):
-    lines = RUNS.read_text().splitlines() if RUNS.exists() else []
+    lines = RUNS.read_text().split("\n")[:-1] if RUNS.exists() else []  # whole lines only
     earlier = [run for run in map(json.loads, lines) if run["rank"] == RANK and "settings" in run]
     facts = {**settings, "trial": len(earlier) + 1}
     behaviour = Path("behaviour.json")

@@ -38,6 +38,7 @@ bool is_chosen(const BatchRequest& request, const std::string& name) {
 template <typename Sweeps>
 void check_names(const BatchRequest& request, const Sweeps& sweeps) {
   std::vector<std::string> names;
+  names.reserve(sweeps.size());
   for (const auto& sweep : sweeps) names.push_back(sweep.name);
   for (const std::string& name : request.only) {
     if (std::ranges::count(names, name) > 0) continue;

@@ -18,7 +18,7 @@ constexpr std::string_view kOwnSbatchOptions[] = {
     "error", "open-mode", "chdir",           "array",    "wrap",
     "wait",  "clusters",  "quiet",           "test-only"};
 
-bool is_identifier(const std::string& name, char joiner) {
+bool is_identifier(const std::string& name, unsigned char joiner) {
   return !name.empty() && !std::isdigit(static_cast<unsigned char>(name[0])) &&
          std::ranges::all_of(
              name, [&](unsigned char each) { return std::isalnum(each) || each == joiner; });
@@ -71,7 +71,7 @@ void set_slurm_option(const Change& entry, const Fill& fill, BatchSweep& sweep) 
     value.fail(name == "nodes" ? "is set by the batch; write \"nodes\" beside \"slurm\""
                                : "is set by the batch, or would defeat it; remove it");
   sweep.sbatch.erase(name);
-  const std::string text = value ? fill(join(value.texts())) : "false";
+  const std::string text = value ? std::string(trimmed(fill(join(value.texts())))) : "false";
   if (lower_case(text) == "false") return;
   if (text.empty() || printable(text) != text || text.find('\n') != std::string::npos)
     value.expected("one line of text");

@@ -81,6 +81,7 @@ class SweepBuilder {
         if (value && value->is_scalar() && !value->is_null()) return value->text;
       }
       std::vector<std::string> known;
+      known.reserve(values_.size());
       for (const auto& value : values_) known.push_back(value.first);
       source.fail(fmt::format(
           "has {{{{{}}}}}, but neither sweep \"{}\" nor its tuner file has such a key{}", key,
