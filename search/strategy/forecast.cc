@@ -21,6 +21,7 @@ constexpr double kChanceWithoutLayers = 0.3;
 
 std::vector<const Config*> list_candidates(const Problem& problem) {
   std::vector<const Config*> configs;
+  configs.reserve(problem.candidates.size() + problem.reprieved.size());
   for (const Config& config : problem.candidates) configs.push_back(&config);
   for (const Config& config : problem.reprieved) configs.push_back(&config);
   return configs;
