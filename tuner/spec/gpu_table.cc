@@ -14,13 +14,14 @@ namespace {
 constexpr double kMibPerGib = 1024;
 
 // How many letters of the row's words `model` has, or 0 unless it has them all. A letter may follow
-// a word, as in A10G, but not a digit: an A100 is no A10.
+// a number, as in A10G, but not a digit: an A100 is no A10.
 std::size_t match_length(const std::string& row_name, const std::string& model) {
   std::istringstream words(lower_case(row_name));
   std::size_t length = 0;
   for (std::string word; words >> word; length += word.size()) {
     const char* before = std::isdigit(word.front()) ? "(^|[^0-9])" : "(^|[^a-z])";
-    if (!RE2::PartialMatch(model, before + word + "($|[^0-9])")) return 0;
+    const char* after = std::isdigit(word.back()) ? "($|[^0-9])" : "";
+    if (!RE2::PartialMatch(model, before + word + after)) return 0;
   }
   return length;
 }
