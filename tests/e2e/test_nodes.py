@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 from pathlib import Path
 
 import pytest
@@ -19,11 +20,17 @@ class Nodes(list):
     """Each is a Sweep in a folder of its own, with one worker."""
 
     def __init__(self, folder, count, master):
+        self.master = master
         for rank in range(count):
             (folder / f"n{rank}").mkdir()
             self.append(Sweep(Partune(folder / f"n{rank}")))
             self[-1].flags = ["--master", master, "--nnodes", count, "--rank", rank,
                               "--nproc_per_node", 1, "--host", "127.0.0.1"]
+
+    def store_listens(self):
+        host, port = self.master.split(":")
+        with socket.socket() as probe:
+            return probe.connect_ex((host, int(port))) == 0
 
     def configure(self, **keys):
         for node in self:
@@ -127,7 +134,10 @@ def test_the_leaders_refusal_reaches_the_others(nodes):
 def start_and_wait_in_trial_3(nodes, *flags):
     for node in nodes:
         node.behave({"when": {"trial": 3}, "do": "wait"})
-    processes = nodes.start(*QUICK_LOSS, *flags)
+    # The first launcher on the master's machine serves the store, and that must be node 0.
+    processes = [nodes[0].start(*QUICK_LOSS, *flags)]
+    wait_until(nodes.store_listens, "node 0 serves the store")
+    processes += [node.start(*QUICK_LOSS, *flags) for node in nodes[1:]]
     return processes, sum((node.await_waiting(1) for node in nodes), [])
 
 
