@@ -3,20 +3,15 @@
 // A static glibc would load the system's name service modules (sss, nis, myhostname, ...), and may
 // crash in those of another glibc version. So the system's own `getent` looks names up. Where it is
 // missing or finds nothing, the built-in readers of /etc/hosts and DNS do.
-#include <fcntl.h>
 #include <netdb.h>
 #include <nss.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
 #include <cstdlib>
 #include <mutex>
 
-#include "launcher/process/descriptor.h"
-#include "launcher/process/spawn.h"
+#include "launcher/process/capture.h"
 #include "launcher/text.h"
 
 extern "C" int __real_getaddrinfo(const char* host, const char* service, const addrinfo* hints,
@@ -25,27 +20,17 @@ extern "C" int __real_getaddrinfo(const char* host, const char* service, const a
 namespace partune::launcher {
 namespace {
 
+constexpr double kTimeLimitS = 60;
+
 // A line an address and socket type: "10.0.0.7  STREAM node7".
 std::string ask_getent(const std::string& host) {
   const char* path = std::getenv("PATH");
   const auto getent = find_program("getent", std::string(path ? path : "") + ":/usr/bin:/bin");
-  std::array<int, 2> ends{};
-  if (!getent || pipe2(ends.data(), O_CLOEXEC) != 0) return "";
-  const Descriptor reader(ends[0]);
+  if (!getent) return "";
 
-  Program program{*getent, {"getent", "--", "ahosts", host}, {}, ends[1]};
+  Program program{*getent, {"getent", "--", "ahosts", host}};
   for (char** entry = environ; *entry != nullptr; ++entry) program.environment.emplace_back(*entry);
-  const std::optional<pid_t> pid = spawn(program);
-  close(ends[1]);
-
-  std::string output;
-  std::array<char, 4096> block;
-  while (const ssize_t count = read(reader.get(), block.data(), block.size())) {
-    if (count > 0) output.append(block.data(), count);
-    if (count < 0 && errno != EINTR) break;
-  }
-  while (pid && waitpid(*pid, nullptr, 0) < 0 && errno == EINTR) continue;
-  return output;
+  return capture(std::move(program), kTimeLimitS).value_or(Captured{}).output;
 }
 
 std::vector<std::string> system_addresses(const std::string& host) {
