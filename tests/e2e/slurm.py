@@ -118,7 +118,8 @@ class Slurm:
     def release(self, job):
         """Spares a requeued job its two minutes of waiting."""
         wait_until(lambda: self.queue()[job] == "PENDING", "the job is back in the queue")
-        self.ask("scontrol", "update", f"JobId={job}", "StartTime=now")
+        # Nodes refuse a job that starts in the second in which its credential was revoked.
+        self.ask("scontrol", "update", f"JobId={job}", "StartTime=now+3")
 
     def await_idle(self):
         """Until no job is left, and nothing runs on any node but slurmd."""
