@@ -4,9 +4,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
+#include "launcher/edit_distance.h"
 #include "launcher/text.h"
 
 namespace partune::launcher {
@@ -25,19 +25,6 @@ Spellings all_spellings(std::span<const ExtraFlag> extra_flags) {
     spellings[flag.name] = {flag.name, flag.value_name, "", flag.help, FlagOrigin::kExtra};
   }
   return spellings;
-}
-
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t at = 1; at < row.size(); ++at) {
-      const std::size_t replace = diagonal + (letter == to[at - 1] ? 0 : 1);
-      diagonal = std::exchange(row[at], std::min({replace, row[at] + 1, row[at - 1] + 1}));
-    }
-  }
-  return row.back();
 }
 
 std::string suggestion(const Spellings& spellings, const std::string& name) {

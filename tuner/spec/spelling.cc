@@ -3,27 +3,10 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <numeric>
-#include <utility>
-#include <vector>
+
+#include "launcher/edit_distance.h"
 
 namespace partune::tuner {
-namespace {
-
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t at = 1; at < row.size(); ++at) {
-      const std::size_t replaced = diagonal + (letter == to[at - 1] ? 0 : 1);
-      diagonal = std::exchange(row[at], std::min({replaced, row[at] + 1, row[at - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-}  // namespace
 
 std::string lower_case(std::string_view text) { return launcher::to_lower(text); }
 
@@ -65,8 +48,9 @@ std::optional<std::string> nearest_name(std::string_view name, std::span<const s
   std::size_t least = tolerated + 1;
   for (const std::string& candidate : known) {
     const bool is_cut_short = name.size() >= kShortestStem && candidate.starts_with(name);
-    const std::size_t distance = std::min(edit_distance(lower_case(name), lower_case(candidate)),
-                                          is_cut_short ? tolerated : std::string::npos);
+    const std::size_t distance =
+        std::min(launcher::edit_distance(lower_case(name), lower_case(candidate)),
+                 is_cut_short ? tolerated : std::string::npos);
     if (distance < least) {
       least = distance;
       nearest = candidate;
