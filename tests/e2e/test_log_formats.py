@@ -57,7 +57,7 @@ def read(partune):
     ('{"step": 3, "eval_loss": 2.0, "ips": 7}', "ips", None),
     ("Test: [ 0/50] ips: 7", "ips", None),
 ])
-def test_spellings(read, line, name, value):
+def test_d12_a_metric_reads_as_written_in_any_spelling(read, line, name, value):
     assert read(line + "\n", name)["values"] == ([] if value is None else [value])
 
 
@@ -199,7 +199,28 @@ def test_memory(read, line, mib):
     (steps(7, 7, "grad_norm: 2") + steps(8, 8, "grad_norm: nan") * 8, 0, "ok", None),
     ("Exception ignored in: <function close>\n" + TRACEBACK + PEER_GONE, 0, "ok", None),
 ], ids=lambda value: str(value)[-40:])
-def test_outcomes(read, tail, exit_code, outcome, cause):
+def test_d13_each_wording_of_a_failure_gets_its_outcome(read, tail, exit_code, outcome, cause):
     found = read(steps(1, 6) + tail, exit_code=exit_code)
     assert (found["outcome"], found["cause"]) == (outcome, cause), found["evidence"]
     assert (found["score"] is not None) == (outcome == "ok")
+
+
+def quick_bar(rates):
+    return "".join(f"\r{5 * step}%|#| {step}/20 [00:00<00:00, {rate:.2f}it/s]"
+                   for step, rate in enumerate(rates, 1))
+
+
+def test_a_smoothed_rate_is_recognised_before_the_bars_clock_has_moved(read):
+    """From Hugging Face's Trainer, whose own figure for these 20 steps was 56.13 a second."""
+    rates = [27.85, 45.32, 51.38, 56.95, 59.15, 63.56, 71.01, 56, 52.75, 54.8, 50.27, 53.16, 55.39,
+             53.14, 60.86, 59.49, 63.2, 61.91, 60.51, 63.31]
+    assert 56 < read(quick_bar(rates), "it/s")["score"] < 64
+
+
+@pytest.mark.parametrize("keep", [0.7, 1])
+def test_a_short_bar_scores_alike_smoothed_or_not(read, keep):
+    time_s, count, rates = 0, 0, []
+    for step_s in [0.2, 0.04] + 6 * [0.025, 0.0255, 0.0245]:
+        time_s, count = keep * time_s + step_s, keep * count + 1
+        rates.append(count / time_s)
+    assert read(quick_bar(rates), "it/s")["score"] == pytest.approx(40, rel=0.01)

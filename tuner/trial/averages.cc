@@ -65,6 +65,38 @@ Points differences(std::span<const Reading> readings, bool is_rate, double keep)
   return result;
 }
 
+// The log-likelihood of a bar's rates, if steps take alike and the bar averages in that way. The
+// longer an average remembers, the less one step can move it, and the more a small move proves.
+double plausibility(std::span<const Reading> readings, bool is_rate, double keep) {
+  constexpr std::size_t kWarmUpReadings = 2;
+  std::vector<double> steps_s;
+  double leverage = 0;
+  double remembered = 0;
+  for (const Increment& part : increments(readings, is_rate, keep)) {
+    if (part.steps <= 0) continue;
+    remembered = keep * remembered + part.steps;
+    steps_s.push_back(part.time / part.steps);
+    if (steps_s.size() > kWarmUpReadings) leverage += std::log(remembered / part.steps);
+  }
+  if (steps_s.size() <= 2 * kWarmUpReadings) return 0;
+  const std::span steady = std::span(steps_s).subspan(kWarmUpReadings);
+  std::ranges::sort(steady);
+  const double median_s = steady[steady.size() / 2];
+  double deviations_s = kLeastValue;
+  for (const double step_s : steady) deviations_s += std::abs(step_s - median_s);
+  return leverage - steady.size() * std::log(deviations_s);
+}
+
+// The bar's clock shows only whole seconds, so in a short run it cannot give the smoothing away.
+bool is_smoothed(std::span<const Reading> readings, bool is_rate) {
+  if (std::ranges::any_of(readings, &Reading::smoothed)) return true;
+  const auto first_pass =
+      readings.first(std::ranges::upper_bound(readings, readings.front().pass, {}, &Reading::pass) -
+                     readings.begin());
+  return plausibility(first_pass, is_rate, 1 - kTqdmSmoothing) >
+         plausibility(first_pass, is_rate, 1);
+}
+
 Points as_printed(std::span<const Reading> readings) {
   Points result;
   for (std::size_t index = 0; index < readings.size(); ++index) {
@@ -101,9 +133,8 @@ std::optional<Points> differences_if_flatter(std::span<const Reading> readings,
 Points undo_averaging(std::span<const Reading> readings, bool is_running_rate) {
   if (readings.empty()) return {};
   if (is_bar_rate(readings.front())) {
-    const bool smoothed = std::ranges::any_of(readings, &Reading::smoothed);
-    return differences(readings, readings.front().source == Source::kBarRate,
-                       smoothed ? 1 - kTqdmSmoothing : 1);
+    const bool is_rate = readings.front().source == Source::kBarRate;
+    return differences(readings, is_rate, is_smoothed(readings, is_rate) ? 1 - kTqdmSmoothing : 1);
   }
   if (is_running_rate && readings.back().value >= kLeastValue)
     return differences(readings, true, 1);
