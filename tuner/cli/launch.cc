@@ -4,10 +4,11 @@
 
 #include "launcher/settings.h"
 #include "launcher/text.h"
-#include "tuner/spec/auto_parallel.h"
 #include "tuner/cli/command_line.h"
 #include "tuner/input_error.h"
+#include "tuner/spec/auto_parallel.h"
 #include "tuner/sweep/tune.h"
+#include "tuner/trial/node_outputs.h"
 
 namespace partune::tuner {
 namespace {
@@ -66,7 +67,7 @@ int run_launch(Arguments args) {
     throw InputError(fmt::format("--{} belongs to a sweep; add --auto_tuner_json FILE, or drop it",
                                  options->extra.begin()->first));
   }
-  return launcher::launch(*options);
+  return launcher::launch(*options, with_output_for_each_node(*options));
 }
 
 }  // namespace partune::tuner
