@@ -178,6 +178,8 @@ std::string describe_rule(std::string_view name, const SpaceSpec& spec) {
   if (name == kRepeatedSequenceParallel) return "with mp 1, there is no sequence parallelism";
   if (name == kEstimatedTooLarge) return "memory_estimation_tool expects more than max_mem_usage";
   if (name == kRepeatedRow) return "the row trains like an earlier one";
+  if (name == kReplicaTooLarge) return "one replica does not fit evenly on the nodes at hand";
+  if (name == kExpertsSpanReplicas) return "ep spreads the experts over more than one replica";
   if (name == kInvalidStrategy) return "a pattern of invalid_strategy matches";
   for (std::size_t index = 0; index < spec.constraints.size(); ++index) {
     if (name != constraint_name(index)) continue;

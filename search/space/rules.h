@@ -30,6 +30,8 @@ inline constexpr std::string_view kRepeatedGranularity = "S10";
 inline constexpr std::string_view kRepeatedSequenceParallel = "sp_without_mp";
 inline constexpr std::string_view kEstimatedTooLarge = "S11";
 inline constexpr std::string_view kRepeatedRow = "repeated_row";
+inline constexpr std::string_view kReplicaTooLarge = "replica_too_large";
+inline constexpr std::string_view kExpertsSpanReplicas = "ep_spans_replicas";
 
 // Whether the rule removes only what another candidate already stands for.
 bool removes_repeats(std::string_view rule);

@@ -63,6 +63,18 @@ def train(settings, loss="2.5"):
             print(f"step {step} | loss {loss} | ips: {speed / (5 if step == 1 else 1):.3f}")
 
 
+def train_on_batch(settings):
+    """For a run that is told its batch: a step takes as long as each worker's share of it."""
+    workers = int(os.environ["WORLD_SIZE"])
+    cost = settings["mp"] ** 0.5 * settings["pp"] ** 0.25 / settings["mbs"] ** 0.5
+    step_s = settings["batch"] / workers * cost * (0.8 if settings.get("overlap") else 1)
+    if RANK == workers - 1:
+        for step in range(1, settings["steps"] + 1):
+            ips = settings["batch"] / step_s
+            print(f"step {step} | ips: {ips:.6f} | step_time: {step_s:.6f} | "
+                  f"own_speed: {ips / workers:.6f}")
+
+
 def wait_for_ever():
     record(waiting=True)
     time.sleep(3600)
@@ -86,7 +98,10 @@ def main():
         child = subprocess.Popen(["sh", "-c", "trap '' TERM; sleep 3600"], start_new_session=True)
         record(child=child.pid)
 
-    train(settings, loss="nan" if action == "nan" else "2.5")
+    if "batch" in settings:
+        train_on_batch(settings)
+    else:
+        train(settings, loss="nan" if action == "nan" else "2.5")
     if "output_dir" in settings:
         Path(settings["output_dir"]).mkdir(parents=True, exist_ok=True)
         Path(settings["output_dir"], f"rank{RANK}").write_text("checkpoint")

@@ -73,7 +73,7 @@ def ran_on(node):
     return [(run["settings"]["mp"], run["settings"]["mbs"]) for run in node.records("settings")]
 
 
-def test_node_0_decides_and_every_node_runs_the_trials_and_the_winner(nodes):
+def test_d16_node_0_decides_though_only_another_sees_the_metric(nodes):
     nodes.configure(run_best=True)
     for node in nodes:
         node.script_args = ["--output_dir", "out"]
@@ -159,7 +159,7 @@ def test_a_lost_node_may_come_back(make_nodes):
     assert trials[2]["cause"] == "node_lost"
 
 
-def test_a_node_that_stays_lost_leaves_the_sweep_resumable(nodes):
+def test_d16_a_node_that_stays_lost_leaves_the_sweep_resumable(nodes):
     (leader, follower), workers = start_and_wait_in_trial_3(nodes, "--node_wait", 1)
     follower.kill()
     assert "Waiting 1 s" in finish([leader], expect=1)[0]
@@ -227,7 +227,7 @@ def test_a_host_that_goes_bad_is_told_from_bad_candidates(nodes):
     assert layout(nodes[0].report()["best"]) == (2, 1)
 
 
-def test_two_sweeps_share_one_etcd_and_the_database_leads(make_nodes, etcd):  # noqa: F811
+def test_d16_two_sweeps_share_one_etcd_and_the_database_leads(make_nodes, etcd):  # noqa: F811
     sweeps = [make_nodes(master=etcd.url), make_nodes(master=etcd.url)]
     for nodes in sweeps:
         nodes.configure(task_limit=3)

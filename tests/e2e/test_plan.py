@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tuner_files import configs_of, plan, run_plan, sweep
+from tuner_files import configs_of, plan, run_plan, sweep, tuner_file
 
 GRANULARITY = "recompute_granularity"
 
@@ -17,6 +17,15 @@ GRANULARITY = "recompute_granularity"
 @pytest.mark.parametrize("key", ["mp_degree", "pp_degree", "sharding_degree"])
 def test_d1_every_spelling_of_a_dimension_works(partune, key, spelling, values):
     assert plan(partune, key, **{key: spelling}) == values
+
+
+@pytest.mark.parametrize("spelling, values", [
+    ("AUTO", {1, 2}), (2, {2}), ({"min": 2, "max": 2}, {2})])
+@pytest.mark.parametrize("key, others", [
+    ("micro_batch_size", {}), ("vpp_degree", {"pp_degree": 4}),
+    ("sharding_stage", {"sharding_degree": 8, "invalid_strategy": ["stage3"]})])
+def test_d1_the_other_dimensions_take_those_spellings_too(partune, key, others, spelling, values):
+    assert set(plan(partune, key, **others, **{key: spelling})) == values
 
 
 def test_performance_mode_starts_from_the_other_end(partune):
@@ -179,6 +188,13 @@ def test_long_lists_of_degrees_cost_only_what_fits(partune):
                 mp_degree=values, cp_degree=values,
                 model={"hidden_size": 0, "num_attention_heads": 0})
     assert rows == [2, 1, 1, 1, 1]
+
+
+def test_d19_a_space_too_large_to_compare_pairwise_is_listed(partune):
+    """Comparing each of these with every earlier one would take 10^10 steps."""
+    knobs = {name: list(range(400)) for name in ("left", "right")}
+    partune.write("tuner.json", tuner_file(custom_search_dim=knobs, sharding_stage="auto"))
+    assert partune.run("plan", "tuner.json").stdout.startswith("160000 candidates")
 
 
 def test_too_many_candidates_are_refused(partune):

@@ -53,7 +53,7 @@ def test_raised_limits_and_a_wider_space_extend_it(sweep):
     assert sweep.report()["pruned"] == []
 
 
-def test_a_candidate_since_excluded_cannot_win(sweep):
+def test_d15_a_candidate_since_excluded_stays_on_record_but_cannot_win(sweep):
     sweep.run()
     sweep.configure(invalid_strategy=["mp1_mbs4"])
     sweep.run()
@@ -84,7 +84,7 @@ def change_script(sweep):
     (lambda sweep: sweep.partune.write("args.json", {"lr": 2}), "args.json"),
     (lambda sweep: sweep.flags.extend(["--nproc_per_node", 4]), "cluster size: 1 x 2 cpu -> 1 x 4"),
 ])
-def test_a_changed_job_is_refused_by_name(sweep, change, named):
+def test_d15_a_changed_job_is_refused_by_name(sweep, change, named):
     sweep.partune.write("args.json", {"lr": 1})
     sweep.script_args = ["args.json"]
     sweep.configure(task_limit=1, run_cmd=IN_FILE)
@@ -168,7 +168,7 @@ def test_fresh_archives_the_old_sweep(sweep):
     assert len({trial["log_dir"] for trial in old["trials"] + sweep.report()["trials"]}) == 4
 
 
-def test_retry_sets_verdicts_aside(sweep):
+def test_d15_retry_runs_a_failure_again(sweep):
     sweep.behave({"when": {"mp": 1, "mbs": 2}, "do": "oom"})
     sweep.run()
     sweep.behave()

@@ -92,6 +92,12 @@ def test_d10_paths_with_dashes_are_files_and_an_empty_parent_stays_the_parent(pa
     assert run.file("llama--opt.json") == {"Model": {"tp": 1}}
 
 
+def test_d10_a_yml_file_is_edited_though_its_name_holds_an_option(partune):
+    partune.write("llama-opt.yml", "tp: 8\n")
+    run, = sweep(partune, "llama-opt.yml", run_cmd={"mp_degree": ["llama-opt.yml", "tp"]}).runs
+    assert (run.file("llama-opt.yml"), len(run.argv)) == ({"tp": 1}, 1)
+
+
 def test_d11_every_overlap_pair_applies_and_none_lingers(partune):
     partune.write("args.json", {})
     runs = sweep(partune, "args.json", workers=4, mp_degree=[1, 2], sharding_degree=[2], run_cmd={

@@ -59,7 +59,7 @@ def test_passes_on_the_exit_code_of_the_final_run(sweep):
     assert "Winner" in sweep.run(expect=1).stdout
 
 
-def test_minimises(sweep):
+def test_d17_minimises_however_that_is_spelt(sweep):
     sweep.configure(metric_cfg={"name": "ips", "OptimizationDirection": "minimise"})
     sweep.run()
     assert layout(sweep.report()["best"]) == (2, 1)
@@ -75,7 +75,7 @@ def test_an_oom_prunes_larger_batches(sweep):
     assert "has been pruned that" in (sweep.folder / "tuner_auto_tuner.log").read_text()
 
 
-def test_only_a_clean_run_can_win(sweep):
+def test_d13_only_a_clean_run_can_win(sweep):
     sweep.behave({"when": {"mp": 1, "mbs": 4}, "do": "crash", "rank": 1},
                  {"when": {"mp": 1, "mbs": 2}, "do": "nan"})
     sweep.run()
@@ -212,7 +212,7 @@ def test_keeps_the_environment_that_matters_and_no_secret(sweep):
     assert b"s3cret" not in (sweep.folder / "tuner.db").read_bytes()
 
 
-def test_leaves_no_process_and_touches_no_other(sweep):
+def test_d8_leaves_no_process_and_touches_no_other(sweep):
     sweep.behave({"when": {"trial": 1}, "do": "daemon"}, {"when": {"trial": 2}, "do": "wait"})
     with subprocess.Popen(["sleep", "3600"]) as bystander:
         try:

@@ -59,7 +59,7 @@ def run(sweep, *flags, **options):
     return sweep.run(*flags, env=env, **options)
 
 
-def test_buffer_goes_by_the_larger_of_log_and_device(gpu_sweep):
+def test_d14_buffer_goes_by_the_larger_of_log_and_device(gpu_sweep):
     gpu_sweep.configure(micro_batch_size=[1, 2], max_mem_usage=16000, buffer=1000)
     run(gpu_sweep)
     assert gpu_sweep.query("SELECT memory_kind, peak_memory_mib, log_memory_mib FROM results") == \
@@ -67,7 +67,7 @@ def test_buffer_goes_by_the_larger_of_log_and_device(gpu_sweep):
     assert layout(gpu_sweep.report()["best"]) == (1, 1)
 
 
-def test_a_disturbed_trial_is_retried_once_and_its_oom_prunes_nothing(gpu_sweep):
+def test_d14_a_disturbed_trial_is_retried_once_and_prunes_nothing(gpu_sweep):
     gpu_sweep.partune.write("crowded.json", [1, 2])
     run(gpu_sweep)
     assert gpu_sweep.outcomes() == [((1, 1), "oom"), ((1, 1), "oom"), ((1, 2), "ok")]
@@ -76,7 +76,7 @@ def test_a_disturbed_trial_is_retried_once_and_its_oom_prunes_nothing(gpu_sweep)
 
 @pytest.mark.parametrize("edit, named", [("s/Stand-in/Other/", "GPU model"),
                                          ("s/550/560/", "GPU driver: 550.54 -> 560.54")])
-def test_other_hardware_is_refused(gpu_sweep, edit, named):
+def test_d15_other_hardware_is_refused(gpu_sweep, edit, named):
     gpu_sweep.configure(task_limit=1)
     run(gpu_sweep)
     use_tool(gpu_sweep, f'"{STAND_IN}" "$@" | sed {edit}')

@@ -19,6 +19,11 @@ using testing::FieldsAre;
 
 const Environment kFourGpus{{"CUDA_VISIBLE_DEVICES", "4,5,6,7"}};
 
+TEST(Master, D16AnEtcdHostKeepsItsFirstLetters) {
+  const auto options = options_of({"--master=etcd://dc-etcd:2379", "--host=127.0.0.1", "true"});
+  EXPECT_EQ(options.cluster.master, "dc-etcd:2379");
+}
+
 TEST(JobShape, CountsDevicesAndNodesFromAnySource) {
   EXPECT_THAT(job_shape(options_of({"--per_node", "--nnodes=3", "true"}, kFourGpus)),
               FieldsAre(3, 4, true, "gpu", ElementsAre("4", "5", "6", "7")));

@@ -43,9 +43,11 @@ TEST(Spec, UnderDpEstimationOnlyPairedTrialsGetOverlapSettings) {
 TEST(Spec, ARunHasItsOwnBatchSizeAndTheEchoesToExpect) {
   Spec spec = load_spec("tests/data/every_section.yaml");
   spec.run_cmd.sharding_overlap.clear();
+  spec.model.global_batch_size = 128;
+  spec.dp_estimation->estimated_num_gpus = 8;
   const std::vector<Config> candidates{Config().set(Dim::kMp, 2).set(Dim::kMicroBatch, 4)};
-  const Invocation run = CommandBuilder(spec, "train.py", {}, candidates)
-                             .build(candidates.front(), {.global_batch_size = 32});
+  const Invocation run =
+      CommandBuilder(spec, "train.py", {}, candidates).build(candidates.front(), {});
   EXPECT_EQ(run.env.at("PARTUNE_GRADIENT_ACCUMULATION_STEPS"), "8");
   ASSERT_EQ(run.echoes.size(), 1);
   EXPECT_EQ(run.echoes.front().pattern, R"(mp=(\d+))");

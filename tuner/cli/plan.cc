@@ -10,7 +10,9 @@
 #include "tuner/cli/command_line.h"
 #include "tuner/config_json.h"
 #include "tuner/input_error.h"
+#include "tuner/spec/batch_rule.h"
 #include "tuner/spec/problem.h"
+#include "tuner/spec/replicas.h"
 #include "tuner/text.h"
 
 namespace partune::tuner {
@@ -37,6 +39,26 @@ search::Hardware cluster_size(const std::string& nnodes, std::int64_t per_node) 
   return {.nodes = static_cast<int>(nodes), .gpus_per_node = static_cast<int>(per_node)};
 }
 
+// Where each trial has a batch and a size of its own.
+std::vector<search::Preview> preview_each(const std::vector<search::Config>& trials,
+                                          const Spec& spec, const search::Problem& problem) {
+  const BatchRule batches(spec);
+  std::vector<search::Preview> previews;
+  for (const search::Config& trial : trials) {
+    previews.push_back(preview({&trial, 1}, batches.model_for(trial),
+                               part_for(problem.hardware, trial), problem.goal.memory_limit_mib)
+                           .front());
+  }
+  std::vector<search::Preview*> ranked;
+  for (search::Preview& each : previews) ranked.push_back(&each);
+  std::ranges::stable_sort(ranked, {}, [](const search::Preview* each) {
+    const auto& [memory, step, chance_to_fit, rank] = *each;
+    return std::pair(chance_to_fit.value_or(1) < 0.5, step.total_s());
+  });
+  for (std::size_t i = 0; i < ranked.size(); ++i) ranked[i]->rank = i + 1;
+  return previews;
+}
+
 std::vector<Row> make_rows(const Spec& spec, const Plan& plan) {
   const bool as_listed = spec.search.algorithm == "customize";
   std::vector<Row> rows;
@@ -45,7 +67,9 @@ std::vector<Row> make_rows(const Spec& spec, const Plan& plan) {
   rows.reserve(order.size());
   const search::Problem& problem = plan.problem;
   const std::vector<search::Preview> previews =
-      preview(order, problem.model, problem.hardware, problem.goal.memory_limit_mib);
+      spec.awaits_batch() || spec.runs_replicas()
+          ? preview_each(order, spec, problem)
+          : preview(order, problem.model, problem.hardware, problem.goal.memory_limit_mib);
   for (std::size_t i = 0; i < order.size(); ++i) rows.push_back({std::move(order[i]), previews[i]});
   return rows;
 }
@@ -111,8 +135,8 @@ void print_assumptions(const search::Problem& problem) {
 
 void print_text(const std::vector<Row>& rows, const Spec& spec, const Plan& plan) {
   const search::Hardware& hardware = plan.problem.hardware;
-  fmt::print("{} candidates for {} x {} GPUs, global batch {}\n\n", rows.size(), hardware.nodes,
-             hardware.gpus_per_node, spec.model.global_batch_size);
+  fmt::print("{} candidates for {} x {} GPUs, {}\n\n", rows.size(), hardware.nodes,
+             hardware.gpus_per_node, describe_batch(spec));
   print_ranking(rows);
   print_assumptions(plan.problem);
   if (!plan.ruled_out.empty()) fmt::print("\nRuled out:\n");

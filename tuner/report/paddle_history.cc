@@ -24,6 +24,9 @@ using Row = std::vector<Setting>;
 
 double rounded(double value, double scale) { return std::round(value * scale) / scale; }
 
+// Five decimals, as upstream, unless that would wipe out a small value.
+double score_cell(double score) { return std::abs(score) < 0.01 ? score : rounded(score, 1e5); }
+
 Value memory_cell(std::optional<double> mib, Value unknown) {
   return mib ? Value(std::int64_t{std::llround(*mib)}) : std::move(unknown);
 }
@@ -44,11 +47,8 @@ Row row_of(const Trial& trial, const std::string& metric_name, Value score, Valu
 Row success_row(const std::string& metric_name, const std::vector<Trial>& trials,
                 const search::Standing& standing) {
   const Trial& trial = find_trial(trials, standing.typical_trial_id);
-  // Five decimals, as upstream, unless that would wipe out a small value.
-  const double score =
-      std::abs(standing.score) < 0.01 ? standing.score : rounded(standing.score, 1e5);
-  return row_of(trial, metric_name, score, memory_cell(standing.peak_memory_mib, std::int64_t{0}),
-                {});
+  return row_of(trial, metric_name, score_cell(standing.score),
+                memory_cell(standing.peak_memory_mib, std::int64_t{0}), {});
 }
 
 std::string python_list_of(std::string_view text) {
@@ -73,16 +73,17 @@ Row failure_row(const std::string& metric_name, const Trial& trial) {
 // An imported row is written back word for word if the file keeps the header that it stood under.
 struct Line {
   Row row;
-  const storage::Origin* origin = nullptr;
+  const Trial* trial;
 };
 
 bool has_succeeded(const Trial& trial) { return trial.result->outcome == Outcome::kOk; }
 
-Line imported_line(const std::string& metric_name, const Trial& trial) {
-  if (!has_succeeded(trial)) return {failure_row(metric_name, trial), &trial.origin};
-  return {row_of(trial, metric_name, trial.result->score.value_or(0),
+Line single_line(const std::string& metric_name, const Trial& trial) {
+  if (!has_succeeded(trial)) return {failure_row(metric_name, trial), &trial};
+  const double score = trial.result->score.value_or(0);
+  return {row_of(trial, metric_name, trial.is_imported() ? score : score_cell(score),
                  memory_cell(trial.result->peak_memory_mib, std::int64_t{0}), {}),
-          &trial.origin};
+          &trial};
 }
 
 void add_standing(const std::string& metric_name, const std::vector<Trial>& trials,
@@ -91,10 +92,11 @@ void add_standing(const std::string& metric_name, const std::vector<Trial>& tria
   const auto own = std::ranges::find_if(standing.trial_ids, is_own);
   if (own != standing.trial_ids.end()) {
     if (!is_own(standing.typical_trial_id)) standing.typical_trial_id = *own;
-    lines.push_back({success_row(metric_name, trials, standing)});
+    lines.push_back({success_row(metric_name, trials, standing),
+                     &find_trial(trials, standing.typical_trial_id)});
   }
   for (const std::int64_t id : standing.trial_ids) {
-    if (!is_own(id)) lines.push_back(imported_line(metric_name, find_trial(trials, id)));
+    if (!is_own(id)) lines.push_back(single_line(metric_name, find_trial(trials, id)));
   }
 }
 
@@ -107,8 +109,10 @@ std::vector<Line> history_lines(const std::string& metric_name, const std::vecto
     add_standing(metric_name, trials, standing, lines);
   }
   for (const Trial& trial : trials) {
-    if (trial.is_imported() && has_succeeded(trial) && !trial.counts()) {
-      lines.push_back(imported_line(metric_name, trial));
+    if (!trial.result || !has_succeeded(trial)) continue;
+    // One that counts but has no standing, such as half of an overlap pair, still gets its row.
+    if (trial.counts() ? listed.insert(trial.config.identity()).second : trial.is_imported()) {
+      lines.push_back(single_line(metric_name, trial));
     }
   }
   const std::ptrdiff_t successes = std::ssize(lines);
@@ -117,9 +121,9 @@ std::vector<Line> history_lines(const std::string& metric_name, const std::vecto
       continue;
     }
     if (trial.is_imported()) {
-      lines.push_back(imported_line(metric_name, trial));
+      lines.push_back(single_line(metric_name, trial));
     } else if (listed.insert(trial.config.identity()).second) {
-      lines.push_back({failure_row(metric_name, trial)});
+      lines.push_back({failure_row(metric_name, trial), &trial});
     }
   }
   std::reverse(lines.begin() + successes, lines.end());
@@ -132,12 +136,20 @@ std::string kept_header(const std::vector<Trial>& trials) {
   return first == trials.end() ? "" : first->origin.header;
 }
 
-}  // namespace
+void add_extras(const HistoryExtras& extras, Line& line) {
+  Row& row = line.row;
+  if (const auto& estimates = extras.estimated_memory_mib; !estimates.empty()) {
+    const auto found = estimates.find(line.trial->config.identity());
+    row.insert(std::ranges::find(row, "acc_steps", &Setting::name),
+               {"estimated_memory_usage",
+                found == estimates.end() ? Value{} : memory_cell(found->second, {})});
+  }
+  if (extras.last_cells) std::ranges::move(extras.last_cells(*line.trial), std::back_inserter(row));
+}
 
-std::string render_history_csv(const std::string& metric_name, const std::vector<Trial>& trials,
-                               const search::Ranking& ranking) {
-  const std::vector<Line> lines = history_lines(metric_name, trials, ranking);
-  const std::string header = kept_header(trials);
+std::string render_lines(const std::string& metric_name, std::vector<Line> lines,
+                         const std::string& header, const HistoryExtras& extras) {
+  for (Line& line : lines) add_extras(extras, line);
   // Rows differ in their columns once a dimension has been added to a sweep.
   Row widest = row_of({.result = search::Result{}}, metric_name, {}, {}, {});
   for (const Line& line : lines) {
@@ -150,8 +162,9 @@ std::string render_history_csv(const std::string& metric_name, const std::vector
 
   std::string csv = csv_line({columns.begin(), columns.end()});
   for (const Line& line : lines) {
-    if (line.origin != nullptr && !header.empty() && line.origin->header == header) {
-      csv.append(line.origin->line).push_back('\n');
+    if (const storage::Origin& origin = line.trial->origin;
+        !header.empty() && origin.header == header) {
+      csv.append(origin.line).push_back('\n');
       continue;
     }
     std::vector<Value> cells;
@@ -162,6 +175,22 @@ std::string render_history_csv(const std::string& metric_name, const std::vector
     csv += csv_line(cells);
   }
   return csv;
+}
+
+}  // namespace
+
+std::string render_history_csv(const std::string& metric_name, const std::vector<Trial>& trials,
+                               const search::Ranking& ranking, const HistoryExtras& extras) {
+  return render_lines(metric_name, history_lines(metric_name, trials, ranking), kept_header(trials),
+                      extras);
+}
+
+std::string render_standings_csv(const std::string& metric_name, const std::vector<Trial>& trials,
+                                 const search::Ranking& ranking, const HistoryExtras& extras) {
+  std::vector<Line> lines;
+  for (const search::Standing& each : ranking.standings)
+    add_standing(metric_name, trials, each, lines);
+  return render_lines(metric_name, std::move(lines), "", extras);
 }
 
 std::string render_best_line(const std::string& metric_name, const std::vector<Trial>& trials,

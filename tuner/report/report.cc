@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tuner/input_error.h"
+#include "tuner/report/score_scale.h"
 #include "tuner/text.h"
 
 namespace partune::tuner {
@@ -12,6 +13,10 @@ const search::Standing* Report::winner() const {
 }
 
 const storage::Trial& Report::trial(std::int64_t id) const { return find_trial(trials, id); }
+
+double Report::measured_score(const search::Standing& standing) const {
+  return standing.score / ScoreScale(run, trials).factor(trial(standing.typical_trial_id));
+}
 
 std::optional<int> Report::place(std::int64_t trial_id) const {
   const auto found = places.find(trial_id);
@@ -56,7 +61,9 @@ std::string Report::reproduce_command() const {
 }
 
 void analyse(Report& report) {
-  report.ranking = search::rank_candidates(storage::history_of(report.trials), report.run.goal);
+  const ScoreScale scale(report.run, report.trials);
+  report.ranking = scale.rank(scale.history(), report.run.goal);
+  if (const auto note = scale.note()) report.run.notes["scaled"] = *note;
   int place = 0;
   for (const search::Standing& standing : report.ranking.standings) {
     ++place;

@@ -36,6 +36,7 @@ struct Report {
 
   const search::Standing* winner() const;
   const storage::Trial& trial(std::int64_t id) const;
+  double measured_score(const search::Standing& standing) const;  // its own may be scaled
   std::optional<int> place(std::int64_t trial_id) const;
   std::vector<std::string> dimension_names() const;  // of any trial
 

@@ -1,35 +1,19 @@
 #include "tuner/report/throughput.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <vector>
 
 #include "search/model/job.h"
-#include "tuner/spec/spelling.h"
+#include "tuner/report/metric_name.h"
 
 namespace partune::tuner {
 namespace {
 
 constexpr double kAgreement = 0.2;  // between a reading of the metric and the clock
 
-class MetricName {
- public:
-  explicit MetricName(const std::string& name) : name_(lower_case(name)) {
-    std::ranges::replace_if(
-        name_, [](unsigned char letter) { return !std::isalnum(letter) && letter != '/'; }, '_');
-    name_ = "_" + name_ + "_";
-  }
-  bool has(std::initializer_list<std::string_view> parts) const {
-    return std::ranges::any_of(parts,
-                               [&](auto part) { return name_.find(part) != std::string::npos; });
-  }
-  bool is_per_second() const { return has({"per_s_", "per_sec", "/s_", "/s/", "/sec"}); }
-  bool is_per_gpu() const { return has({"gpu", "device", "card", "_tgs_"}); }
-
- private:
-  std::string name_;
-};
+// The winner's, at its own batch and size.
+double measured_score(const Report& report) { return report.measured_score(*report.winner()); }
 
 struct Reading {
   double steps_per_s;
@@ -42,8 +26,8 @@ std::vector<Reading> readings(const Report& report) {
   const MetricName name(report.run.metric_name);
   if (report.run.goal.direction == search::Direction::kMinimize) {
     const bool is_step = name.has({"step", "iter", "/it_", "batch"});
-    return {{1000 / winner.score, is_step && name.has({"_ms_", "_ms/"})},
-            {1 / winner.score, is_step && name.has({"_s_", "_s/", "_sec"})}};
+    return {{1000 / measured_score(report), is_step && name.has({"_ms_", "_ms/"})},
+            {1 / measured_score(report), is_step && name.has({"_s_", "_s/", "_sec"})}};
   }
   const double batch = std::max<double>(report.trial(winner.typical_trial_id).global_batch_size, 1);
   const double tokens = batch * std::max(report.run.model.seq_length, 1);
@@ -51,12 +35,12 @@ std::vector<Reading> readings(const Report& report) {
   const bool is_rate = name.is_per_second();
   std::vector<Reading> all;
   for (const bool per_gpu : {false, true}) {
-    const double score = winner.score * (per_gpu ? gpus : 1);
+    const double score = measured_score(report) * (per_gpu ? gpus : 1);
     const bool fits = is_rate && per_gpu == name.is_per_gpu();
     all.push_back({score / tokens, fits && name.has({"token", "_tok/"})});
     all.push_back({score / batch, fits && name.has({"sample", "sequence"})});
   }
-  all.push_back({winner.score, is_rate && name.has({"step", "iter", "_it/"})});
+  all.push_back({measured_score(report), name.is_step_rate()});
   return all;
 }
 
@@ -118,13 +102,14 @@ Throughput winners_throughput(const Report& report) {
 double winners_work_rate(const Report& report) {
   const search::Standing& winner = *report.winner();
   if (report.run.goal.direction == search::Direction::kMinimize) {
-    return tokens_per_step(report) / winner.score;
+    return tokens_per_step(report) / measured_score(report);
   }
   const MetricName name(report.run.metric_name);
-  if (name.is_per_second() && name.has({"step", "iter", "_it/"})) {
-    return winner.score * tokens_per_step(report);
+  if (name.is_step_rate()) {
+    return measured_score(report) * tokens_per_step(report);
   }
-  return winner.score * (name.is_per_gpu() || name.has({"mfu"}) ? winner.config.gpu_count() : 1);
+  return measured_score(report) *
+         (name.is_per_gpu() || name.has({"mfu"}) ? winner.config.gpu_count() : 1);
 }
 
 }  // namespace partune::tuner

@@ -8,6 +8,8 @@
 #include <cmath>
 #include <ctime>
 
+#include "tuner/spec/run_cmd.h"
+
 namespace partune::tuner {
 
 std::string format_number(double value) {
@@ -113,6 +115,7 @@ std::string describe_result(const storage::Trial& trial) {
   for (const std::string& flag : evidence.flags) {
     if (flag != result.cause) parts.push_back(flag);
   }
+  if (is_paired(trial.config)) parts.emplace_back("measures overlap only");
   if (trial.set_aside) parts.emplace_back("set aside");
   if (trial.out_of_space) parts.emplace_back("no longer a candidate");
   if (result.outcome != search::Outcome::kOk && !evidence.line.empty()) {

@@ -11,8 +11,10 @@
 #include "tuner/files.h"
 #include "tuner/input_error.h"
 #include "tuner/report/report.h"
+#include "tuner/report/score_scale.h"
 #include "tuner/reproduce/circumstances.h"
 #include "tuner/spec/document.h"
+#include "tuner/spec/replicas.h"
 #include "tuner/trial/script_args.h"
 
 namespace partune::tuner {
@@ -152,7 +154,14 @@ Recipe load_recipe(const fs::path& database, std::optional<std::int64_t> trial_i
   for (const storage::Run& run : reader.runs()) {
     if (run.id == recipe.trial.run_id && !run.script.empty()) recipe.run = run;
   }
-  if (const auto place = report.place(id)) recipe.standing = report.ranking.standings[*place - 1];
+  if (const auto place = report.place(id)) {
+    recipe.standing = report.ranking.standings[*place - 1];
+    recipe.standing->score /= ScoreScale(report.run, report.trials).factor(recipe.trial);
+  }
+  if (storage::Run& run = recipe.run; run.algorithm == kDpEstimation) {
+    run.hardware = part_for(run.hardware, recipe.trial.config);
+    run.simulated_nodes = std::min(run.simulated_nodes, run.hardware.nodes);
+  }
   return recipe;
 }
 

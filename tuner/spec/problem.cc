@@ -7,10 +7,12 @@
 
 #include "search/space/rules.h"
 #include "tuner/input_error.h"
+#include "tuner/spec/batch_ladder.h"
 #include "tuner/spec/estimator.h"
 #include "tuner/spec/gpu_table.h"
 #include "tuner/spec/keys.h"
 #include "tuner/spec/listed_configs.h"
+#include "tuner/spec/replicas.h"
 
 namespace partune::tuner {
 namespace {
@@ -69,16 +71,30 @@ void list_grid(const Spec& spec, Plan& plan) try {
                                spec.path.string(), error.what()));
 }
 
+void list_candidates(const Spec& spec, Plan& plan) {
+  plan.problem.model = spec.model;
+  (spec.configs_csv ? list_configs_csv : list_grid)(spec, plan);
+}
+
+void list_ladder(const Spec& spec, Plan& plan) {
+  const std::size_t warning_count = plan.warnings.size();
+  list_candidates(layouts_spec(spec, plan.problem.hardware), plan);
+  plan.warnings.resize(warning_count);  // the main sweep gives those that hold for its batch
+  plan.problem.model = spec.model;
+  keep_ladder(spec, plan);
+}
+
+void list_replicas(const Spec& spec, Plan& plan) {
+  const search::Hardware real = plan.problem.hardware;
+  plan.problem.hardware = target_cluster(spec, real);
+  list_candidates(target_spec(spec), plan);
+  keep_replicas(spec, real, plan);
+}
+
 }  // namespace
 
 Plan make_plan(const Spec& spec, const search::Hardware& found) {
-  if (spec.model.global_batch_size == 0) {
-    throw InputError(
-        fmt::format("{}: the candidates depend on model_cfg.global_batch_size; give it as a number",
-                    spec.path.string()));
-  }
-  Plan plan{.problem = {.model = spec.model,
-                        .hardware = overlaid(found, spec.cluster),
+  Plan plan{.problem = {.hardware = overlaid(found, spec.cluster),
                         .goal = spec.goal,
                         .options = spec.search}};
   const bool is_listed = fill_from_gpu_table(plan.problem.hardware);
@@ -88,17 +104,32 @@ Plan make_plan(const Spec& spec, const search::Hardware& found) {
         "peak_tflops for better first predictions",
         spec.path.string(), spec.cluster.gpu_model));
   }
-  (spec.configs_csv ? list_configs_csv : list_grid)(spec, plan);
+  if (spec.awaits_batch()) {
+    list_ladder(spec, plan);
+  } else if (spec.runs_replicas()) {
+    list_replicas(spec, plan);
+  } else {
+    list_candidates(spec, plan);
+  }
   if (spec.estimator && spec.search.algorithm != "customize")
     apply_estimator(*spec.estimator, plan);
+  if (spec.runs_replicas()) add_overlap_pairs(spec, plan);
   return plan;
+}
+
+std::string describe_batch(const Spec& spec) {
+  if (spec.awaits_batch()) return "global batch to be found (gbs)";
+  const std::string batch = fmt::format("global batch {}", spec.model.global_batch_size);
+  if (!spec.runs_replicas()) return batch;
+  return fmt::format("{} on {} GPUs (dp_estimation)", batch,
+                     spec.dp_estimation->estimated_num_gpus);
 }
 
 std::vector<search::RuledOut> list_ruled_out(const Spec& spec, const Plan& plan,
                                              std::size_t limit) {
   const std::size_t dropped = std::min(limit, plan.dropped.size());
   std::vector<search::RuledOut> list;
-  if (!spec.configs_csv) {
+  if (!spec.configs_csv && !spec.awaits_batch() && !spec.runs_replicas()) {
     list = search::list_ruled_out(spec.space, spec.model, plan.problem.hardware, limit - dropped);
   }
   list.insert(list.end(), plan.dropped.begin(), plan.dropped.begin() + dropped);
@@ -108,11 +139,10 @@ std::vector<search::RuledOut> list_ruled_out(const Spec& spec, const Plan& plan,
 std::string explain_no_candidates(const Spec& spec, const Plan& plan) {
   const search::Hardware& hardware = plan.problem.hardware;
   const std::string rules = explain_rules(plan.ruled_out, spec.space);
-  return fmt::format(
-      "{}: no candidate is left for {} GPUs on {} node{} with a global batch of {}:{}",
-      spec.path.string(), hardware.gpu_count(), hardware.nodes, hardware.nodes == 1 ? "" : "s",
-      spec.model.global_batch_size,
-      rules.empty() ? " a min-max range holds no value that fits" : rules);
+  return fmt::format("{}: no candidate is left for {} GPUs on {} node{}, {}:{}", spec.path.string(),
+                     hardware.gpu_count(), hardware.nodes, hardware.nodes == 1 ? "" : "s",
+                     describe_batch(spec),
+                     rules.empty() ? " a min-max range holds no value that fits" : rules);
 }
 
 void require_candidates(const Spec& spec, const Plan& plan) {

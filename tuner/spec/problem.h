@@ -21,7 +21,10 @@ struct Plan {
 
 // `found` holds the cluster's size and whatever the devices told us; the file's `cluster` object
 // overrides it and the table of accelerators fills the gaps. There may be no candidates.
+// While the batch is unknown, they are those of the search for it.
 Plan make_plan(const Spec& spec, const search::Hardware& found);
+
+std::string describe_batch(const Spec& spec);  // "global batch 64"
 
 // The first `limit` configurations that were ruled out before any trial, for the record.
 std::vector<search::RuledOut> list_ruled_out(const Spec& spec, const Plan& plan, std::size_t limit);

@@ -48,6 +48,10 @@ struct Edit {
 // The extra dimension that marks dp_estimation's paired trials, for sharding_overlap's edits.
 inline constexpr std::string_view kOverlapDimension = "sharding_overlap";
 
+inline bool is_paired(const search::Config& config) {
+  return std::holds_alternative<bool>(config.get(kOverlapDimension));
+}
+
 struct RunCmd {
   // Applied in this order.
   std::vector<Edit> dimensions;

@@ -11,10 +11,6 @@ namespace {
 
 constexpr std::int64_t kLargestCount = std::int64_t{1} << 53;  // exact as a double
 
-// These two are phases around a strategy, not strategies.
-constexpr std::string_view kDpEstimation = "dp_estimation";
-constexpr std::string_view kBatchSearch = "gbs";
-
 DpEstimation read_dp_estimation(const Field& section, bool is_chosen) {
   DpEstimation options;
   const Field gpus = section["estimated_num_gpus"];

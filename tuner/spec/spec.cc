@@ -26,7 +26,11 @@ std::vector<SettingEcho> read_echoes(const Field& section, const Spec& spec) {
     } catch (const InputError& error) {
       regex.fail(fmt::format("cannot be used: {}", error.what()));
     }
-    echoes.push_back({entry.key(), pattern, entry["expr"].expression(extras)});
+    const search::Expression expected = entry["expr"].expression(extras);
+    if (expected.mentions("nodes") || expected.mentions("gpus_per_node")) {
+      entry["expr"].fail("cannot use nodes or gpus_per_node; try num_gpus");
+    }
+    echoes.push_back({entry.key(), pattern, expected});
   }
   return echoes;
 }

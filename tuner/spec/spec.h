@@ -15,6 +15,10 @@
 
 namespace partune::tuner {
 
+// The values of search_algo.name that are more than a strategy.
+inline constexpr std::string_view kDpEstimation = "dp_estimation";
+inline constexpr std::string_view kBatchSearch = "gbs";
+
 struct Limits {
   std::int64_t task_limit = 100;
   double max_time_per_task_s = 1800;
@@ -79,6 +83,9 @@ struct Spec {
 
   std::vector<std::string> known_keys;  // all that were looked for; the schema is checked by them
   std::vector<std::string> warnings;    // for the caller to show
+
+  bool awaits_batch() const { return model.global_batch_size == 0; }
+  bool runs_replicas() const { return dp_estimation && !awaits_batch(); }
 };
 
 // Throws InputError.

@@ -12,6 +12,7 @@ namespace partune::tuner {
 struct Slot {
   int first_node = 0;
   int share = 0;
+  int nodes = 0;  // if the trial leaves the last ones idle
 };
 
 class Allocation {
@@ -26,7 +27,8 @@ class Allocation {
   int nodes_per_trial() const { return nodes_per_trial_; }
   int share_count() const { return std::ssize(shares_); }
   bool includes(const Slot& slot, int node) const {
-    return node >= slot.first_node && node < slot.first_node + nodes_per_trial_;
+    return node >= slot.first_node &&
+           node < slot.first_node + (slot.nodes > 0 ? slot.nodes : nodes_per_trial_);
   }
 
   // The whole allocation, with its nodes meeting in a store whatever their source.

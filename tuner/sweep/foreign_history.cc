@@ -119,7 +119,7 @@ ForeignHistory::ForeignHistory(const Spec& spec, const SweepFiles& files,
     merge_by_job_id(std::move(rows), trials);
     sources_.push_back(path);
   };
-  if (spec.resume_csv &&
+  if (spec.resume_csv && !spec.awaits_batch() &&
       fs::weakly_canonical(fs::absolute(*spec.resume_csv)) != fs::weakly_canonical(own_history_)) {
     if (fs::exists(*spec.resume_csv)) {
       take_in(*spec.resume_csv, nullptr);

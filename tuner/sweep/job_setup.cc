@@ -2,9 +2,21 @@
 
 #include <fmt/core.h>
 
+#include "tuner/spec/batch_rule.h"
+#include "tuner/spec/replicas.h"
+
 namespace partune::tuner {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+Footprint footprint_of(const search::Config& replica, const Allocation& allocation) {
+  const launcher::JobShape& shape = allocation.shape();
+  return footprint_on({shape.nodes, shape.devices_per_node}, replica.gpu_count()).value();
+}
+
+}  // namespace
 
 std::vector<std::string> JobSetup::program() const {
   return launcher::node_worker(allocation.options(), 0, [](int) { return launcher::NodeCommand{}; }).argv;
@@ -15,7 +27,8 @@ fs::path JobSetup::best_cfg_dir() const {
 }
 
 RunSite JobSetup::site(std::int64_t trial_id, const search::Config& config, int node, int name_count) const {
-  std::string name = trial_name(trial_id, config, spec.model.global_batch_size);
+  std::string name = trial_name(trial_id, config, BatchRule(spec).batch(config));
+  if (spec.awaits_batch()) name += "_GBSSearch";
   if (name_count > 1) name += fmt::format("_{}", name_count);
   return {RunSite::Stage::kTrial, name, folder / name, node};
 }
@@ -35,7 +48,7 @@ JobSetup::FreshSite JobSetup::fresh_site(std::int64_t trial_id, const search::Co
 }
 
 std::vector<storage::Launch> JobSetup::launches(const search::Config& config, RunSite site) const {
-  const int count = std::max(1, allocation.options().simulate_nodes);
+  const int count = std::max(1, options_for(0, config).simulate_nodes);
   site.simulated_nodes = count > 1;
   std::vector<storage::Launch> all;
   for (; std::ssize(all) < count; ++site.node) {
@@ -55,8 +68,44 @@ std::vector<storage::Launch> JobSetup::final_launches(const search::Config& conf
   return launches(config, {RunSite::Stage::kFinal, "best_cfg", folder / trial_name / "final"});
 }
 
-launcher::LaunchOptions JobSetup::trial_options(int share, const RunSite& site, std::int64_t trial_id) const {
+Slot JobSetup::part_of(Slot slot, const search::Config& config) const {
+  const bool is_part = spec.runs_replicas() && allocation.machines() > 1;
+  slot.nodes = is_part ? footprint_of(config, allocation).nodes : allocation.nodes_per_trial();
+  return slot;
+}
+
+launcher::Cluster JobSetup::part_of(launcher::Cluster cluster,
+                                    const launcher::LaunchOptions& options) const {
+  if (!spec.runs_replicas()) return cluster;
+  const std::vector<std::string>& devices = options.devices.selected;
+  for (launcher::Node& node : cluster.nodes)
+    node.endpoints.resize(launcher::worker_count(options, devices));
+  cluster.nodes[cluster.self].devices = devices;
+  return cluster;
+}
+
+launcher::LaunchOptions JobSetup::options_for(int share, const search::Config& config) const {
   launcher::LaunchOptions options = allocation.options(share);
+  if (!spec.runs_replicas()) return options;
+  const Footprint footprint = footprint_of(config, allocation);
+  options.nproc_per_node = footprint.devices_per_node;
+  if (options.simulate_nodes > 0) options.simulate_nodes = footprint.nodes;
+  options.devices.selected = device_labels(share, config);
+  return options;
+}
+
+std::vector<std::string> JobSetup::device_labels(int share, const search::Config& config) const {
+  std::vector<std::string> labels = allocation.shape(share).device_labels;
+  if (!spec.runs_replicas() || labels.empty()) return labels;
+  const bool is_all_here = allocation.machines() == 1;
+  labels.resize(is_all_here ? config.gpu_count()
+                            : footprint_of(config, allocation).devices_per_node);
+  return labels;
+}
+
+launcher::LaunchOptions JobSetup::trial_options(int share, const search::Config& config,
+                                                const RunSite& site, std::int64_t trial_id) const {
+  launcher::LaunchOptions options = options_for(share, config);
   options.log_dir = site.folder;
   options.environment.emplace("PYTHONUNBUFFERED", "1");  // as -u, for Python behind a wrapper
   options.job_id = fmt::format("auto_tuner_{}", trial_id);
@@ -73,15 +122,16 @@ launcher::LaunchOptions JobSetup::final_options(int share, const fs::path& log_d
 std::unique_ptr<RunningTrial> JobSetup::run(std::vector<launcher::Worker> workers,
                                             const launcher::LaunchOptions& options, int share,
                                             const search::Config& config, TrialPolicy policy) const {
-  const launcher::JobShape& shape = allocation.shape(share);
-  const search::Hardware size{.nodes = shape.nodes, .gpus_per_node = shape.devices_per_node};
-  for (const SettingEcho& echo : spec.echoes) {
-    const search::Value expected = echo.expected.evaluate({config, spec.model, size});
-    if (expected != search::Value{}) policy.settings.push_back({echo.name, echo.regex, search::to_text(expected)});
-  }
+  policy.settings = commands.build(config, {}).echoes;
+  const bool has_gpus = allocation.shape(share).device_kind == "gpu";
   return std::make_unique<RunningTrial>(
       std::move(workers), options,
-      shape.device_kind == "gpu" ? shape.device_labels : std::vector<std::string>{}, spec.metric, policy);
+      has_gpus ? device_labels(share, config) : std::vector<std::string>{}, spec.metric, policy,
+      step_time_label());
+}
+
+std::string JobSetup::step_time_label() const {
+  return spec.runs_replicas() ? spec.dp_estimation->step_time_label : "";
 }
 
 }  // namespace partune::tuner

@@ -21,6 +21,7 @@ struct JobSetup {
 
   std::vector<std::string> program() const;  // the words before the script's arguments
   std::filesystem::path best_cfg_dir() const;
+  std::string step_time_label() const;  // to be read beside the metric; empty if none
 
   // A trial's folder has upstream's name, and from the second count on that count as a suffix.
   RunSite site(std::int64_t trial_id, const search::Config& config, int node = 0, int name_count = 1) const;
@@ -42,7 +43,15 @@ struct JobSetup {
   std::vector<storage::Launch> final_launches(const search::Config& config,
                                               const std::string& trial_name) const;
 
-  launcher::LaunchOptions trial_options(int share, const RunSite& site, std::int64_t trial_id) const;
+  // What a trial uses of a slot: all of it, unless it is a replica of dp_estimation.
+  Slot part_of(Slot slot, const search::Config& config) const;
+  launcher::Cluster part_of(launcher::Cluster cluster,
+                            const launcher::LaunchOptions& options) const;
+  launcher::LaunchOptions options_for(int share, const search::Config& config) const;
+  std::vector<std::string> device_labels(int share, const search::Config& config) const;
+
+  launcher::LaunchOptions trial_options(int share, const search::Config& config,
+                                        const RunSite& site, std::int64_t trial_id) const;
   launcher::LaunchOptions final_options(int share, const std::filesystem::path& log_dir) const;
 
   std::unique_ptr<RunningTrial> run(std::vector<launcher::Worker> workers,

@@ -8,6 +8,8 @@
 
 #include "launcher/cluster/address.h"
 #include "launcher/roles/collective.h"
+#include "tuner/spec/batch_rule.h"
+#include "tuner/sweep/modes/extrapolation.h"
 #include "tuner/sweep/nodes/leader.h"
 #include "tuner/sweep/slurm_job.h"
 #include "tuner/text.h"
@@ -85,21 +87,25 @@ std::size_t LiveRunner::free_slot(const std::string& host_label) const {
   return first.value();
 }
 
+std::optional<std::int64_t> LiveRunner::own_batch(const search::Config& config) const {
+  return BatchRule(setup_.spec).own_batch(config);
+}
+
 PreparedTrial LiveRunner::prepare(const TrialOrder& order) {
   const std::size_t slot_index = free_slot(order.host);
   const Allocation& allocation = setup_.allocation;
-  const Slot& slot = allocation.slots()[slot_index];
+  const Slot slot = setup_.part_of(allocation.slots()[slot_index], order.config);
   const int node = allocation.includes(slot, self()) ? self() - slot.first_node : 0;
   const JobSetup::FreshSite place = setup_.fresh_site(order.id, order.config, node);
   const Trial& trial = trials_.emplace_back(
-      Trial{order.id, slot_index, place, setup_.launches(order.config, place.site)});
+      Trial{order.id, slot_index, slot, place, setup_.launches(order.config, place.site)});
 
   std::vector<std::string> hosts;
   for (int each = slot.first_node; allocation.includes(slot, each); ++each)
     hosts.push_back(host(each));
   PreparedTrial prepared{
       {place.site.name, fmt::format("{}", fmt::join(hosts, ",")),
-       fmt::format("{}", fmt::join(allocation.shape(slot.share).device_labels, ","))},
+       fmt::format("{}", fmt::join(setup_.device_labels(slot.share, order.config), ","))},
       trial.launches};
   std::ranges::move(setup_.final_launches(order.config, place.site.name),
                     std::back_inserter(prepared.launches));
@@ -108,8 +114,9 @@ PreparedTrial LiveRunner::prepare(const TrialOrder& order) {
 
 void LiveRunner::start(const TrialOrder& order) {
   Trial& trial = trials_.back();
-  const int share = slot_of(trial).share;
-  const launcher::LaunchOptions options = setup_.trial_options(share, trial.place.site, order.id);
+  const int share = trial.part.share;
+  const launcher::LaunchOptions options =
+      setup_.trial_options(share, order.config, trial.place.site, order.id);
   trial.running =
       setup_.run(own_workers(trial, order, options), options, share, order.config, order.policy);
 }
@@ -119,14 +126,19 @@ std::vector<launcher::Worker> LiveRunner::own_workers(Trial& trial, const TrialO
   const launcher::CommandForNode command = arguments_.install(trial.launches);
   if (!leader_) return launcher::local_workers(options, command);
 
-  const Slot& slot = slot_of(trial);
+  const Slot& slot = trial.part;
   const Assignment& assignment =
-      leader_->assign({order.id, order.config.identity(), trial.place.name_count, slot});
-  trial.workers_per_node = assignment.nodes.front().endpoints.size();
+      leader_->assign({.trial_id = order.id,
+                       .identity = order.config.identity(),
+                       .name_count = trial.place.name_count,
+                       .slot = slot,
+                       .global_batch_size = setup_.spec.model.global_batch_size});
+  trial.workers_per_node = launcher::worker_count(options, options.devices.selected);
   for (int node = slot.first_node; setup_.allocation.includes(slot, node); ++node)
     trial.busy_nodes.insert(node);
   if (trial.busy_nodes.erase(self()) == 0) return {};
-  return launcher::collective_workers(options, leader_->crew().cluster_of(assignment), command);
+  return launcher::collective_workers(
+      options, setup_.part_of(leader_->crew().cluster_of(assignment), options), command);
 }
 
 std::vector<TrialEnd> LiveRunner::events(double timeout_s) {
@@ -202,6 +214,7 @@ void LiveRunner::absorb(const Bulletin& bulletin) {
   trial->running->observer().absorb(parse_digest(bulletin.digest), trial->running->elapsed_s());
   if (!bulletin.done) return;
   add_usage(trial->usage, bulletin.usage);
+  if (!trial->step_s) trial->step_s = bulletin.step_s;
   trial->busy_nodes.erase(bulletin.node);
 }
 
@@ -220,11 +233,19 @@ TrialEnd LiveRunner::conclude(Trial& trial) {
   add_usage(trial.usage, running.finish());
   TrialEnd end{trial.id, running.observer().finish(running.elapsed_s(), trial.usage)};
   Verdict& verdict = end.verdict;
+  if (verdict.result.score && !setup_.step_time_label().empty()) {
+    if (const auto own_s = running.printed_step_s()) trial.step_s = own_s;
+    if (trial.step_s) {
+      verdict.result.step_s = trial.step_s;
+    } else {
+      verdict.flags.emplace_back(kNoStepTime);
+    }
+  }
   if (!trial.abandoned_for.empty()) {  // whatever our own workers made of it
     verdict =
         interruption(std::move(verdict), signal_ ? "signal" : "node_lost", trial.abandoned_for);
   }
-  end.hosts = host_labels(slot_of(trial));
+  end.hosts = host_labels(trial.part);
   if (verdict.rank)
     end.blamed_host =
         end.hosts[std::min(*verdict.rank / trial.workers_per_node, end.hosts.size() - 1)];

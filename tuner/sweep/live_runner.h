@@ -26,6 +26,7 @@ class LiveRunner : public TrialRunner {
   void get_ready() override;
   std::optional<double> seconds_left() const override;
   bool can_start() override;
+  std::optional<std::int64_t> own_batch(const search::Config& config) const override;
   PreparedTrial prepare(const TrialOrder& order) override;
   void start(const TrialOrder& order) override;
   std::vector<TrialEnd> events(double timeout_s) override;
@@ -39,16 +40,17 @@ class LiveRunner : public TrialRunner {
   struct Trial {
     std::int64_t id = 0;
     std::size_t slot = 0;
+    Slot part;  // what it uses of that
     JobSetup::FreshSite place;
     std::vector<storage::Launch> launches;
     std::unique_ptr<RunningTrial> running;
     std::size_t workers_per_node = 1;
     std::set<int> busy_nodes;     // the others, until their workers are gone
     launcher::DeviceUsage usage;  // over the nodes that are done
+    std::optional<double> step_s;  // as one of them printed it
     std::string abandoned_for;    // why some nodes' part will never be known
   };
 
-  const Slot& slot_of(const Trial& trial) const { return setup_.allocation.slots()[trial.slot]; }
   int self() const;
   std::string host(int node) const;
   std::vector<std::string> host_labels(const Slot& slot) const;  // unique, even if names are not

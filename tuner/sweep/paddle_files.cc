@@ -8,6 +8,8 @@
 
 #include "tuner/files.h"
 #include "tuner/report/paddle_history.h"
+#include "tuner/report/score_scale.h"
+#include "tuner/sweep/modes/extrapolation.h"
 #include "tuner/text.h"
 #include "tuner/trial/command.h"
 
@@ -18,8 +20,12 @@ bool has_failed(const storage::Trial& trial) {
   return trial.counts() && trial.result && trial.result->outcome != search::Outcome::kOk;
 }
 
+search::Ranking measured_ranking(const SweepState& state) {
+  return ScoreScale(state.run, state.trials).as_measured(state.ranking);
+}
+
 std::string best_line(const SweepState& state) {
-  return render_best_line(state.run.metric_name, state.trials, state.ranking);
+  return render_best_line(state.run.metric_name, state.trials, measured_ranking(state));
 }
 
 // A trial's name without its number, batch and accumulation steps.
@@ -32,8 +38,10 @@ std::string strategy_name(const search::Config& config) {
 
 }  // namespace
 
-PaddleFiles::PaddleFiles(SweepFiles files, std::int64_t candidate_count, std::int64_t ruled_out_count)
+PaddleFiles::PaddleFiles(SweepFiles files, const Spec& spec, const Plan& plan)
     : files_(std::move(files)),
+      spec_(spec),
+      extras_{plan.estimated_memory_mib},
       log_(std::make_shared<spdlog::logger>(
           "auto_tuner", std::make_shared<spdlog::sinks::basic_file_sink_st>(files_.tuner_log(),
                                                                             /*truncate=*/true))) {
@@ -42,8 +50,10 @@ PaddleFiles::PaddleFiles(SweepFiles files, std::int64_t candidate_count, std::in
   log_->set_error_handler([this](const std::string& message) {
     if (!std::exchange(has_warned_, true)) warn(message);
   });
+  std::int64_t ruled_out_count = 0;
+  for (const auto& rule : plan.ruled_out) ruled_out_count += rule.second;
   log_->info("{} tasks are pruned before launching.", ruled_out_count);
-  log_->info("Launch {} tasks by auto tuner: ", candidate_count);
+  log_->info("Launch {} tasks by auto tuner: ", plan.problem.candidates.size());
 }
 
 void PaddleFiles::trial_started(const SweepState& /*state*/, const storage::Trial& trial) {
@@ -82,8 +92,21 @@ void PaddleFiles::launching_best(const SweepState& state) {
 void PaddleFiles::write_history(const SweepState& state) {
   try {
     own_rows_.add(state.trials);
-    write_file_atomically(files_.history_csv(),
-                          render_history_csv(state.run.metric_name, state.trials, state.ranking));
+    const std::string& metric = state.run.metric_name;
+    const search::Ranking ranking = measured_ranking(state);
+    if (spec_.runs_replicas()) {
+      const Extrapolation target(*spec_.dp_estimation, state.run, state.trials);
+      HistoryExtras extras = extras_;
+      extras.last_cells = [&](const storage::Trial& trial) { return target.cells(trial); };
+      write_file_atomically(files_.history_csv(),
+                            render_history_csv(metric, state.trials, ranking, extras));
+      write_file_atomically(
+          files_.enhanced_csv(),
+          render_standings_csv(metric, state.trials, target.by_estimate(ranking), extras));
+    } else {
+      write_file_atomically(files_.history_csv(),
+                            render_history_csv(metric, state.trials, ranking, extras_));
+    }
   } catch (const std::runtime_error& error) {
     if (!std::exchange(has_warned_, true)) warn(error.what());
   }

@@ -4,6 +4,8 @@
 #include <memory>
 #include <string>
 
+#include "tuner/report/paddle_history.h"
+#include "tuner/spec/problem.h"
 #include "tuner/sweep/foreign_history.h"
 #include "tuner/sweep/sweep.h"
 #include "tuner/sweep/sweep_files.h"
@@ -17,7 +19,8 @@ namespace partune::tuner {
 // Both are made from the database, so a failure to write them warns and stops nothing.
 class PaddleFiles : public SweepListener {
  public:
-  PaddleFiles(SweepFiles files, std::int64_t candidate_count, std::int64_t ruled_out_count);
+  // The spec must outlive it.
+  PaddleFiles(SweepFiles files, const Spec& spec, const Plan& plan);
 
   void trial_started(const SweepState& state, const storage::Trial& trial) override;
   void trial_ended(const SweepState& state, const storage::Trial& trial) override;
@@ -30,6 +33,8 @@ class PaddleFiles : public SweepListener {
   void write_history(const SweepState& state);
 
   SweepFiles files_;
+  const Spec& spec_;
+  HistoryExtras extras_;
   OwnRows own_rows_{files_};
   std::shared_ptr<spdlog::logger> log_;
   bool has_warned_ = false;

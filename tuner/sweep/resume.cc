@@ -53,14 +53,15 @@ void check_resumable(const std::filesystem::path& database,
   notes += (notes.empty() ? "" : ". ") + note;
 }
 
-void mark_out_of_space(const search::Problem& problem, std::vector<storage::Trial>& trials) {
+void mark_out_of_space(const search::Problem& problem, const BatchRule& batches,
+                       std::vector<storage::Trial>& trials) {
   if (trials.empty()) return;
   std::unordered_set<std::string> allowed;
   for (const search::Config& each : problem.candidates) allowed.insert(each.identity());
   for (const search::Config& each : problem.reprieved) allowed.insert(each.identity());
   for (storage::Trial& trial : trials) {
     const bool is_other_batch =
-        trial.is_imported() && trial.global_batch_size != problem.model.global_batch_size;
+        trial.is_imported() && trial.global_batch_size != batches.batch(trial.config);
     trial.out_of_space = is_other_batch || !allowed.contains(trial.config.identity());
   }
 }

@@ -7,6 +7,7 @@
 
 #include "search/strategy/strategy.h"
 #include "storage/records.h"
+#include "tuner/spec/batch_rule.h"
 
 namespace partune::tuner {
 
@@ -21,7 +22,8 @@ void check_resumable(const std::filesystem::path& database,
                      storage::Run& run);
 
 // Keeps the trials of candidates that the tuner file no longer allows out of the search.
-void mark_out_of_space(const search::Problem& problem, std::vector<storage::Trial>& trials);
+void mark_out_of_space(const search::Problem& problem, const BatchRule& batches,
+                       std::vector<storage::Trial>& trials);
 
 // Sets aside the trials that a lower time limit ended before they had printed the metric.
 void set_aside_cut_short(double time_limit_s, std::vector<storage::Trial>& trials);

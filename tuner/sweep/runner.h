@@ -46,6 +46,11 @@ class TrialRunner {
   // Until the allocation ends, where that is known.
   virtual std::optional<double> seconds_left() const { return std::nullopt; }
 
+  // The global batch that the candidate runs with, if it is not the problem's.
+  virtual std::optional<std::int64_t> own_batch(const search::Config& /*config*/) const {
+    return std::nullopt;
+  }
+
   // Decides where and how the trial will run. start() follows, with the same order.
   virtual PreparedTrial prepare(const TrialOrder& order) = 0;
   virtual void start(const TrialOrder& order) = 0;

@@ -13,12 +13,13 @@ constexpr std::uint64_t kBytesPerTurn = 4 << 20;
 RunningTrial::RunningTrial(std::vector<launcher::Worker> workers,
                            const launcher::LaunchOptions& options,
                            const std::vector<std::string>& gpu_labels, const Metric& metric,
-                           const TrialPolicy& policy)
+                           const TrialPolicy& policy, const std::string& step_time_label)
     : workers_(std::move(workers)),
       grace_s_(options.stop_grace_s),
       failure_grace_s_(options.failure_grace_s),
       observer_(metric, policy) {
   if (workers_.empty()) return;
+  if (!step_time_label.empty()) step_observer_.emplace(Metric{step_time_label}, TrialPolicy{});
   if (!gpu_labels.empty()) {  // first, so that it sees the cards without our workers
     const auto gpu_log = std::filesystem::path(options.log_dir) / (options.job_id + ".gpu.log");
     monitor_.emplace(gpu_labels, options.enable_gpu_log ? gpu_log : "");
@@ -37,6 +38,7 @@ bool RunningTrial::read_logs(std::uint64_t max_bytes_each) {
     const double now_s = elapsed_s();
     const auto feed = [&](std::string_view bytes) {
       observer_.feed(workers_[index].rank, bytes, now_s);
+      if (step_observer_) step_observer_->feed(workers_[index].rank, bytes, now_s);
     };
     all_read &= tails_[index].read(feed, max_bytes_each);
   }
@@ -49,7 +51,9 @@ RunningTrial::Progress RunningTrial::advance() {
   const std::vector<launcher::WorkerExit> exits = job_->poll();
   const bool all_read = read_logs(exits.empty() ? kBytesPerTurn : UINT64_MAX);
   for (const launcher::WorkerExit& ended : exits) {
-    observer_.worker_exited(workers_[ended.worker].rank, ended.code, elapsed_s());
+    const int rank = workers_[ended.worker].rank;
+    observer_.worker_exited(rank, ended.code, elapsed_s());
+    if (step_observer_) step_observer_->worker_exited(rank, ended.code, elapsed_s());
   }
   if (monitor_ && !workers_gone()) monitor_->update([this] { return job_->process_ids(); });
   return {.has_exits = !exits.empty(), .has_backlog = !all_read};
@@ -62,11 +66,18 @@ void RunningTrial::stop(StopReason reason) {
   stop_reason_ = reason;
   read_logs(UINT64_MAX);
   observer_.stopping(reason, elapsed_s());
+  if (step_observer_) step_observer_->stopping(reason, elapsed_s());
   if (job_) job_->stop(reason == StopReason::kWorkerFailed ? failure_grace_s_ : grace_s_);
 }
 
 void RunningTrial::kill() {
   if (job_) job_->stop(0);
+}
+
+std::optional<double> RunningTrial::printed_step_s() {
+  if (!step_observer_) return std::nullopt;
+  const std::optional<double> step_s = step_observer_->finish(elapsed_s(), {}).result.score;
+  return step_s > 0 ? step_s : std::nullopt;
 }
 
 launcher::DeviceUsage RunningTrial::finish() {

@@ -21,7 +21,7 @@ class RunningTrial {
   // nothing to monitor.
   RunningTrial(std::vector<launcher::Worker> workers, const launcher::LaunchOptions& options,
                const std::vector<std::string>& gpu_labels, const Metric& metric,
-               const TrialPolicy& policy);
+               const TrialPolicy& policy, const std::string& step_time_label = "");
 
   int event_fd() const { return job_ ? job_->event_fd() : -1; }
   TrialObserver& observer() { return observer_; }
@@ -40,6 +40,9 @@ class RunningTrial {
   bool workers_gone() const { return !job_ || job_->finished(); }
   launcher::DeviceUsage finish();  // once they are
 
+  // After finish(): the score that this machine's logs give for step_time_label.
+  std::optional<double> printed_step_s();
+
  private:
   bool read_logs(std::uint64_t max_bytes_each);
 
@@ -49,6 +52,7 @@ class RunningTrial {
   const double failure_grace_s_;
   std::vector<launcher::LogTail> tails_;
   TrialObserver observer_;
+  std::optional<TrialObserver> step_observer_;
   std::optional<launcher::DeviceMonitor> monitor_;
   std::optional<launcher::Job> job_;
   std::optional<StopReason> stop_reason_;

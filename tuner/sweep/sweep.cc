@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "tuner/report/score_scale.h"
 #include "tuner/sweep/common_failure.h"
 #include "tuner/sweep/host_watch.h"
 #include "tuner/sweep/provenance.h"
@@ -44,7 +45,7 @@ class Sweep {
         runner_(runner),
         store_(store),
         listeners_(listeners),
-        strategy_(search::make_strategy(problem)),
+        strategy_(rules.make_strategy(problem)),
         state_{std::move(run), store.trials()},
         started_s_(runner.now_s()) {
     for (const storage::Run& earlier : store.runs()) earlier_runs_s_ += earlier.search_s;
@@ -80,8 +81,9 @@ class Sweep {
   }
 
   void refresh() {
-    history_ = storage::history_of(state_.trials);
-    state_.ranking = search::rank_candidates(history_, problem_.goal);
+    const ScoreScale scale(state_.run, state_.trials);
+    history_ = scale.history();
+    state_.ranking = scale.rank(history_, problem_.goal);
     estimate_time_left();
   }
 
@@ -289,14 +291,16 @@ class Sweep {
     if (!allocation_suffices()) return false;
     proposed.id = state_.trials.empty() ? 1 : state_.trials.back().id + 1;
     proposed.run_id = state_.run.id;
-    proposed.global_batch_size = problem_.model.global_batch_size;
+    const std::optional<std::int64_t> own_batch = runner_.own_batch(proposed.config);
+    proposed.global_batch_size = own_batch.value_or(problem_.model.global_batch_size);
     proposed.started_unix_s = unix_now_s();
     Trial& trial = state_.trials.emplace_back(std::move(proposed));
-    history_ = storage::history_of(state_.trials);
+    history_ = ScoreScale(state_.run, state_.trials).history();
     estimate_time_left();
 
     const Purpose purpose = history_.back().purpose;
-    const TrialOrder order{trial.id, trial.config, policy_for(purpose), purpose == Purpose::kVerify ? hosts_.suspect().value_or("") : ""};
+    TrialOrder order{trial.id, trial.config, policy_for(purpose), purpose == Purpose::kVerify ? hosts_.suspect().value_or("") : ""};
+    if (own_batch) order.policy.best_score.reset();  // its samples are on another scale
     const PreparedTrial prepared = runner_.prepare(order);
     trial.site = prepared.site;
     store_.begin_trial(state_.run, trial, prepared.launches);

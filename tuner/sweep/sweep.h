@@ -41,6 +41,8 @@ struct SweepRules {
   Limits limits;
   // Give up when the first trials all fail alike. A recording's failures say too little for that.
   bool stop_on_common_failure = true;
+  std::unique_ptr<search::Strategy> (*make_strategy)(const search::Problem&) =
+      search::make_strategy;
 };
 
 // Carries on from whatever the store holds, until the strategy, a limit or the runner ends the

@@ -30,8 +30,8 @@ SweepFiles archive(const SweepFiles& files) {
   for (int count = 2; fs::exists(old.database()); ++count) {
     old.stem = fmt::format("{}-{}", dated, count);
   }
-  for (const auto file : {&SweepFiles::history_csv, &SweepFiles::tuner_log, &SweepFiles::best_json,
-                          &SweepFiles::database}) {
+  for (const auto file : {&SweepFiles::history_csv, &SweepFiles::enhanced_csv,
+                          &SweepFiles::tuner_log, &SweepFiles::best_json, &SweepFiles::database}) {
     move_if_present((files.*file)(), (old.*file)());
   }
   // A sweep killed in mid-commit leaves a journal, without which its database is not whole.

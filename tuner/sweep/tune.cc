@@ -5,6 +5,7 @@
 #include "storage/sweep_lock.h"
 #include "tuner/exit_code.h"
 #include "tuner/spec/auto_parallel.h"
+#include "tuner/sweep/modes/strategies.h"
 #include "tuner/sweep/nodes/follower.h"
 #include "tuner/sweep/nodes/leader.h"
 #include "tuner/sweep/tuning.h"
@@ -22,6 +23,11 @@ Spec requested_spec(const TuneRequest& request, const launcher::LaunchOptions& o
   if (request.mode != launcher::TunerRunMode::kTunerAndRun) {
     spec.run_best = request.mode == launcher::TunerRunMode::kRunOnly;
   }
+  if (spec.dp_estimation && request.mode == launcher::TunerRunMode::kRunOnly) {
+    throw InputError(
+        spec.path.string() +
+        ": dp_estimation tunes for another cluster, so run_only has no winner to launch");
+  }
   for (const std::string& warning : spec.warnings) warn(warning);
   return spec;
 }
@@ -36,10 +42,19 @@ SweepFiles files_of(const TuneRequest& request, const Spec& spec) {
 int dry_run(const TuneRequest& request, PreparedSweep& sweep) {
   sweep.add_warm_starts(request.warm_starts);
   sweep.remove_duplicates({});
-  const search::Config first = search::make_strategy(sweep.plan().problem)->next({}, {}).config;
+  const search::Config first = make_any_strategy(sweep.plan().problem)->next({}, {}).config;
   const JobSetup& setup = sweep.setup();
   const RunSite site = setup.site(1, first, std::max(0, setup.allocation.whole().cluster.rank));
-  return launcher::launch(setup.trial_options(0, site, 1), command_of(setup.launches(first, site)));
+  launcher::LaunchOptions options = setup.trial_options(0, first, site, 1);
+  if (setup.spec.runs_replicas() && setup.allocation.machines() > 1) {
+    launcher::ClusterOptions& cluster = options.cluster;
+    cluster.min_nodes = cluster.max_nodes = setup.part_of(Slot{}, first).nodes;
+    if (cluster.rank >= cluster.max_nodes) {
+      warn("this node is idle in the first trial, so node 0's workers are shown");
+      cluster.rank = 0;
+    }
+  }
+  return launcher::launch(options, command_of(setup.launches(first, site)));
 }
 
 int lead(const TuneRequest& request, PreparedSweep& sweep, const SweepFiles& files, Crew& crew) {
@@ -57,7 +72,8 @@ int lead(const TuneRequest& request, PreparedSweep& sweep, const SweepFiles& fil
 // Every node checks its own input before it waits for the others.
 int tune_on_several_nodes(const TuneRequest& request, PreparedSweep& sweep, const SweepFiles& files) {
   Hello introduction = sweep.introduction();
-  if (fs::exists(files.database())) introduction.claim = Claim::kHasDatabase;
+  if (fs::exists(files.database()) || fs::exists(files.of_batch_search().database()))
+    introduction.claim = Claim::kHasDatabase;
   try {
     Crew crew(sweep.setup().allocation, std::move(introduction), request.node_wait_s);
     return crew.leads() ? lead(request, sweep, files, crew) : follow(crew, sweep.setup(), sweep.plan().problem);

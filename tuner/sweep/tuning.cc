@@ -13,6 +13,9 @@
 #include "tuner/sweep/console.h"
 #include "tuner/sweep/foreign_history.h"
 #include "tuner/sweep/live_runner.h"
+#include "tuner/sweep/modes/extrapolation.h"
+#include "tuner/sweep/modes/found_batch.h"
+#include "tuner/sweep/modes/strategies.h"
 #include "tuner/sweep/nodes/leader.h"
 #include "tuner/sweep/paddle_files.h"
 #include "tuner/sweep/resume.h"
@@ -41,6 +44,40 @@ class Tuning {
 
   int run() {
     if (request_.mode == launcher::TunerRunMode::kRunOnly) return launch_stored_winner();
+    const Report report = search_and_report();
+    if (const auto exit_code = conclude(report)) return dismiss(*exit_code, report);
+    paddle_files_->launching_best(state_);
+    return launch_winner(report);
+  }
+
+  // Runs the sweep of gbs, and then the one with the batch that it found.
+  int run_both() {
+    const SweepFiles main_files = std::exchange(files_, files_.of_batch_search());
+    const TuneRequest main_request = request_;
+    request_.retries.clear();  // they name trials of the main sweep
+    const Report report = search_and_report();
+    if (const auto exit_code = exit_code_if_stopped(report)) return dismiss(*exit_code, report);
+    const std::optional<std::int64_t> batch = batch_found(report.trials);
+    if (!batch) {
+      throw std::runtime_error(
+          fmt::format("gbs found no batch that works: {}. `partune report {}` shows why; give "
+                      "model_cfg.global_batch_size as a number to search every layout",
+                      report.run.ending_reason, shell_quote(files_.database().string())));
+    }
+    console_.say(fmt::format("The global batch is {}: {}\n", *batch, report.run.ending_reason));
+    arguments_.restore();  // before they are read again
+    SweepWithBatch main(sweep_.setup(), *batch);
+    return Tuning(main_request, main.sweep, main_files, arguments_, leader_).run();
+  }
+
+ private:
+  int dismiss(int exit_code, const Report& report) {
+    if (leader_ != nullptr)
+      leader_->dismiss(exit_code, "the search is over: " + report.run.ending_reason);
+    return exit_code;
+  }
+
+  Report search_and_report() {
     sweep_.add_warm_starts(request_.warm_starts);
     const OncePerJob once(files_.job_marker(), sweep_.setup().allocation.whole().environment);
     const bool discards = request_.fresh || !request_.retries.empty();
@@ -57,30 +94,19 @@ class Tuning {
     storage::Run run = begin_run(store);
     if (discards) once.mark_done();
 
-    std::int64_t ruled_out_count = 0;
-    for (const auto& rule : sweep_.plan().ruled_out) ruled_out_count += rule.second;
-    PaddleFiles paddle_files(files_, run.candidate_count, ruled_out_count);
-    const SweepState state = search(store, std::move(run), paddle_files);
-    paddle_files.search_ended(state);
-
-    const Report report = current_report(store);
-    if (const auto exit_code = conclude(report)) {
-      if (leader_ != nullptr)
-        leader_->dismiss(*exit_code, "the search is over: " + report.run.ending_reason);
-      return *exit_code;
-    }
-    paddle_files.launching_best(state);
-    return launch_winner(report);
+    paddle_files_.emplace(files_, spec_, sweep_.plan());
+    state_ = search(store, std::move(run), *paddle_files_);
+    paddle_files_->search_ended(state_);
+    return current_report(store);
   }
 
- private:
   storage::Run begin_run(storage::Writer& store) {
     Plan& plan = sweep_.plan();
     storage::Run run = sweep_.describe_run();
     std::vector<storage::Trial> trials = store.trials();
     check_resumable(files_.database(), store.runs(), trials, request_.allow_changes, run);
     ForeignHistory foreign(spec_, files_, plan.problem, trials);
-    mark_out_of_space(plan.problem, trials);
+    mark_out_of_space(plan.problem, BatchRule(spec_), trials);
     set_aside(request_.retries, trials);
     set_aside_cut_short(spec_.limits.max_time_per_task_s, trials);
     store.save_standing(trials);
@@ -102,6 +128,13 @@ class Tuning {
     return run;
   }
 
+  SweepRules rules() const {
+    SweepRules rules{spec_.limits, !request_.keep_going, make_any_strategy};
+    // The limit is meant for layouts, and would here decide the batch.
+    if (spec_.awaits_batch()) rules.limits.task_limit = Limits{}.task_limit;
+    return rules;
+  }
+
   SweepState search(storage::Writer& store, storage::Run run, PaddleFiles& paddle_files) {
     LiveRunner runner(sweep_.setup(), arguments_, leader_);
     store.on_blocked([&, has_said = false](double waited_s) mutable {
@@ -112,8 +145,8 @@ class Tuning {
       }
       return !runner.halt_reason();
     });
-    SweepState state = run_sweep(sweep_.plan().problem, {spec_.limits, !request_.keep_going}, runner, store,
-                                 std::move(run), {&console_, &paddle_files});
+    SweepState state = run_sweep(sweep_.plan().problem, rules(), runner, store, std::move(run),
+                                 {&console_, &paddle_files});
     store.on_blocked({});
     signal_ = runner.signal();
     return state;
@@ -131,14 +164,19 @@ class Tuning {
     return report;
   }
 
-  // Says how the search ended. Returns the exit code, unless the winner is to be launched.
-  std::optional<int> conclude(const Report& report) {
+  std::optional<int> exit_code_if_stopped(const Report& report) {
     if (report.run.ending == kFailed) throw std::runtime_error(report.run.ending_reason);
     if (report.run.ending == kInterrupted || signal_) {
       console_.say(
           fmt::format("Stopped: {}. Run the same command to go on.", report.run.ending_reason));
       return signal_ ? 128 + *signal_ : 1;
     }
+    return std::nullopt;
+  }
+
+  // Says how the search ended. Returns the exit code, unless the winner is to be launched.
+  std::optional<int> conclude(const Report& report) {
+    if (const auto exit_code = exit_code_if_stopped(report)) return exit_code;
     if (report.winner() == nullptr) {
       fs::remove(files_.best_json());
       throw std::runtime_error(
@@ -155,6 +193,11 @@ class Tuning {
     arguments_.install(report.best_launches);
     console_.say("");
     std::fputs(render_headline(report).c_str(), stdout);
+    if (spec_.runs_replicas()) {
+      fmt::print(
+          "\n{}",
+          Extrapolation(*spec_.dp_estimation, report.run, report.trials).summary(report.ranking));
+    }
     std::fflush(stdout);
   }
 
@@ -180,8 +223,11 @@ class Tuning {
 
     Crew& crew = leader_->crew();
     const Slot own_slot{crew.self() - crew.self() % setup.allocation.nodes_per_trial()};
-    const Assignment& assignment = leader_->assign(
-        {.identity = report.winner()->config.identity(), .slot = own_slot}, Orders::Phase::kFinal);
+    const Assignment& assignment =
+        leader_->assign({.identity = report.winner()->config.identity(),
+                         .slot = own_slot,
+                         .global_batch_size = spec_.model.global_batch_size},
+                        Orders::Phase::kFinal);
     return crew.run_to_end(
         launcher::collective_workers(options, crew.cluster_of(assignment), command), options);
   }
@@ -189,13 +235,15 @@ class Tuning {
   TuneRequest request_;
   PreparedSweep& sweep_;
   const Spec& spec_;
-  const SweepFiles& files_;
+  SweepFiles files_;
   ArgumentWriter& arguments_;
   Leader* const leader_;
   // Held throughout, so that a closed pipe ends nothing and a signal waits for whoever can act on
   // it.
   const launcher::SignalQueue signals_;
   Console console_;
+  std::optional<PaddleFiles> paddle_files_;
+  SweepState state_;
   std::optional<int> signal_;
 };
 
@@ -203,7 +251,12 @@ class Tuning {
 
 int run_tuning(const TuneRequest& request, PreparedSweep& sweep, const SweepFiles& files,
                ArgumentWriter& arguments, Leader* leader) {
-  return Tuning(request, sweep, files, arguments, leader).run();
+  Tuning tuning(request, sweep, files, arguments, leader);
+  if (!sweep.setup().spec.awaits_batch()) return tuning.run();
+  if (request.mode != launcher::TunerRunMode::kRunOnly) return tuning.run_both();
+  const Report stored = make_report(storage::Reader(files.database()), files.database());
+  SweepWithBatch main(sweep.setup(), stored.run.model.global_batch_size);
+  return Tuning(request, main.sweep, files, arguments, leader).run();
 }
 
 }  // namespace partune::tuner

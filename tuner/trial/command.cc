@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "tuner/input_error.h"
+#include "tuner/spec/batch_rule.h"
 #include "tuner/trial/command_draft.h"
 #include "tuner/trial/edit_value.h"
 #include "tuner/trial/reach.h"
@@ -49,7 +50,11 @@ bool holds_anything(const fs::path& path) {
 
 struct CommandBuilder::State {
   State(const Spec& spec, const std::vector<std::string>& script_args)
-      : run_cmd(spec.run_cmd), echoes(spec.echoes), model(spec.model), command(spec, script_args) {}
+      : run_cmd(spec.run_cmd),
+        echoes(spec.echoes),
+        batches(spec),
+        runs_replicas(spec.runs_replicas()),
+        command(spec, script_args) {}
 
   // Calls take(bound, value) for the edits that apply, in order.
   template <typename Take>
@@ -77,6 +82,7 @@ struct CommandBuilder::State {
                 CommandDraft& draft) const {
     bool tried = false;
     for (const Config& config : candidates) {
+      const search::ModelShape model = batches.model_for(config);
       std::optional<Node> value = edit_value(bound.edit, {config, model, hardware});
       if (value && !std::exchange(tried, true)) draft.apply(bound, std::move(*value));
       if (tried && !bound.edit.map.is_object()) return;
@@ -108,7 +114,8 @@ struct CommandBuilder::State {
 
   RunCmd run_cmd;
   std::vector<SettingEcho> echoes;
-  search::ModelShape model;
+  BatchRule batches;
+  bool runs_replicas;
   search::Hardware hardware;  // run_cmd cannot name its figures
   BoundCommand command;
   Reach reach;
@@ -132,8 +139,7 @@ CommandBuilder::CommandBuilder(const Spec& spec, const std::string& script,
 CommandBuilder::~CommandBuilder() = default;
 
 Invocation CommandBuilder::build(const Config& config, const RunSite& site) const {
-  search::ModelShape model = state_->model;
-  model.global_batch_size = site.global_batch_size.value_or(model.global_batch_size);
+  const search::ModelShape model = state_->batches.model_for(config);
   const search::Scope scope{config, model, state_->hardware};
 
   CommandDraft draft(state_->command, site, state_->run_cmd.edit_in_place);
@@ -148,8 +154,14 @@ Invocation CommandBuilder::build(const Config& config, const RunSite& site) cons
   Invocation invocation = draft.finish();
   add_variables(scope, invocation.env);
   for (const SettingEcho& echo : state_->echoes) {
-    invocation.echoes.push_back(
-        {echo.name, echo.regex, search::to_text(echo.expected.evaluate(scope))});
+    const search::Value expected = echo.expected.evaluate(scope);
+    if (expected == search::Value{}) continue;  // a dimension that is not searched
+    invocation.echoes.push_back({echo.name, echo.regex, search::to_text(expected)});
+  }
+  if (state_->runs_replicas) {
+    // Paddle then skips the optimizer, whose state the target would shard over its replicas.
+    const bool is_alone = config[search::Dim::kSharding] == 1;
+    invocation.env.emplace("FLAGS_shard_bypass_dygraph_optimizer", is_alone ? "1" : "0");
   }
   if (invocation.output_dir || site.stage == Stage::kTrial) {
     invocation.env.emplace(variable_for("output_dir"),
@@ -160,8 +172,9 @@ Invocation CommandBuilder::build(const Config& config, const RunSite& site) cons
 }
 
 std::string CommandBuilder::effect_key(const Config& config) const {
-  const search::Scope scope{config, state_->model, state_->hardware};
-  std::string key;
+  const search::ModelShape model = state_->batches.model_for(config);
+  const search::Scope scope{config, model, state_->hardware};
+  std::string key = std::to_string(model.global_batch_size);
   const auto add = [&](std::string_view name, std::string_view value) {
     key.append(name).append(1, '\0').append(value).append(1, '\0');
   };

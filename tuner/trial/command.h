@@ -22,7 +22,6 @@ struct RunSite {
   std::filesystem::path folder;  // for logs and copies; absolute
   int node = 0;
   bool simulated_nodes = false;  // then the final run, too, gets an output directory per node
-  std::optional<std::int64_t> global_batch_size;  // where the run's differs from the file's
 };
 
 struct ArgumentFile {

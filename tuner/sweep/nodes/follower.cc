@@ -9,6 +9,7 @@
 #include "launcher/roles/collective.h"
 #include "tuner/sweep/argument_writer.h"
 #include "tuner/sweep/console.h"
+#include "tuner/sweep/modes/found_batch.h"
 #include "tuner/sweep/running_trial.h"
 #include "tuner/trial/digest.h"
 
@@ -27,10 +28,8 @@ constexpr double kBulletinsPerSecond = 100;  // from all nodes together, exits a
 class Follower {
  public:
   Follower(Crew& crew, const JobSetup& setup, const search::Problem& problem)
-      : crew_(crew), setup_(setup), on_cpu_(problem.hardware.is_cpu) {
-    for (const auto* list : {&problem.candidates, &problem.reprieved}) {
-      for (const search::Config& each : *list) candidates_.emplace(each.identity(), &each);
-    }
+      : crew_(crew), given_(setup), on_cpu_(problem.hardware.is_cpu) {
+    list_candidates(problem);
   }
 
   int run() {
@@ -56,12 +55,30 @@ class Follower {
     Deadline next_bulletin{0};
   };
 
+  const JobSetup& setup() const { return with_batch_ ? with_batch_->sweep.setup() : given_; }
+
+  void list_candidates(const search::Problem& problem) {
+    candidates_.clear();
+    for (const auto* list : {&problem.candidates, &problem.reprieved}) {
+      for (const search::Config& each : *list) candidates_.emplace(each.identity(), &each);
+    }
+  }
+
+  // The sweep that follows gbs has candidates of its own, and numbers its trials anew.
+  void adopt_batch(std::int64_t global_batch_size) {
+    if (!given_.spec.search_batch_size || global_batch_size == setup().spec.model.global_batch_size)
+      return;
+    list_candidates(with_batch_.emplace(given_, global_batch_size).sweep.plan().problem);
+    last_started_id_ = 0;
+  }
+
   void wait(std::vector<int> descriptors) {
     for (const Trial& trial : trials_) descriptors.push_back(trial.running->event_fd());
     signals_.wait(descriptors, trials_.empty() ? kIdlePollS : kLogPollS);
   }
 
   std::optional<int> obey(const Orders& orders) {
+    if (!orders.assignments.empty()) adopt_batch(orders.assignments.front().global_batch_size);
     if (orders.phase == Phase::kFinal) return run_final(orders.assignments.at(0));
     if (orders.phase == Phase::kSearching) {
       for (const Assignment& assignment : orders.assignments) take_on(assignment);
@@ -90,10 +107,10 @@ class Follower {
     if (!give_up_at_) {
       const double wait_s = crew_.node_wait_s() - crew_.inbox().outage_s();
       give_up_at_ =
-          Deadline(std::max(wait_s, setup_.allocation.whole().cluster.heartbeat_timeout_s));
+          Deadline(std::max(wait_s, setup().allocation.whole().cluster.heartbeat_timeout_s));
     }
     const bool store_is_gone =
-        crew_.inbox().is_refused() && !setup_.allocation.whole().cluster.master_is_etcd;
+        crew_.inbox().is_refused() && !setup().allocation.whole().cluster.master_is_etcd;
     if (!store_is_gone && !give_up_at_->passed()) return std::nullopt;
     console_.say(
         fmt::format("Stopped: {}. Run the same command on every node to go on.", *trouble));
@@ -126,26 +143,26 @@ class Follower {
 
   const search::Config& candidate_of(const Assignment& assignment) const {
     const auto found = candidates_.find(assignment.identity);
-    const Allocation& allocation = setup_.allocation;
+    const Allocation& allocation = setup().allocation;
     if (found == candidates_.end() || assignment.slot.share >= allocation.share_count() ||
-        std::ssize(assignment.nodes) != allocation.nodes_per_trial()) {
+        assignment.slot.nodes != setup().part_of(assignment.slot, *found->second).nodes) {
       throw std::runtime_error(
           fmt::format("the leading node proposed \"{}\", which this node's {} does not allow; give "
                       "every node the same files",
-                      assignment.identity, setup_.spec.path.string()));
+                      assignment.identity, setup().spec.path.string()));
     }
     return *found->second;
   }
 
   std::vector<launcher::Worker> workers_of(const Assignment& assignment, const RunSite& site,
                                            const launcher::LaunchOptions& options) {
-    const auto launches = setup_.launches(candidate_of(assignment), site);
-    return launcher::collective_workers(options, crew_.cluster_of(assignment),
-                                        write_copies(launches));
+    const auto launches = setup().launches(candidate_of(assignment), site);
+    return launcher::collective_workers(
+        options, setup().part_of(crew_.cluster_of(assignment), options), write_copies(launches));
   }
 
   void take_on(const Assignment& assignment) {
-    if (!setup_.allocation.includes(assignment.slot, crew_.self()) || give_up_at_) return;
+    if (!setup().allocation.includes(assignment.slot, crew_.self()) || give_up_at_) return;
     if (assignment.trial_id > last_started_id_) start(assignment);
     const auto trial = std::ranges::find(trials_, assignment.trial_id, &Trial::id);
     if (assignment.stop && trial != trials_.end()) trial->running->stop(*assignment.stop);
@@ -156,24 +173,24 @@ class Follower {
     const search::Config& config = candidate_of(assignment);
     const int node = crew_.self() - assignment.slot.first_node;
     const RunSite site =
-        setup_
+        setup()
             .fresh_site(assignment.trial_id, config, node, assignment.name_count, own_folder(node))
             .site;
     const launcher::LaunchOptions options =
-        setup_.trial_options(assignment.slot.share, site, assignment.trial_id);
+        setup().trial_options(assignment.slot.share, config, site, assignment.trial_id);
     console_.say(fmt::format("Starting trial {}: {}", assignment.trial_id, config.summary()));
     trials_.push_back({assignment.trial_id, assignment.slot.share,
-                       setup_.run(workers_of(assignment, site, options), options,
-                                  assignment.slot.share, config, {.on_cpu = on_cpu_})});
+                       setup().run(workers_of(assignment, site, options), options,
+                                   assignment.slot.share, config, {.on_cpu = on_cpu_})});
   }
 
   int run_final(const Assignment& assignment) {
-    if (!setup_.allocation.includes(assignment.slot, crew_.self())) return crew_.leave({});
+    if (!setup().allocation.includes(assignment.slot, crew_.self())) return crew_.leave({});
     const int node = crew_.self() - assignment.slot.first_node;
-    const RunSite site{RunSite::Stage::kFinal, "best_cfg", setup_.best_cfg_dir() / own_folder(node),
-                       node};
+    const RunSite site{RunSite::Stage::kFinal, "best_cfg",
+                       setup().best_cfg_dir() / own_folder(node), node};
     const launcher::LaunchOptions options =
-        setup_.final_options(assignment.slot.share, site.folder);
+        setup().final_options(assignment.slot.share, site.folder);
     console_.say("Launching the winner: " + candidate_of(assignment).summary());
     return crew_.run_to_end(workers_of(assignment, site, options), options);
   }
@@ -198,6 +215,7 @@ class Follower {
     Bulletin bulletin{.trial_id = trial.id, .done = done, .share = trial.share};
     if (done) {
       bulletin.usage = trial.running->finish();
+      bulletin.step_s = trial.running->printed_step_s();
       bulletin.offer = crew_.renew_own_offer(trial.share);
     }
     Digest digest = trial.running->observer().take_digest(trial.running->elapsed_s());
@@ -211,11 +229,12 @@ class Follower {
     bulletin.digest = to_json_text(digest);
     crew_.send(std::move(bulletin));
     trial.next_bulletin =
-        Deadline(std::max(kLeastBulletinGapS, setup_.allocation.machines() / kBulletinsPerSecond));
+        Deadline(std::max(kLeastBulletinGapS, setup().allocation.machines() / kBulletinsPerSecond));
   }
 
   Crew& crew_;
-  const JobSetup& setup_;
+  const JobSetup& given_;
+  std::optional<SweepWithBatch> with_batch_;
   const bool on_cpu_;
   std::unordered_map<std::string, const search::Config*> candidates_;  // by identity
   launcher::SignalQueue signals_;

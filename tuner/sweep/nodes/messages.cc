@@ -67,13 +67,10 @@ auto each(const std::vector<Item>& items, Convert convert) {
 const Json::array_t& array(const Json& json) { return json.get_ref<const Json::array_t&>(); }
 
 Json assignment_json(const Assignment& given) {
-  return {{"trial", given.trial_id},
-          {"identity", given.identity},
-          {"name_count", given.name_count},
-          {"first_node", given.slot.first_node},
-          {"share", given.slot.share},
-          {"nodes", each(given.nodes, offer_json)},
-          {"stop", given.stop ? Json(*given.stop) : Json()}};
+  return {{"trial", given.trial_id},          {"identity", given.identity},
+          {"name_count", given.name_count},   {"first_node", given.slot.first_node},
+          {"share", given.slot.share},        {"nodes", each(given.nodes, offer_json)},
+          {"batch", given.global_batch_size}, {"stop", given.stop ? Json(*given.stop) : Json()}};
 }
 
 Assignment assignment_of(const Json& json) {
@@ -82,6 +79,8 @@ Assignment assignment_of(const Json& json) {
                    bounded(json.at("name_count"), 1, kMaxCount),
                    {bounded(json.at("first_node"), 0, kMaxCount), bounded(json.at("share"), 0, kMaxCount)},
                    each(array(json.at("nodes")), offer_of)};
+  given.slot.nodes = std::ssize(given.nodes);
+  given.global_batch_size = bounded(json.at("batch"), 0, INT_MAX);
   if (!json.at("stop").is_null()) {
     given.stop = bounded(json.at("stop"), StopReason::kWorkerFailed, StopReason::kLingering);
   }
@@ -141,11 +140,13 @@ std::string encode(const Bulletin& bulletin) {
             {"digest", bulletin.digest}};
   if (bulletin.done) {
     const launcher::DeviceUsage& usage = bulletin.usage;
-    json["done"] = {{"peak_memory_mib", usage.peak_memory_mib ? Json(*usage.peak_memory_mib) : Json()},
-                    {"disturbed", usage.disturbed},
-                    {"disturbance", usage.disturbance},
-                    {"share", bulletin.share},
-                    {"offer", offer_json(bulletin.offer)}};
+    json["done"] = {
+        {"peak_memory_mib", usage.peak_memory_mib ? Json(*usage.peak_memory_mib) : Json()},
+        {"disturbed", usage.disturbed},
+        {"disturbance", usage.disturbance},
+        {"share", bulletin.share},
+        {"step_s", bulletin.step_s ? Json(*bulletin.step_s) : Json()},
+        {"offer", offer_json(bulletin.offer)}};
   }
   return dump(json);
 }
@@ -160,6 +161,7 @@ Bulletin decode_bulletin(const std::string& text) {
                       .disturbance = printable(done.at("disturbance").get<std::string>())};
     const Json& peak_mib = done.at("peak_memory_mib");
     if (!peak_mib.is_null()) bulletin.usage.peak_memory_mib = peak_mib.get<double>();
+    if (!done.at("step_s").is_null()) bulletin.step_s = done.at("step_s").get<double>();
     bulletin.share = bounded(done.at("share"), 0, kMaxCount);
     bulletin.offer = offer_of(done.at("offer"));
     return bulletin;

@@ -34,6 +34,7 @@ struct Assignment {
   Slot slot;
   std::vector<launcher::Node> nodes;  // their offers
   std::optional<StopReason> stop;
+  std::int64_t global_batch_size = 0;  // of its sweep; 0 while gbs searches for it
 };
 
 // The leader's whole will, so that a follower which misses a version misses nothing.
@@ -60,6 +61,7 @@ struct Bulletin {
   launcher::DeviceUsage usage;
   int share = 0;
   launcher::Node offer;
+  std::optional<double> step_s;  // see RunningTrial::printed_step_s
 };
 
 std::string encode(const Hello& hello);
