@@ -84,6 +84,11 @@ def main():
     settings = read_settings()
     action = choose_action(settings)
     record(settings=settings, action=action, argv=sys.argv[1:], env=dict(os.environ))
+    if action == "outlive_node_1":
+        log = Path("../n1", os.environ["PARTUNE_TRIAL"], "node_1/workerlog.0")
+        while not (log.exists() and log.read_text()):
+            time.sleep(0.02)
+        action = "peer_gone"
     if action in FAILURES:
         sys.exit(FAILURES[action])
     if action == "bad_import":

@@ -101,7 +101,7 @@ def test_nodes_from_a_list_may_share_one_folder(sweep):
 
 
 def test_an_oom_on_one_node_outweighs_the_others_broken_connections(nodes):
-    nodes[0].behave({"when": {"mbs": 2}, "do": "peer_gone"})
+    nodes[0].behave({"when": {"mbs": 2}, "do": "outlive_node_1"})
     nodes[1].behave({"when": {"mbs": 2}, "do": "oom"})
     nodes.run()
     trials = nodes[0].report()["trials"]

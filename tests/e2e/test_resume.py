@@ -149,7 +149,7 @@ def test_after_an_allowed_change_the_winner_runs_with_todays_arguments(sweep):
 
 
 def test_a_worker_that_fills_its_disk_fails_no_candidate(sweep):
-    sweep.behave({"when": {"trial": 2}, "do": "disk_full"})
+    sweep.behave({"when": {"trial": 2}, "do": "disk_full", "rank": 0})
     assert "free some space" in sweep.run(expect=1).stderr
     sweep.run()
     assert [each for each, outcome in sweep.outcomes() if outcome == "ok"] == GRID
