@@ -1,8 +1,10 @@
 #include "tuner/text.h"
 
 #include <algorithm>
-#include <cctype>
+#include <array>
 #include <cstdio>
+
+#include "launcher/text.h"
 
 namespace partune::tuner {
 namespace {
@@ -38,21 +40,9 @@ std::string printable(std::string_view text) {
   return clean;
 }
 
-std::string shell_quote(std::string_view word) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) || std::string_view("_-+=:,./@%").find(letter) != std::string::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, is_plain)) return std::string(word);
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return quoted + "'";
-}
+std::string shell_quote(std::string_view word) { return shell_join(std::array{std::string(word)}); }
 
-std::string shell_join(std::span<const std::string> words) {
-  std::string line;
-  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_quote(word);
-  return line;
-}
+std::string shell_join(std::span<const std::string> words) { return launcher::command_text(words); }
 
 void warn(std::string_view message) {
   std::fprintf(stderr, "partune: warning: %s\n", printable(message).c_str());

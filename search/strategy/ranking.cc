@@ -6,6 +6,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "search/median.h"
+
 namespace partune::search {
 namespace {
 
@@ -16,6 +18,7 @@ constexpr double kPriorRepeats = 2;
 constexpr double kLeastRunNoise = 0.002;
 constexpr double kOutlierDeviation = 0.12;  // further from the median than this is an accident
 constexpr double kClipSigmas = 2.5;
+constexpr double kPriceOfHeadroom = 0.02;  // a wide tie must not give away more
 constexpr double kZ95 = 1.96;
 
 struct Runs {
@@ -51,8 +54,7 @@ std::vector<Runs> group_runs(const History& history) {
 double median_score(const Runs& runs) {
   std::vector<double> scores(runs.successes.size());
   std::ranges::transform(runs.successes, scores.begin(), score_of);
-  std::ranges::sort(scores);
-  return (scores[(scores.size() - 1) / 2] + scores[scores.size() / 2]) / 2;
+  return median(std::move(scores));
 }
 
 // The spread between repeats that their own errors do not account for.
@@ -138,7 +140,8 @@ void prefer_headroom(Ranking& ranking, Direction direction) {
     if (!rival->peak_memory_mib || rival->memory_growing) continue;
     const Margin margin = margin_between(best, *rival, direction);
     const bool roomier = rival->peak_memory_mib < choice->peak_memory_mib;
-    if (margin.tie && margin.lead <= ranking.run_noise && roomier) choice = rival;
+    const bool is_cheap = margin.lead <= std::max(ranking.run_noise, kPriceOfHeadroom);
+    if (margin.tie && is_cheap && roomier) choice = rival;
   }
   std::rotate(ranking.standings.begin(), choice, choice + 1);
 }

@@ -6,8 +6,10 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "launcher/text.h"
 #include "tuner/cli/command_line.h"
 #include "tuner/input_error.h"
+#include "tuner/json_nulls.h"
 #include "tuner/trial/observer.h"
 
 namespace partune::tuner {
@@ -36,13 +38,6 @@ void feed_file(const std::string& path, TrialObserver& observer) {
     observer.feed(0, bytes, 0);
   }
   throw InputError(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
-}
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
 }
 
 void print_json(const Verdict& verdict) {
@@ -75,12 +70,6 @@ void print_row(std::string_view label, const std::string& text) {
   if (!text.empty()) fmt::print("{:<12} {}\n", label, text);
 }
 
-std::string joined(const std::vector<std::string>& words, std::string_view between) {
-  std::string text;
-  for (const std::string& word : words) text.append(text.empty() ? "" : between).append(word);
-  return text;
-}
-
 std::string describe_values(const std::vector<search::Sample>& samples) {
   constexpr std::size_t kShownAtEachEnd = 15;
   std::vector<std::string> words;
@@ -93,7 +82,7 @@ std::string describe_values(const std::vector<search::Sample>& samples) {
       words.emplace_back("...");
     }
   }
-  return joined(words, " ");
+  return launcher::join(words, " ");
 }
 
 void print_text(const Verdict& verdict) {
@@ -115,8 +104,8 @@ void print_text(const Verdict& verdict) {
               fmt::format("{:.0f} MiB {}{}", *result.peak_memory_mib, verdict.memory_kind,
                           result.memory_growing ? ", still growing" : ""));
   }
-  print_row("flags", joined(verdict.flags, ", "));
-  print_row("names seen", joined(verdict.metric_names_seen, ", "));
+  print_row("flags", launcher::join(verdict.flags, ", "));
+  print_row("names seen", launcher::join(verdict.metric_names_seen, ", "));
 }
 
 void check_arguments(const Metric& metric, std::optional<std::int64_t> exit_code) {

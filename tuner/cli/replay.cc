@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "search/median.h"
 #include "tuner/cli/command_line.h"
 #include "tuner/config_json.h"
 #include "tuner/input_error.h"
+#include "tuner/json_nulls.h"
 #include "tuner/text.h"
 
 namespace partune::tuner {
@@ -26,13 +28,7 @@ struct Replayed {
 
 std::optional<double> median(std::vector<double> values) {
   if (values.empty()) return std::nullopt;
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
-template <typename Number>
-Json or_null(const std::optional<Number>& number) {
-  return number ? Json(*number) : Json();
+  return search::median(std::move(values));
 }
 
 void print_json(const std::vector<Replayed>& sweeps) {

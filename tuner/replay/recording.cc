@@ -9,6 +9,7 @@
 #include "search/space/rules.h"
 #include "storage/reader.h"
 #include "tuner/input_error.h"
+#include "tuner/report/output.h"
 #include "tuner/spec/csv.h"
 #include "tuner/spec/gpu_table.h"
 #include "tuner/spec/keys.h"
@@ -152,13 +153,6 @@ Recording load_database(const std::filesystem::path& path) {
   return recording;
 }
 
-bool is_database(const std::filesystem::path& path) {
-  constexpr std::string_view kSignature = "SQLite format 3";
-  std::string start(kSignature.size(), '\0');
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  return start == kSignature || path.extension() == ".db";
-}
-
 }  // namespace
 
 search::History Recording::history() const {
@@ -183,7 +177,8 @@ void Recording::keep_live_rows() {
 }
 
 Recording load_recording(const std::filesystem::path& path) {
-  Recording recording = is_database(path) ? load_database(path) : load_table(path);
+  const bool is_database = is_sqlite_file(path) || path.extension() == ".db";
+  Recording recording = is_database ? load_database(path) : load_table(path);
   recording.name = path.stem().string();
   return recording;
 }

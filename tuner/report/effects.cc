@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "search/median.h"
+
 namespace partune::tuner {
 namespace {
 
@@ -27,11 +29,6 @@ bool is_null(const Value& value) { return std::holds_alternative<std::monostate>
 
 std::string identity_without(Config config, const std::string& name) {
   return config.set(name, {}).set(Dim::kDp, 1).identity();
-}
-
-double median(std::vector<double>& values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
 void add_paired_changes(const std::string& name, const std::vector<Standing>& standings,
@@ -56,7 +53,7 @@ void add_paired_changes(const std::string& name, const std::vector<Standing>& st
   }
   for (auto& [value, all] : changes) {
     levels[value].pairs = std::ssize(all);
-    levels[value].paired_change = median(all);
+    levels[value].paired_change = search::median(all);
   }
 }
 

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "search/median.h"
 #include "tuner/trial/averages.h"
 
 namespace partune::tuner {
 namespace {
+
+using search::median;
 
 constexpr double kSigmasPerMad = 1.4826;
 // A step is left out if it is off by both that many deviations and that share of the median.
@@ -15,13 +18,6 @@ constexpr double kWarmUpShare = 0.03;
 constexpr double kOutlierSigmas = 4;
 constexpr double kOutlierShare = 0.05;
 constexpr double kLeastNoise = 0.001;  // equal values are rounded, not exact
-
-double median(std::vector<double> values) {
-  const auto middle = values.begin() + values.size() / 2;
-  std::ranges::nth_element(values, middle);
-  if (values.size() % 2 == 1) return *middle;
-  return *middle / 2 + *std::max_element(values.begin(), middle) / 2;
-}
 
 // The median of some points, and their spread around it.
 class Band {
