@@ -173,7 +173,8 @@ void Writer::transact(const std::function<void()>& work) {
       return;
     } catch (const SQLite::Exception& error) {
       const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
-      if (error.getErrorCode() == SQLITE_BUSY && (keep_waiting_ ? keep_waiting_(waited.count()) : waited.count() < kUsualWaitS)) {
+      if (error.getErrorCode() == SQLITE_BUSY &&
+          (keep_waiting_ ? keep_waiting_(waited.count()) : waited.count() < kUsualWaitS)) {
         continue;
       }
       throw StorageError(fmt::format("cannot write {} ({}): {}, then run the same command to go on",

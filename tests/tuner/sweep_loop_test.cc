@@ -27,7 +27,8 @@ class ScriptedRunner : public TrialRunner {
     const TrialOrder order = running_.front();
     running_.pop_front();
     clock_s_ += 10;
-    Verdict verdict{{.outcome = Outcome::kOk, .score = order.config[search::Dim::kMp], .startup_s = 3}};
+    Verdict verdict{
+        {.outcome = Outcome::kOk, .score = order.config[search::Dim::kMp], .startup_s = 3}};
     adjust(order, verdict);
     if (stopped_) verdict = {{.outcome = Outcome::kInterrupted}};
     return {{order.id, verdict}};
@@ -50,7 +51,8 @@ class SweepLoop : public testing::Test {
  protected:
   SweepLoop() {
     problem.options.algorithm = "grid";
-    for (int mp = 1; mp <= 5; ++mp) problem.candidates.push_back(search::Config().set(search::Dim::kMp, mp));
+    for (int mp = 1; mp <= 5; ++mp)
+      problem.candidates.push_back(search::Config().set(search::Dim::kMp, mp));
   }
 
   SweepState sweep() {
@@ -120,7 +122,7 @@ TEST_F(SweepLoop, ACandidateThatKeepsBeingInterruptedHaltsTheSweep) {
   runner.adjust = [](const TrialOrder&, Verdict& verdict) {
     verdict = {{.outcome = Outcome::kInterrupted}};
   };
-  EXPECT_EQ(sweep().run.ending, kInterrupted);
+  EXPECT_EQ(sweep().run.ending, kRunInterrupted);
   EXPECT_THAT(tried(), ElementsAre(1, 1, 1));
 }
 
@@ -129,7 +131,7 @@ TEST_F(SweepLoop, ASettingThatDidNotArriveFailsTheSweep) {
     verdict = {{.outcome = Outcome::kInvalidConfig, .cause = "setting_mismatch"}, 0, "tp size: 8"};
   };
   const SweepState state = sweep();
-  EXPECT_EQ(state.run.ending, kFailed);
+  EXPECT_EQ(state.run.ending, kRunFailed);
   EXPECT_THAT(state.run.ending_reason, HasSubstr("tp size: 8"));
   EXPECT_THAT(tried(), ElementsAre(1));
 }

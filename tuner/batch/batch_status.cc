@@ -33,11 +33,11 @@ void read_ending(const BatchSweepFiles& files, const BatchIndex::Entry& entry,
                  BatchSweepStatus& status) {
   const std::optional<SweepStatus>& sweep = status.sweep;
   const bool has_run = sweep && sweep->report.run.id > entry.earlier_run;
-  if (has_run && sweep->state == kFinished && sweep->report.winner()) {
+  if (has_run && sweep->state == kRunFinished && sweep->report.winner()) {
     status.state = State::kFinished;
   } else if (entry.is_cancelled) {
     status.state = State::kCancelled;
-  } else if (has_run && sweep->state != kFinished && sweep->state != kFailed) {
+  } else if (has_run && sweep->state != kRunFinished && sweep->state != kRunFailed) {
     status.state = State::kInterrupted;
     status.detail =
         sweep->state == "killed" ? "killed" : first_line(sweep->report.run.ending_reason);

@@ -22,11 +22,11 @@ std::vector<launcher::ExtraFlag> sweep_flags() {
       {"search_algo", "NAME", "search this way, whatever the tuner file says"},
       {"warm_start", "DB", "learn from an earlier sweep of a related job; repeatable"},
       {"parallel_trials", "N", "divide the nodes or devices among N trials at once"},
-{"node_wait", "SECONDS", "how long a sweep waits for a lost node; 60"},
-{"fresh", "", "archive the sweep on record and start a new one"},
+      {"node_wait", "SECONDS", "how long a sweep waits for a lost node; 60"},
+      {"fresh", "", "archive the sweep on record and start a new one"},
       {"allow_changes", "", "resume although the model, command, files or hardware changed"},
       {"keep_going", "", "go on although the first trials all fail alike"},
-{"retry", "ID|OUTCOME", "set these trials' verdicts aside and run them again; repeatable"},
+      {"retry", "ID|OUTCOME", "set these trials' verdicts aside and run them again; repeatable"},
   };
 }
 
@@ -37,16 +37,18 @@ TuneRequest tune_request(const launcher::LaunchOptions& options) {
   };
   const auto last = [&](const char* name) { return all(name).empty() ? "" : all(name).back(); };
   launcher::Settings numbers;
-  for (const std::string name : {"parallel_trials", "node_wait"}) numbers.set(name, last(name.c_str()), "--" + name);
-  TuneRequest request{.tuner_file = last("auto_tuner_json"),
-          .sweep_dir = last("sweep_dir"),
-          .algorithm = last("search_algo"),
-          .warm_starts = all("warm_start"),
-          .retries = launcher::split(launcher::join(all("retry"))),
-          .fresh = options.extra.contains("fresh"),
-          .allow_changes = options.extra.contains("allow_changes"),
-  .keep_going = options.extra.contains("keep_going"),
-.parallel_trials = numbers.integer("parallel_trials", 1, kMostParallelTrials).value_or(1)};
+  for (const std::string name : {"parallel_trials", "node_wait"})
+    numbers.set(name, last(name.c_str()), "--" + name);
+  TuneRequest request{
+      .tuner_file = last("auto_tuner_json"),
+      .sweep_dir = last("sweep_dir"),
+      .algorithm = last("search_algo"),
+      .warm_starts = all("warm_start"),
+      .retries = launcher::split(launcher::join(all("retry"))),
+      .fresh = options.extra.contains("fresh"),
+      .allow_changes = options.extra.contains("allow_changes"),
+      .keep_going = options.extra.contains("keep_going"),
+      .parallel_trials = numbers.integer("parallel_trials", 1, kMostParallelTrials).value_or(1)};
   request.node_wait_s = numbers.seconds("node_wait").value_or(request.node_wait_s);
   return request;
 }
@@ -54,7 +56,8 @@ TuneRequest tune_request(const launcher::LaunchOptions& options) {
 }  // namespace
 
 int run_launch(Arguments args) {
-  const auto options = launcher::parse_launch_options(args, sweep_flags(), launcher::current_environment());
+  const auto options =
+      launcher::parse_launch_options(args, sweep_flags(), launcher::current_environment());
   if (!options) return 0;
   if (options->extra.contains("auto_tuner_json")) return tune(tune_request(*options), *options);
   if (!options->auto_parallel_config.empty() && describes_a_sweep(options->auto_parallel_config)) {

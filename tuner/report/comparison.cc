@@ -10,6 +10,7 @@
 #include "tuner/input_error.h"
 #include "tuner/report/throughput.h"
 #include "tuner/report/wording.h"
+#include "tuner/run_record.h"
 #include "tuner/spec/document.h"
 
 namespace partune::tuner {
@@ -170,8 +171,9 @@ Contrast contrast_of(const Report& baseline, const Report& report, bool same_met
                         ? "; pass --same_metric if only the name differs"
                         : ""));
   }
-  if (after.ending != "finished") contrast.warnings.emplace_back("it has not finished");
-  if (before.ending != "finished") contrast.warnings.emplace_back("the baseline has not finished");
+  if (after.ending != kRunFinished) contrast.warnings.emplace_back("it has not finished");
+  if (before.ending != kRunFinished)
+    contrast.warnings.emplace_back("the baseline has not finished");
   return contrast;
 }
 

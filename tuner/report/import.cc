@@ -8,10 +8,9 @@
 
 #include "tuner/input_error.h"
 #include "tuner/report/history_file.h"
+#include "tuner/run_record.h"
 #include "tuner/spec/problem.h"
 #include "tuner/spec/spelling.h"
-#include "tuner/sweep/provenance.h"
-#include "tuner/sweep/sweep.h"
 #include "tuner/version.h"
 
 namespace partune::tuner {
@@ -113,7 +112,7 @@ ImportedSweep import_history(const std::filesystem::path& path, const ImportHint
                    .metric_name = hints.metric_name,
                    .algorithm = "import",
                    .versions = {{"partune", std::string(version())}},
-                   .ending = std::string(kFinished),
+                   .ending = std::string(kRunFinished),
                    .ending_reason = "imported from " + path.filename().string()};
   if (run.metric_name.empty()) run.metric_name = spec ? spec->metric.name : metric_of(file, path);
 

@@ -181,7 +181,7 @@ Json best_json(const Report& report) {
           {"peak_memory_mib", or_null(winner->peak_memory_mib)},
           {"memory_headroom_mib", or_null(figures.memory_headroom_mib)},
           {"memory_growing", winner->memory_growing},
-{"flags", report.trial(winner->typical_trial_id).evidence.flags},
+          {"flags", report.trial(winner->typical_trial_id).evidence.flags},
           {"tokens_per_s", or_null(figures.tokens_per_s)},
           {"mfu", or_null(figures.mfu)},
           {"margin", margin_json(report.ranking.margin)},

@@ -130,8 +130,10 @@ std::vector<std::string> caveats(const Report& report) {
       lines.emplace_back(
           "no trial is known to leave `buffer` free; this one used the least memory");
     }
-    if (std::ranges::count(report.trial(winner->typical_trial_id).evidence.flags, "few_samples") > 0) {
-      lines.emplace_back("its score rests on fewer than 5 steps; give the trials more steps or time");
+    if (std::ranges::count(report.trial(winner->typical_trial_id).evidence.flags, "few_samples") >
+        0) {
+      lines.emplace_back(
+          "its score rests on fewer than 5 steps; give the trials more steps or time");
     }
     if (winner->failed_on_repeat) lines.emplace_back("it failed when it was run again");
     if (winner->memory_growing) lines.emplace_back("its memory was still growing when it ended");

@@ -8,9 +8,8 @@
 #include "tuner/report/json_parts.h"
 #include "tuner/report/outline.h"
 #include "tuner/report/wording.h"
+#include "tuner/run_record.h"
 #include "tuner/spec/spelling.h"
-#include "tuner/sweep/provenance.h"
-#include "tuner/sweep/sweep.h"
 
 namespace partune::tuner {
 namespace {
@@ -31,7 +30,7 @@ void count_trials(SweepStatus& status) {
       status.running_ids.push_back(trial.id);
     }
   }
-  if (status.finished_count == 0 || status.state == kFinished) return;
+  if (status.finished_count == 0 || status.state == kRunFinished) return;
   const double trial_s = total_s / status.finished_count;
   double left_s = trial_s * report.run.trials_left;
   for (const std::int64_t id : status.running_ids)
@@ -43,8 +42,8 @@ std::string state_text(const SweepStatus& status) {
   if (status.state == "running") return fmt::format("running ({})", status.holder.value_or(""));
   if (status.state == "killed") return "killed, or its machine was lost; the same command goes on";
   std::string text = fmt::format("{} ({})", status.state, status.report.run.ending_reason);
-  if (status.state == kInterrupted) text += "; the same command goes on";
-  if (status.state == kFinished && status.holder)
+  if (status.state == kRunInterrupted) text += "; the same command goes on";
+  if (status.state == kRunFinished && status.holder)
     text += fmt::format("; the winner is running ({})", *status.holder);
   return text;
 }
@@ -102,7 +101,7 @@ std::string render_text(const SweepStatus& status) {
   }
   if (const search::Standing* best = report.winner()) {
     section.facts.push_back(
-        {status.state == kFinished ? "Winner" : "Best yet",
+        {status.state == kRunFinished ? "Winner" : "Best yet",
          fmt::format("{} (trial {}), {} {}", best->config.summary(), best->typical_trial_id,
                      format_score(best->score, best->score_error), report.run.metric_name)});
   }

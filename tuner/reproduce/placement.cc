@@ -8,7 +8,7 @@
 #include "launcher/process/device_monitor.h"
 #include "launcher/text.h"
 #include "tuner/input_error.h"
-#include "tuner/reproduce/circumstances.h"
+#include "tuner/sweep/circumstances.h"
 #include "tuner/sweep/provenance.h"
 #include "tuner/version.h"
 

@@ -12,9 +12,9 @@
 #include "tuner/input_error.h"
 #include "tuner/report/report.h"
 #include "tuner/report/score_scale.h"
-#include "tuner/reproduce/circumstances.h"
 #include "tuner/spec/document.h"
 #include "tuner/spec/replicas.h"
+#include "tuner/sweep/circumstances.h"
 #include "tuner/trial/script_args.h"
 
 namespace partune::tuner {

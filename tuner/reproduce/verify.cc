@@ -17,7 +17,7 @@
 #include "launcher/text.h"
 #include "tuner/input_error.h"
 #include "tuner/report/wording.h"
-#include "tuner/reproduce/circumstances.h"
+#include "tuner/sweep/circumstances.h"
 #include "tuner/text.h"
 #include "tuner/trial/observer.h"
 

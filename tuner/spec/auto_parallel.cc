@@ -34,7 +34,9 @@ void add_cluster_of(const std::filesystem::path& config, Spec& spec) {
   const Document document = load_document(config);
   FieldReader reader(document.root, config);
   const Field section = reader.root()["cluster"];
-  spec.cluster = overlaid(section["path"] ? first_accelerator(section["path"].path()) : read_cluster(section), spec.cluster);
+  spec.cluster =
+      overlaid(section["path"] ? first_accelerator(section["path"].path()) : read_cluster(section),
+               spec.cluster);
 }
 
 }  // namespace partune::tuner

@@ -10,9 +10,9 @@ namespace partune::tuner {
 namespace {
 
 // Keys that Paddle accepts and ignores or overwrites, and notes for readers, editors and `init`.
-constexpr std::string_view kInertKeys[] = {"tuner_run_mode", "per_card_memory", "nodes",      "gpus_per_node",
-                                           "num_gpus",        "candidates", "$schema",
-                                           "description",     "init"};
+constexpr std::string_view kInertKeys[] = {"tuner_run_mode", "per_card_memory", "nodes",
+                                           "gpus_per_node",  "num_gpus",        "candidates",
+                                           "$schema",        "description",     "init"};
 
 std::vector<SettingEcho> read_echoes(const Field& section, const Spec& spec) {
   const std::vector<std::string> extras = spec.space.extra_names();

@@ -28,14 +28,16 @@ Allocation::Allocation(const launcher::LaunchOptions& options, int parallel_tria
     throw InputError("a sweep runs on simulated nodes or on real ones; drop --simulate_nodes");
   }
   if (all.nodes % parallel_trials != 0 && parallel_trials % all.nodes != 0) {
-    throw InputError(fmt::format(
-        "--parallel_trials {0}: {1} nodes cannot be shared equally; choose a divisor or a multiple of {1}",
-        parallel_trials, all.nodes));
+    throw InputError(
+        fmt::format("--parallel_trials {0}: {1} nodes cannot be shared equally; choose a divisor "
+                    "or a multiple of {1}",
+                    parallel_trials, all.nodes));
   }
   machines_ = all.has_remote_nodes ? all.nodes : 1;
   nodes_per_trial_ = std::max(1, machines_ / parallel_trials);
   const int share_count = std::max(1, parallel_trials / machines_);
-  for (int share = 0; share < share_count; ++share) shares_.push_back(make_share(share, share_count));
+  for (int share = 0; share < share_count; ++share)
+    shares_.push_back(make_share(share, share_count));
   for (int node = 0; node < machines_; node += nodes_per_trial_) {
     for (int share = 0; share < share_count; ++share) slots_.push_back({node, share});
   }
@@ -43,7 +45,8 @@ Allocation::Allocation(const launcher::LaunchOptions& options, int parallel_tria
 
 Allocation::Share Allocation::make_share(int index, int count) const {
   launcher::LaunchOptions options = whole_;
-  if (options.simulate_nodes > 0) options.simulate_nodes = std::max(1, options.simulate_nodes / count);
+  if (options.simulate_nodes > 0)
+    options.simulate_nodes = std::max(1, options.simulate_nodes / count);
 
   std::vector<std::string>& devices = options.devices.selected;
   if (count > 1 && !devices.empty()) {

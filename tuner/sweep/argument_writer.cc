@@ -29,9 +29,10 @@ void restore_one(const fs::path& backup) {
   } else if (current != original) {
     const fs::path kept = fmt::format("{}.before-partune-{}", file.string(), checksum(original));
     write_file_atomically(kept, original);
-    warn(fmt::format("{} was changed by someone else while it held a trial's settings, so it is "
-                     "left as it is; what it held before is in {}",
-                     file.string(), kept.string()));
+    warn(
+        fmt::format("{} was changed by someone else while it held a trial's settings, so it is "
+                    "left as it is; what it held before is in {}",
+                    file.string(), kept.string()));
   }
   fs::remove(backup / "path");
 }

@@ -32,7 +32,8 @@ double differences(const search::Config& one, const search::Config& other) {
   double count = 0;
   for (const search::Dimension& row : search::dimensions()) {
     const double ratio = static_cast<double>(one[row.dim]) / std::max(1, other[row.dim]);
-    count += row.kind == search::DimKind::kCount ? std::abs(std::log2(ratio)) : one[row.dim] != other[row.dim];
+    count += row.kind == search::DimKind::kCount ? std::abs(std::log2(ratio))
+                                                 : one[row.dim] != other[row.dim];
   }
   for (const search::Setting& extra : one.extras()) count += extra.value != other.get(extra.name);
   return count;
@@ -86,18 +87,20 @@ std::optional<search::Config> least_similar(std::span<const search::Config> cand
 
 std::string describe_common_failure(std::span<const Trial* const> failures,
                                     const std::string& metric_name,
-                                    std::span<const std::string> metric_names_seen, const std::string& blamed_host) {
+                                    std::span<const std::string> metric_names_seen,
+                                    const std::string& blamed_host) {
   const Trial& last = *failures.back();
   const std::string subject =
       failures.size() == 1 ? "the trial" : fmt::format("all {} trials", failures.size());
   if (last.result->outcome != Outcome::kNoMetric) {
     return fmt::format(
         "{} failed with the same {}, which does not seem to depend on the configuration:\n  {}\n"
-        "{}The logs are in {}. Fix that and run the same command again, or pass --keep_going to try the other candidates",
+        "{}The logs are in {}. Fix that and run the same command again, or pass --keep_going to "
+        "try the other candidates",
         subject,
         last.result->outcome == Outcome::kError ? "error" : to_string(last.result->outcome),
         last.evidence.line.empty() ? last.result->cause : last.evidence.line,
- blamed_host.empty() ? "" : fmt::format("That was on {}. ", blamed_host), last.site.log_dir);
+        blamed_host.empty() ? "" : fmt::format("That was on {}. ", blamed_host), last.site.log_dir);
   }
   const bool timed_out = std::ranges::count(last.evidence.flags, "time_limit") > 0;
   return fmt::format(

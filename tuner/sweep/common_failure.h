@@ -23,6 +23,7 @@ std::optional<search::Config> least_similar(std::span<const search::Config> cand
 // What went wrong and what to do about it.
 std::string describe_common_failure(std::span<const storage::Trial* const> failures,
                                     const std::string& metric_name,
-                                    std::span<const std::string> metric_names_seen, const std::string& blamed_host);
+                                    std::span<const std::string> metric_names_seen,
+                                    const std::string& blamed_host);
 
 }  // namespace partune::tuner

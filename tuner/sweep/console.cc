@@ -80,7 +80,8 @@ void Console::waiting(const SweepState& state) {
   std::string bar = fmt::format("[{:-<{}}] {}/{}", std::string(kBarCells * done / total, '#'),
                                 kBarCells, done, total);
   if (const auto& left_s = state.estimated_seconds_left) {
-    bar += fmt::format(", about {} left", format_duration(std::max(0.0, *left_s - running.count())));
+    bar +=
+        fmt::format(", about {} left", format_duration(std::max(0.0, *left_s - running.count())));
   }
   bar += fmt::format(" | {:.0f} s into {}", running.count(), current_);
   std::fputs((kClearLine + printable(shortened(bar, terminal_columns() - 1))).c_str(), stderr);

@@ -27,7 +27,8 @@ void HostWatch::record(const storage::Trial& trial, const std::vector<std::strin
   }
   // A check settles the suspicion either way, so that it is not made again and again.
   for (auto& [host, streak] : streaks_) {
-    const bool is_cleared = is_check ? host == checked : outcome == Outcome::kOk && std::ranges::count(hosts, host) > 0;
+    const bool is_cleared =
+        is_check ? host == checked : outcome == Outcome::kOk && std::ranges::count(hosts, host) > 0;
     if (is_cleared && !streak.failed_known_good) streak = {host};
   }
 }

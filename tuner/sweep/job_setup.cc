@@ -19,22 +19,25 @@ Footprint footprint_of(const search::Config& replica, const Allocation& allocati
 }  // namespace
 
 std::vector<std::string> JobSetup::program() const {
-  return launcher::node_worker(allocation.options(), 0, [](int) { return launcher::NodeCommand{}; }).argv;
+  return launcher::node_worker(allocation.options(), 0, [](int) { return launcher::NodeCommand{}; })
+      .argv;
 }
 
 fs::path JobSetup::best_cfg_dir() const {
   return fs::absolute(spec.best_cfg_dir.value_or(folder / "best_cfg"));
 }
 
-RunSite JobSetup::site(std::int64_t trial_id, const search::Config& config, int node, int name_count) const {
+RunSite JobSetup::site(std::int64_t trial_id, const search::Config& config, int node,
+                       int name_count) const {
   std::string name = trial_name(trial_id, config, BatchRule(spec).batch(config));
   if (spec.awaits_batch()) name += "_GBSSearch";
   if (name_count > 1) name += fmt::format("_{}", name_count);
   return {RunSite::Stage::kTrial, name, folder / name, node};
 }
 
-JobSetup::FreshSite JobSetup::fresh_site(std::int64_t trial_id, const search::Config& config, int node,
-                                         int first_name_count, const std::string& subfolder) const {
+JobSetup::FreshSite JobSetup::fresh_site(std::int64_t trial_id, const search::Config& config,
+                                         int node, int first_name_count,
+                                         const std::string& subfolder) const {
   for (int count = first_name_count;; ++count) {
     RunSite tried = site(trial_id, config, node, count);
     if (!subfolder.empty()) tried.folder /= subfolder;
@@ -53,9 +56,10 @@ std::vector<storage::Launch> JobSetup::launches(const search::Config& config, Ru
   std::vector<storage::Launch> all;
   for (; std::ssize(all) < count; ++site.node) {
     Invocation invocation = commands.build(config, site);
-    storage::Launch& launch = all.emplace_back(storage::Launch{
-        site.stage == RunSite::Stage::kFinal, site.node, program(), std::move(invocation.script_args),
-        std::move(invocation.env), std::move(invocation.output_dir)});
+    storage::Launch& launch = all.emplace_back(
+        storage::Launch{site.stage == RunSite::Stage::kFinal, site.node, program(),
+                        std::move(invocation.script_args), std::move(invocation.env),
+                        std::move(invocation.output_dir)});
     for (ArgumentFile& file : invocation.files) {
       launch.files.push_back({file.original, file.path, std::move(file.content)});
     }
@@ -121,7 +125,8 @@ launcher::LaunchOptions JobSetup::final_options(int share, const fs::path& log_d
 
 std::unique_ptr<RunningTrial> JobSetup::run(std::vector<launcher::Worker> workers,
                                             const launcher::LaunchOptions& options, int share,
-                                            const search::Config& config, TrialPolicy policy) const {
+                                            const search::Config& config,
+                                            TrialPolicy policy) const {
   policy.settings = commands.build(config, {}).echoes;
   const bool has_gpus = allocation.shape(share).device_kind == "gpu";
   return std::make_unique<RunningTrial>(

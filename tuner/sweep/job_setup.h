@@ -24,7 +24,8 @@ struct JobSetup {
   std::string step_time_label() const;  // to be read beside the metric; empty if none
 
   // A trial's folder has upstream's name, and from the second count on that count as a suffix.
-  RunSite site(std::int64_t trial_id, const search::Config& config, int node = 0, int name_count = 1) const;
+  RunSite site(std::int64_t trial_id, const search::Config& config, int node = 0,
+               int name_count = 1) const;
 
   // Creates the first such folder, or the subfolder in it, that no other sweep has used for logs
   // or output.

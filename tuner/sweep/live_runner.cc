@@ -81,7 +81,8 @@ std::size_t LiveRunner::free_slot(const std::string& host_label) const {
   std::optional<std::size_t> first;
   for (std::size_t index = 0; index < slots.size(); ++index) {
     if (std::ranges::count(trials_, index, &Trial::slot) > 0) continue;
-    if (host_label.empty() || std::ranges::count(host_labels(slots[index]), host_label) > 0) return index;
+    if (host_label.empty() || std::ranges::count(host_labels(slots[index]), host_label) > 0)
+      return index;
     first = first.value_or(index);
   }
   return first.value();

@@ -45,10 +45,10 @@ class LiveRunner : public TrialRunner {
     std::vector<storage::Launch> launches;
     std::unique_ptr<RunningTrial> running;
     std::size_t workers_per_node = 1;
-    std::set<int> busy_nodes;     // the others, until their workers are gone
-    launcher::DeviceUsage usage;  // over the nodes that are done
+    std::set<int> busy_nodes;      // the others, until their workers are gone
+    launcher::DeviceUsage usage;   // over the nodes that are done
     std::optional<double> step_s;  // as one of them printed it
-    std::string abandoned_for;    // why some nodes' part will never be known
+    std::string abandoned_for;     // why some nodes' part will never be known
   };
 
   int self() const;

@@ -61,22 +61,24 @@ void PaddleFiles::trial_started(const SweepState& /*state*/, const storage::Tria
 }
 
 void PaddleFiles::trial_ended(const SweepState& state, const storage::Trial& trial) {
-  log_->info("Task: job_id auto_tuner_{}, log_dir {} ended in {:.2f}s", trial.id, trial.site.log_dir,
-             trial.result->duration_s);
+  log_->info("Task: job_id auto_tuner_{}, log_dir {} ended in {:.2f}s", trial.id,
+             trial.site.log_dir, trial.result->duration_s);
   const auto counted = std::ranges::count_if(state.trials, &storage::Trial::counts);
   log_->info(
       "Auto Tuner Schedule: [{}/{}], Pruned nums {}, Error nums {}, Error info {}, Remaining time "
       "{:.2f} min",
       std::min(counted + state.pruned_count, state.run.candidate_count), state.run.candidate_count,
       state.pruned_count, std::ranges::count_if(state.trials, has_failed),
-      has_failed(trial) ? trial.evidence.line : "None", state.estimated_seconds_left.value_or(0) / 60);
+      has_failed(trial) ? trial.evidence.line : "None",
+      state.estimated_seconds_left.value_or(0) / 60);
   if (!state.ranking.standings.empty()) log_->info("Current best config: {}", best_line(state));
   write_history(state);
 }
 
 void PaddleFiles::pruned(std::span<const search::RuledOut> candidates) {
   for (const search::RuledOut& each : candidates) {
-    log_->info("Strategy {} has been pruned that {}", strategy_name(each.config), printable(each.reason));
+    log_->info("Strategy {} has been pruned that {}", strategy_name(each.config),
+               printable(each.reason));
   }
 }
 

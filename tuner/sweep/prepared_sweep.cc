@@ -8,8 +8,9 @@
 
 #include "launcher/cluster/address.h"
 #include "tuner/files.h"
+#include "tuner/run_record.h"
+#include "tuner/sweep/circumstances.h"
 #include "tuner/sweep/past_sweep.h"
-#include "tuner/reproduce/circumstances.h"
 #include "tuner/sweep/provenance.h"
 #include "tuner/text.h"
 #include "tuner/version.h"
@@ -32,7 +33,8 @@ Plan checked_plan(const Spec& spec, const launcher::JobShape& shape,
                          .gpus_per_node = shape.devices_per_node,
                          .is_cpu = shape.device_kind == "cpu"};
   if (!gpus.empty()) {  // the smallest card decides what fits
-    const launcher::GpuInfo& smallest = *std::ranges::min_element(gpus, {}, &launcher::GpuInfo::memory_mib);
+    const launcher::GpuInfo& smallest =
+        *std::ranges::min_element(gpus, {}, &launcher::GpuInfo::memory_mib);
     found.gpu_model = smallest.model;
     found.memory_mib = smallest.memory_mib;
   }
@@ -56,7 +58,8 @@ PreparedSweep::PreparedSweep(const Spec& spec, const Allocation& allocation, con
     : shape_(allocation.shape()),
       gpus_(gpus_of(shape_)),
       plan_(checked_plan(spec, shape_, gpus_)),
-      commands_(spec, allocation.whole().script, allocation.whole().script_args, plan_.problem.candidates),
+      commands_(spec, allocation.whole().script, allocation.whole().script_args,
+                plan_.problem.candidates),
       setup_{spec, allocation, commands_, folder} {
   for (const std::string& warning : commands_.warnings()) warn(warning);
 }
@@ -68,10 +71,12 @@ storage::Facts PreparedSweep::defining_facts() const {
 
   storage::Facts facts = setup_.spec.defining_keys;
   facts["command"] = normal_command(std::move(command));
-  facts[kClusterSize] = fmt::format("{} x {} {}", shape_.nodes, shape_.devices_per_node, shape_.device_kind);
+  facts[kClusterSize] =
+      fmt::format("{} x {} {}", shape_.nodes, shape_.devices_per_node, shape_.device_kind);
   facts["script checksum"] = script_checksum(options.script).value_or("");
   storage::Facts files = commands_.source_files();
-  for (const std::string& path : other_argument_files(options.script_args)) files.emplace(path, read_file(path));
+  for (const std::string& path : other_argument_files(options.script_args))
+    files.emplace(path, read_file(path));
   for (const auto& [path, content] : files) {
     facts[fmt::format("{}{}, checksum", kArgumentFileFact, path)] = checksum(content);
   }
@@ -83,16 +88,20 @@ storage::Facts PreparedSweep::defining_facts() const {
 }
 
 void PreparedSweep::add_warm_starts(const std::vector<std::string>& databases) {
-  for (const std::string& path : databases) plan_.problem.warm_starts.push_back(load_past_sweep(path));
+  for (const std::string& path : databases)
+    plan_.problem.warm_starts.push_back(load_past_sweep(path));
 }
 
 Hello PreparedSweep::introduction() const {
-  Hello hello{.host = launcher::host_name(), .must_match = setup_.spec.defining_keys, .should_match = defining_facts()};
+  Hello hello{.host = launcher::host_name(),
+              .must_match = setup_.spec.defining_keys,
+              .should_match = defining_facts()};
   hello.must_match["the tuner file's checksum"] = checksum(setup_.spec.json);
   hello.must_match["trials at once"] = std::to_string(setup_.allocation.slots().size());
   hello.must_match["partune version"] = version();
   hello.must_match.insert(hello.should_match.extract(kClusterSize));
-  std::erase_if(hello.should_match, [&](const auto& fact) { return hello.must_match.contains(fact.first); });
+  std::erase_if(hello.should_match,
+                [&](const auto& fact) { return hello.must_match.contains(fact.first); });
   return hello;
 }
 
@@ -123,8 +132,9 @@ storage::Run PreparedSweep::describe_run() const {
   run.versions.merge(interpreter_versions(setup_.program().front(), options.environment));
   if (const auto commit = git_commit_of(options.script)) run.versions["git commit"] = *commit;
   if (const auto& unapplied = commands_.unapplied_dimensions(); !unapplied.empty()) {
-    run.notes["not_applied"] = fmt::format(
-        "searched but not applied, because nothing passes it to the script: {}", fmt::join(unapplied, ", "));
+    run.notes["not_applied"] =
+        fmt::format("searched but not applied, because nothing passes it to the script: {}",
+                    fmt::join(unapplied, ", "));
   }
   return run;
 }
@@ -138,8 +148,9 @@ std::vector<search::RuledOut> PreparedSweep::remove_duplicates(const search::His
   const auto is_duplicate = [&](const search::Config& candidate) {
     const auto [twin, is_first] = kept.emplace(commands_.effect_key(candidate), candidate);
     if (is_first || twin->second.identity() == candidate.identity()) return false;
-    removed.push_back({candidate, "same_command",
-                       "the script would get the same command and files as for " + twin->second.summary()});
+    removed.push_back(
+        {candidate, "same_command",
+         "the script would get the same command and files as for " + twin->second.summary()});
     return true;
   };
   std::erase_if(plan_.problem.candidates, is_duplicate);

@@ -4,8 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-
-#include <chrono>
 #include <filesystem>
 #include <fstream>
 
@@ -17,13 +15,15 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kRelevantPrefixes[] = {
-    "ASCEND_", "BKCL_", "CUBLAS_", "CUDA_",    "CUDNN_", "DS_",     "FI_",   "FLAGS_", "GLOO_",
-    "HCCL_",   "HIP_",  "HSA_",    "MALLOC_",  "MKL_",   "NCCL_",   "NPU_",  "NVIDIA_TF32", "NVTE_",
-    "OMP_",    "OPENBLAS_", "PYTORCH_", "RCCL_", "ROCR_", "TORCH",  "TRITON_", "UCX_", "XLA_", "XPU_"};
-constexpr std::string_view kSecretWords[] = {"AUTH", "CREDENTIAL", "KEY",  "PASS",
-                                             "SECRET", "TOKEN", "COOKIE"};
+    "ASCEND_", "BKCL_", "CUBLAS_",     "CUDA_",   "CUDNN_", "DS_",       "FI_",
+    "FLAGS_",  "GLOO_", "HCCL_",       "HIP_",    "HSA_",   "MALLOC_",   "MKL_",
+    "NCCL_",   "NPU_",  "NVIDIA_TF32", "NVTE_",   "OMP_",   "OPENBLAS_", "PYTORCH_",
+    "RCCL_",   "ROCR_", "TORCH",       "TRITON_", "UCX_",   "XLA_",      "XPU_"};
+constexpr std::string_view kSecretWords[] = {"AUTH",   "CREDENTIAL", "KEY",   "PASS",
+                                             "SECRET", "TOKEN",      "COOKIE"};
 
-constexpr std::string_view kSettingsExtensions[] = {".cfg", ".conf", ".gin", ".ini", ".py", ".sh", ".toml"};
+constexpr std::string_view kSettingsExtensions[] = {".cfg", ".conf", ".gin", ".ini",
+                                                    ".py",  ".sh",   ".toml"};
 
 bool is_readable(const fs::path& path) {
   std::error_code unreadable;
@@ -60,16 +60,12 @@ std::optional<std::string> resolve_head(const fs::path& git_dir) {
 
 }  // namespace
 
-
-
-double unix_now_s() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
-
 storage::Facts relevant_environment(const launcher::Environment& environment) {
   storage::Facts kept;
   for (const auto& variable : environment) {
-    const auto is_prefix = [&](std::string_view prefix) { return variable.first.starts_with(prefix); };
+    const auto is_prefix = [&](std::string_view prefix) {
+      return variable.first.starts_with(prefix);
+    };
     if (std::ranges::any_of(kRelevantPrefixes, is_prefix) &&
         !may_be_secret(variable.first, variable.second)) {
       kept.insert(variable);
@@ -82,7 +78,8 @@ std::vector<std::string> other_argument_files(const std::vector<std::string>& sc
   std::vector<std::string> files;
   for (const std::string& word : script_args) {
     const fs::path path = word.starts_with('-') ? word.substr(word.find('=') + 1) : word;
-    if (std::ranges::count(kSettingsExtensions, path.extension().native()) > 0 && is_readable(path)) {
+    if (std::ranges::count(kSettingsExtensions, path.extension().native()) > 0 &&
+        is_readable(path)) {
       files.push_back(path.lexically_normal());
     }
   }
@@ -110,7 +107,8 @@ std::optional<std::string> git_commit_of(const std::string& script) {
   return std::nullopt;
 }
 
-std::vector<std::string> describe_changes(const storage::Facts& before, const storage::Facts& after) {
+std::vector<std::string> describe_changes(const storage::Facts& before,
+                                          const storage::Facts& after) {
   storage::Facts names = before;
   names.insert(after.begin(), after.end());
   std::vector<std::string> changes;

@@ -1,4 +1,5 @@
-// The circumstances of a sweep: what resuming must find unchanged, and what reproducing wants to know.
+// The circumstances of a sweep: what resuming must find unchanged, and what reproducing wants to
+// know.
 #pragma once
 
 #include <optional>
@@ -10,9 +11,6 @@
 #include "storage/records.h"
 
 namespace partune::tuner {
-
-
-double unix_now_s();
 
 // The variables that bear on speed or memory, without any that may hold a secret.
 storage::Facts relevant_environment(const launcher::Environment& environment);
@@ -30,6 +28,7 @@ std::optional<std::string> script_checksum(const std::string& script);
 std::optional<std::string> git_commit_of(const std::string& script);
 
 // One line for each fact that differs: "model_cfg.num_layers: 32 -> 40".
-std::vector<std::string> describe_changes(const storage::Facts& before, const storage::Facts& after);
+std::vector<std::string> describe_changes(const storage::Facts& before,
+                                          const storage::Facts& after);
 
 }  // namespace partune::tuner

@@ -13,8 +13,6 @@
 namespace partune::tuner {
 namespace {
 
-
-
 bool holds_a_result(const storage::Trial& trial) { return trial.result && !trial.set_aside; }
 
 }  // namespace
@@ -30,7 +28,8 @@ void check_resumable(const std::filesystem::path& database,
   if (last.defining.empty()) return;  // imported: nothing is known to compare with
 
   if (const auto drift = describe_changes(last.environment, run.environment); !drift.empty()) {
-    warn(fmt::format("the environment differs from the earlier trials': {}", fmt::join(drift, "; ")));
+    warn(fmt::format("the environment differs from the earlier trials': {}",
+                     fmt::join(drift, "; ")));
   }
   // A file that the unchanged command names, and that was not there at first, is the job's output.
   if (last.defining.contains("command") && last.defining.at("command") == run.defining["command"]) {
@@ -68,8 +67,8 @@ void mark_out_of_space(const search::Problem& problem, const BatchRule& batches,
 
 void set_aside_cut_short(double time_limit_s, std::vector<storage::Trial>& trials) {
   for (storage::Trial& trial : trials) {
-    trial.set_aside |= trial.result && trial.result->cause == "time_limit" && !trial.result->score &&
-                       trial.result->duration_s < time_limit_s;
+    trial.set_aside |= trial.result && trial.result->cause == "time_limit" &&
+                       !trial.result->score && trial.result->duration_s < time_limit_s;
   }
 }
 

@@ -6,6 +6,7 @@
 #include "launcher/settings.h"
 #include "launcher/text.h"
 #include "tuner/files.h"
+#include "tuner/run_record.h"
 #include "tuner/sweep/provenance.h"
 #include "tuner/text.h"
 

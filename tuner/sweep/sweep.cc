@@ -8,7 +8,6 @@
 #include "tuner/report/score_scale.h"
 #include "tuner/sweep/common_failure.h"
 #include "tuner/sweep/host_watch.h"
-#include "tuner/sweep/provenance.h"
 #include "tuner/sweep/retries.h"
 
 namespace partune::tuner {
@@ -22,7 +21,7 @@ using storage::Trial;
 constexpr double kTickS = 0.5;
 constexpr std::size_t kFailuresBeforeProbe = 2;
 constexpr int kMaxInterruptionsInARow = 3;
-constexpr double kTrialTimeMargin = 1.2;  // over the longest so far
+constexpr double kTrialTimeMargin = 1.2;      // over the longest so far
 constexpr double kShortestUsefulTrialS = 30;  // assumed until one has been timed
 
 storage::Evidence evidence_of(const Verdict& verdict) {
@@ -58,8 +57,8 @@ class Sweep {
 
   SweepState run() && {
     for (fill_slots(); running_ > 0; fill_slots()) await_an_end();
-    if (state_.run.ending != kInterrupted) give_up_on_common_failure();
-    state_.run.trials_left = state_.run.ending == kFinished ? 0 : state_.run.trials_left;
+    if (state_.run.ending != kRunInterrupted) give_up_on_common_failure();
+    state_.run.trials_left = state_.run.ending == kRunFinished ? 0 : state_.run.trials_left;
     store_.save_progress(state_.run);
     return std::move(state_);
   }
@@ -111,7 +110,7 @@ class Sweep {
   }
 
   void heed_halt() {
-    if (auto reason = runner_.halt_reason()) end(kInterrupted, std::move(*reason));
+    if (auto reason = runner_.halt_reason()) end(kRunInterrupted, std::move(*reason));
   }
 
   void fill_slots() {
@@ -165,11 +164,13 @@ class Sweep {
         longest_s = std::max(longest_s.value_or(0), trial.result->duration_s);
       }
     }
-    const double needed_s = std::min(time_limit_s(), longest_s ? kTrialTimeMargin * *longest_s : kShortestUsefulTrialS);
+    const double needed_s =
+        std::min(time_limit_s(), longest_s ? kTrialTimeMargin * *longest_s : kShortestUsefulTrialS);
     if (*left_s >= needed_s) return true;
     if (running_ == 0) {
-      end(kInterrupted, fmt::format("the allocation ends in {:.0f} s, and a trial needs about {:.0f} s",
-                                    std::max(0.0, *left_s), needed_s));
+      end(kRunInterrupted,
+          fmt::format("the allocation ends in {:.0f} s, and a trial needs about {:.0f} s",
+                      std::max(0.0, *left_s), needed_s));
     }
     return false;
   }
@@ -179,9 +180,10 @@ class Sweep {
   }
 
   bool start_host_check() {
-    return running_ == 0 && start({.config = state_.ranking.standings.front().config,
-           .purpose = Purpose::kVerify,
-           .reason = "it worked before, so it shows whether a host has gone bad"});
+    return running_ == 0 &&
+           start({.config = state_.ranking.standings.front().config,
+                  .purpose = Purpose::kVerify,
+                  .reason = "it worked before, so it shows whether a host has gone bad"});
   }
 
   // Retries may overrun max_search_time: the candidate has been paid for but not yet measured.
@@ -189,10 +191,10 @@ class Sweep {
     const Trial* owed = next_retry(state_.trials);
     if (owed == nullptr || budget().trials == 0) return false;
     return start({.config = owed->config,
-           .purpose = Purpose::kRetry,
-           .retry_of = owed->id,
-           .reason = fmt::format("trial {} was set aside", owed->id),
-           .prediction = owed->prediction});
+                  .purpose = Purpose::kRetry,
+                  .retry_of = owed->id,
+                  .reason = fmt::format("trial {} was set aside", owed->id),
+                  .prediction = owed->prediction});
   }
 
   bool start_proposal() {
@@ -206,7 +208,7 @@ class Sweep {
     state_.pruned_count += std::ssize(decision.ruled_out);
     for (SweepListener* listener : listeners_) listener->pruned(decision.ruled_out);
     if (decision.action != Decision::Action::kRun) {
-      if (running_ == 0) end(kFinished, decision.reason);
+      if (running_ == 0) end(kRunFinished, decision.reason);
       return false;
     }
     if (const auto limit = reached_limit()) {
@@ -241,7 +243,7 @@ class Sweep {
       unreached.push_back({candidate, limit.key, limit.reason + " first"});
     }
     rule_out(unreached);
-    end(kFinished, limit.reason);
+    end(kRunFinished, limit.reason);
   }
 
   std::vector<const Trial*> suspicious_failures() const {
@@ -252,10 +254,10 @@ class Sweep {
   // The failures are set aside, so that the same command tries again once the cause is fixed.
   void give_up_on_common_failure() {
     const auto failures = suspicious_failures();
-    if (failures.empty() || state_.run.ending == kFailed) return;
-    state_.run.ending = kFailed;
-    state_.run.ending_reason =
-        describe_common_failure(failures, state_.run.metric_name, metric_names_seen_, last_blamed_host_);
+    if (failures.empty() || state_.run.ending == kRunFailed) return;
+    state_.run.ending = kRunFailed;
+    state_.run.ending_reason = describe_common_failure(failures, state_.run.metric_name,
+                                                       metric_names_seen_, last_blamed_host_);
     for (const Trial* failure : failures) find(failure->id).set_aside = true;
     store_.save_standing(state_.trials);
   }
@@ -266,14 +268,13 @@ class Sweep {
 
   TrialPolicy policy_for(Purpose purpose) const {
     const Limits& limits = rules_.limits;
-    TrialPolicy policy{
-        .direction = problem_.goal.direction,
-        .time_limit_s = time_limit_s(),
-        .early_stop = limits.early_stop,
-        .hang_detection = limits.hang_detection,
-        .tolerance = problem_.options.tolerance,
-        .longest_warm_up = longest_warm_up_,
-.on_cpu = problem_.hardware.is_cpu};
+    TrialPolicy policy{.direction = problem_.goal.direction,
+                       .time_limit_s = time_limit_s(),
+                       .early_stop = limits.early_stop,
+                       .hang_detection = limits.hang_detection,
+                       .tolerance = problem_.options.tolerance,
+                       .longest_warm_up = longest_warm_up_,
+                       .on_cpu = problem_.hardware.is_cpu};
     const auto& standings = state_.ranking.standings;
     if (purpose == Purpose::kSearch && !standings.empty() && standings[0].within_memory_limit) {
       policy.best_score = standings[0].score;
@@ -299,7 +300,8 @@ class Sweep {
     estimate_time_left();
 
     const Purpose purpose = history_.back().purpose;
-    TrialOrder order{trial.id, trial.config, policy_for(purpose), purpose == Purpose::kVerify ? hosts_.suspect().value_or("") : ""};
+    TrialOrder order{trial.id, trial.config, policy_for(purpose),
+                     purpose == Purpose::kVerify ? hosts_.suspect().value_or("") : ""};
     if (own_batch) order.policy.best_score.reset();  // its samples are on another scale
     const PreparedTrial prepared = runner_.prepare(order);
     trial.site = prepared.site;
@@ -339,16 +341,19 @@ class Sweep {
       for (const std::int64_t id : culprit->trial_ids) find(id).set_aside = true;
       store_.save_standing(state_.trials);
       refresh();
-      end(kInterrupted, fmt::format("{} trials in a row failed first on {}, the last with:\n  {}\nRepair or replace that host",
-                                    culprit->trial_ids.size(), culprit->host, verdict.evidence));
+      end(kRunInterrupted, fmt::format("{} trials in a row failed first on {}, the last with:\n  "
+                                       "{}\nRepair or replace that host",
+                                       culprit->trial_ids.size(), culprit->host, verdict.evidence));
     } else if (disk_full) {
-      end(kInterrupted, fmt::format("trial {} filled a disk, so free some space:\n  {}", trial.id, verdict.evidence));
+      end(kRunInterrupted, fmt::format("trial {} filled a disk, so free some space:\n  {}",
+                                       trial.id, verdict.evidence));
     } else if (mismatch) {
-      end(kFailed, fmt::format("trial {} did not run the settings that it was given:\n  {}\nCheck "
-                               "run_cmd, and that nothing in the script overrides them",
-                               trial.id, verdict.evidence));
+      end(kRunFailed,
+          fmt::format("trial {} did not run the settings that it was given:\n  {}\nCheck "
+                      "run_cmd, and that nothing in the script overrides them",
+                      trial.id, verdict.evidence));
     } else if (interruptions_in_a_row(trial, state_.trials) >= kMaxInterruptionsInARow) {
-      end(kInterrupted,
+      end(kRunInterrupted,
           fmt::format("{} was interrupted {} times in a row ({})", trial.config.summary(),
                       kMaxInterruptionsInARow, verdict.result.cause));
     }

@@ -8,21 +8,17 @@
 
 #include "search/strategy/ranking.h"
 #include "storage/writer.h"
+#include "tuner/run_record.h"
 #include "tuner/spec/spec.h"
 #include "tuner/sweep/runner.h"
 
 namespace partune::tuner {
 
-// The values of storage::Run::ending.
-inline constexpr std::string_view kFinished = "finished";
-inline constexpr std::string_view kInterrupted = "interrupted";
-inline constexpr std::string_view kFailed = "failed";
-
 struct SweepState {
   storage::Run run;
   std::vector<storage::Trial> trials;  // of every run, by id
   search::Ranking ranking;
-  std::int64_t pruned_count = 0;  // by the strategy, in this run
+  std::int64_t pruned_count = 0;                 // by the strategy, in this run
   std::optional<double> estimated_seconds_left;  // as of the last start or end of a trial
 };
 
@@ -48,6 +44,7 @@ struct SweepRules {
 // Carries on from whatever the store holds, until the strategy, a limit or the runner ends the
 // search. `run` has been given to store.begin_run(); it comes back with its ending.
 SweepState run_sweep(const search::Problem& problem, const SweepRules& rules, TrialRunner& runner,
-                     storage::Writer& store, storage::Run run, const SweepListeners& listeners = {});
+                     storage::Writer& store, storage::Run run,
+                     const SweepListeners& listeners = {});
 
 }  // namespace partune::tuner

@@ -70,13 +70,15 @@ int lead(const TuneRequest& request, PreparedSweep& sweep, const SweepFiles& fil
 }
 
 // Every node checks its own input before it waits for the others.
-int tune_on_several_nodes(const TuneRequest& request, PreparedSweep& sweep, const SweepFiles& files) {
+int tune_on_several_nodes(const TuneRequest& request, PreparedSweep& sweep,
+                          const SweepFiles& files) {
   Hello introduction = sweep.introduction();
   if (fs::exists(files.database()) || fs::exists(files.of_batch_search().database()))
     introduction.claim = Claim::kHasDatabase;
   try {
     Crew crew(sweep.setup().allocation, std::move(introduction), request.node_wait_s);
-    return crew.leads() ? lead(request, sweep, files, crew) : follow(crew, sweep.setup(), sweep.plan().problem);
+    return crew.leads() ? lead(request, sweep, files, crew)
+                        : follow(crew, sweep.setup(), sweep.plan().problem);
   } catch (const Signalled& signalled) {
     return 128 + signalled.signal;
   }
@@ -92,9 +94,10 @@ int tune(const TuneRequest& request, const launcher::LaunchOptions& options) {
   const Allocation allocation(options, request.parallel_trials);
   const SweepFiles files = files_of(request, spec);
   if (spec.run_cmd.edit_in_place && (allocation.machines() > 1 || request.parallel_trials > 1)) {
-    throw InputError(spec.path.string() +
-                     ": edit_in_place cannot be used on several nodes or with --parallel_trials, "
-                     "which would edit one file at once; name the file on the command line instead");
+    throw InputError(
+        spec.path.string() +
+        ": edit_in_place cannot be used on several nodes or with --parallel_trials, "
+        "which would edit one file at once; name the file on the command line instead");
   }
   if (options.dry_run || allocation.machines() > 1) {
     PreparedSweep sweep(spec, allocation, files.folder);

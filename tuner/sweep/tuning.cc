@@ -159,14 +159,15 @@ class Tuning {
     const bool has_changed = request_.allow_changes || report.run.notes.contains(kChangesNote);
     if (const search::Standing* winner = report.winner()) {
       const std::string& own_folder = report.trial(winner->typical_trial_id).site.log_dir;
-      report.best_launches = sweep_.setup().final_launches(winner->config, has_changed || own_folder.empty() ? "best_cfg" : own_folder);
+      report.best_launches = sweep_.setup().final_launches(
+          winner->config, has_changed || own_folder.empty() ? "best_cfg" : own_folder);
     }
     return report;
   }
 
   std::optional<int> exit_code_if_stopped(const Report& report) {
-    if (report.run.ending == kFailed) throw std::runtime_error(report.run.ending_reason);
-    if (report.run.ending == kInterrupted || signal_) {
+    if (report.run.ending == kRunFailed) throw std::runtime_error(report.run.ending_reason);
+    if (report.run.ending == kRunInterrupted || signal_) {
       console_.say(
           fmt::format("Stopped: {}. Run the same command to go on.", report.run.ending_reason));
       return signal_ ? 128 + *signal_ : 1;

@@ -24,8 +24,8 @@ auto fields(Reading& it) {
                   it.smoothed);
 }
 auto fields(Failure& it) {
-  return std::tie(it.outcome, it.cause, it.evidence, it.weight, it.elapsed_s, it.raised, it.top_level,
-                  it.after_stop);
+  return std::tie(it.outcome, it.cause, it.evidence, it.weight, it.elapsed_s, it.raised,
+                  it.top_level, it.after_stop);
 }
 auto fields(NanStreak& it) {
   return std::tie(it.length, it.last_step, it.ever_finite, it.evidence);

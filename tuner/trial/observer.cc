@@ -98,8 +98,11 @@ Verdict TrialObserver::finish(double elapsed_s, const launcher::DeviceUsage& dev
     names.insert(names.end(), state.names_from_other_nodes.begin(),
                  state.names_from_other_nodes.end());
     verdict.metric_names_seen = likeliest_names(names, state.query.name());
-    verdict.evidence = fmt::format("no log has \"{}\"; names seen: {}", printable(state.query.name()),
-        verdict.metric_names_seen.empty() ? "none" : printable(launcher::join(verdict.metric_names_seen, ", ")));
+    verdict.evidence =
+        fmt::format("no log has \"{}\"; names seen: {}", printable(state.query.name()),
+                    verdict.metric_names_seen.empty()
+                        ? "none"
+                        : printable(launcher::join(verdict.metric_names_seen, ", ")));
   }
   return verdict;
 }

@@ -79,7 +79,6 @@ bool cannot_win(const TrialState& trial, const Score& score, const TrialPolicy& 
 }
 
 bool is_tight(const TrialState& trial, const Score& score, const TrialPolicy& policy) {
-  
   if (trial.memory_growing() && score.steady.size() < kStepsToWatchMemory) return false;
   return is_settled(trial, score, policy.tolerance / 4) &&
          2 * *score.error <= policy.tolerance / 2 * std::abs(score.value);
@@ -93,7 +92,9 @@ std::optional<StopReason> reason_to_stop_early(const TrialState& trial, const Tr
   const Score* score = trial.score();
   if (!score || trial.complete_s()) return std::nullopt;
   // A warm-up may be level, and then only earlier trials show that it is one.
-  if (score->steady_count < kFewestSteadySteps || score->steady.size() < policy.longest_warm_up + kFewestSteadySteps) return std::nullopt;
+  if (score->steady_count < kFewestSteadySteps ||
+      score->steady.size() < policy.longest_warm_up + kFewestSteadySteps)
+    return std::nullopt;
   if (cannot_win(trial, *score, policy)) return StopReason::kCannotWin;
   if (is_tight(trial, *score, policy)) return StopReason::kScoreTight;
   return std::nullopt;

@@ -57,7 +57,8 @@ void Crew::assemble() {
   }
   leader_ = std::ranges::max_element(hellos_, {}, &Hello::claim) - hellos_.begin();
   bulletins_sent_ = 0;
-  inbox_.emplace(membership_.store_client(), membership_.key_prefix() + (leads() ? "bulletins/" : "orders"));
+  inbox_.emplace(membership_.store_client(),
+                 membership_.key_prefix() + (leads() ? "bulletins/" : "orders"));
   if (leads()) eraser_.emplace(membership_.store_client());
 }
 
@@ -77,12 +78,14 @@ void Crew::exchange_hellos() {
     if (const auto signal = signals_.take()) throw Signalled(*signal);
     if (const auto news = membership_.news()) throw std::runtime_error(news->reason);
     if (deadline.passed()) {
-      throw std::runtime_error("some nodes joined but run no sweep; give every node the same partune command");
+      throw std::runtime_error(
+          "some nodes joined but run no sweep; give every node the same partune command");
     }
   }
   for (std::size_t node = 0; node < count; ++node) {
     if (std::cmp_equal(node, self())) continue;
-    const auto entry = std::ranges::find(listing->entries, prefix + std::to_string(node), &launcher::StoreEntry::key);
+    const auto entry = std::ranges::find(listing->entries, prefix + std::to_string(node),
+                                         &launcher::StoreEntry::key);
     hellos_[node] = decode_hello(entry == listing->entries.end() ? "" : entry->value);
   }
 }
@@ -100,14 +103,15 @@ void Crew::check_agreement() const {
     if (const auto fatal = difference(&Hello::must_match)) {
       throw InputError(*fatal + ". Give every node the same tuner file, flags and partune");
     }
-    if (const auto odd = difference(&Hello::should_match); odd && (self() == 0 || self() == node)) warn(*odd);
+    if (const auto odd = difference(&Hello::should_match); odd && (self() == 0 || self() == node))
+      warn(*odd);
   }
 }
 
 const launcher::Node& Crew::renew_own_offer(int share) {
   const launcher::LaunchOptions& options = allocation_.options(share);
-  return offer(self(), share) = launcher::fresh_node(options, membership_.cluster().this_node().address,
-                                                     options.devices.selected);
+  return offer(self(), share) = launcher::fresh_node(
+             options, membership_.cluster().this_node().address, options.devices.selected);
 }
 
 launcher::Cluster Crew::cluster_of(const Assignment& assignment) {
@@ -117,13 +121,16 @@ launcher::Cluster Crew::cluster_of(const Assignment& assignment) {
   return cluster;
 }
 
-void Crew::send(const Orders& orders) { outbox_->keep(membership_.key_prefix() + "orders", encode(orders)); }
+void Crew::send(const Orders& orders) {
+  outbox_->keep(membership_.key_prefix() + "orders", encode(orders));
+}
 
 void Crew::send(Bulletin bulletin) {
   bulletin.node = self();
   bulletin.sequence = bulletins_sent_++;
-  outbox_->put(fmt::format("{}bulletins/{}-{}", membership_.key_prefix(), bulletin.node, bulletin.sequence),
-               encode(bulletin));
+  outbox_->put(
+      fmt::format("{}bulletins/{}-{}", membership_.key_prefix(), bulletin.node, bulletin.sequence),
+      encode(bulletin));
 }
 
 void Crew::flush() { outbox_->flush(kFlushS); }
@@ -141,10 +148,12 @@ std::vector<int> Crew::event_fds() {
   return {inbox_->event_fd(), membership_.event_fd()};
 }
 
-int Crew::run_to_end(std::span<const launcher::Worker> workers, const launcher::LaunchOptions& options) {
+int Crew::run_to_end(std::span<const launcher::Worker> workers,
+                     const launcher::LaunchOptions& options) {
   if (workers.empty()) return leave({});
   const launcher::JobFiles files(options);
-  const launcher::DeviceMonitor gpu_log(options.devices.selected, files.gpu_log(membership_.cluster()),
+  const launcher::DeviceMonitor gpu_log(options.devices.selected,
+                                        files.gpu_log(membership_.cluster()),
                                         launcher::DeviceMonitor::Purpose::kLogOnly);
   return leave(launcher::supervise(workers, options, signals_, &membership_));
 }

@@ -16,7 +16,8 @@ namespace partune::tuner {
 // A signal came while we waited for the other nodes.
 class Signalled : public std::runtime_error {
  public:
-  explicit Signalled(int signal_number) : std::runtime_error("stopped by a signal"), signal(signal_number) {}
+  explicit Signalled(int signal_number)
+      : std::runtime_error("stopped by a signal"), signal(signal_number) {}
   int signal;
 };
 

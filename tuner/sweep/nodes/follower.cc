@@ -223,7 +223,9 @@ class Follower {
     const std::vector<Reading> readings = std::move(digest.readings);
     auto unsent = readings.begin();
     for (; readings.end() - unsent > kReadingsPerBulletin; unsent += kReadingsPerBulletin) {
-      crew_.send({.trial_id = trial.id, .digest = to_json_text({digest.elapsed_s, {unsent, unsent + kReadingsPerBulletin}})});
+      crew_.send(
+          {.trial_id = trial.id,
+           .digest = to_json_text({digest.elapsed_s, {unsent, unsent + kReadingsPerBulletin}})});
     }
     digest.readings.assign(unsent, readings.end());
     bulletin.digest = to_json_text(digest);

@@ -24,7 +24,8 @@ void Leader::order_stop(std::int64_t trial_id, StopReason reason) {
 }
 
 void Leader::forget(std::int64_t trial_id) {
-  std::erase_if(orders_.assignments, [&](const Assignment& each) { return each.trial_id == trial_id; });
+  std::erase_if(orders_.assignments,
+                [&](const Assignment& each) { return each.trial_id == trial_id; });
 }
 
 std::vector<Bulletin> Leader::receive() {

@@ -38,7 +38,9 @@ Outbox::Outbox(std::unique_ptr<launcher::Store> store)
 
 Outbox::~Outbox() { store_->cancel(); }
 
-void Outbox::keep(std::string key, std::string value) { add({std::move(key), std::move(value), true}); }
+void Outbox::keep(std::string key, std::string value) {
+  add({std::move(key), std::move(value), true});
+}
 void Outbox::put(std::string key, std::string value) { add({std::move(key), std::move(value)}); }
 void Outbox::erase(std::string key) { add({std::move(key), std::nullopt}); }
 
@@ -105,7 +107,8 @@ bool Inbox::is_refused() const {
 void Inbox::watch() {
   std::string version;
   const auto look = [&] {
-    std::optional<launcher::Listing> listing = store_->wait_for_change(prefix_, version, kLongPollS);
+    std::optional<launcher::Listing> listing =
+        store_->wait_for_change(prefix_, version, kLongPollS);
     const std::lock_guard lock(mutex_);
     failing_since_.reset();
     if (listing) {

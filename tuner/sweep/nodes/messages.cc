@@ -15,7 +15,9 @@ using Json = nlohmann::json;
 
 constexpr int kMaxCount = 1'000'000;
 
-std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 template <typename Number>
 Number bounded(const Json& json, Number lowest, Number highest) {
@@ -74,11 +76,12 @@ Json assignment_json(const Assignment& given) {
 }
 
 Assignment assignment_of(const Json& json) {
-  Assignment given{serial(json.at("trial")),
-                   json.at("identity"),
-                   bounded(json.at("name_count"), 1, kMaxCount),
-                   {bounded(json.at("first_node"), 0, kMaxCount), bounded(json.at("share"), 0, kMaxCount)},
-                   each(array(json.at("nodes")), offer_of)};
+  Assignment given{
+      serial(json.at("trial")),
+      json.at("identity"),
+      bounded(json.at("name_count"), 1, kMaxCount),
+      {bounded(json.at("first_node"), 0, kMaxCount), bounded(json.at("share"), 0, kMaxCount)},
+      each(array(json.at("nodes")), offer_of)};
   given.slot.nodes = std::ssize(given.nodes);
   given.global_batch_size = bounded(json.at("batch"), 0, INT_MAX);
   if (!json.at("stop").is_null()) {

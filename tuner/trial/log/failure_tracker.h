@@ -41,7 +41,7 @@ class FailureTracker {
   std::optional<Failure> before_steps_;  // the last exception that steps followed
   bool in_traceback_ = false;
   std::optional<bool> from_top_level_;  // of that traceback, once its first frame is seen
-  bool chained_ = false;  // the next exception was raised in handling the last
+  bool chained_ = false;                // the next exception was raised in handling the last
   bool stopped_ = false;
   bool dying_at_stop_ = false;
 };

@@ -1,4 +1,4 @@
-#include "tuner/reproduce/circumstances.h"
+#include "tuner/sweep/circumstances.h"
 
 #include <algorithm>
 #include <cstring>
