@@ -42,9 +42,21 @@ def record(**fields):
         runs.write(json.dumps({"rank": RANK, "pid": os.getpid(), **fields}) + "\n")
 
 
-def choose_action(settings):
+def launches():
     lines = RUNS.read_text().split("\n")[:-1] if RUNS.exists() else []  # whole lines only
-    earlier = [run for run in map(json.loads, lines) if run["rank"] == RANK and "settings" in run]
+    return [run for run in map(json.loads, lines) if "settings" in run]
+
+
+def await_neighbours():
+    """A failure gets them stopped, and each must have counted this launch by then."""
+    log_dir = os.environ.get("PADDLE_LOG_DIR")
+    while len({run["rank"] for run in launches() if run["env"].get("PADDLE_LOG_DIR") == log_dir}) \
+            < int(os.environ["LOCAL_WORLD_SIZE"]):
+        time.sleep(0.01)
+
+
+def choose_action(settings):
+    earlier = [run for run in launches() if run["rank"] == RANK]
     facts = {**settings, "trial": len(earlier) + 1}
     behaviour = Path("behaviour.json")
     for rule in json.loads(behaviour.read_text()) if behaviour.exists() else []:
@@ -84,6 +96,8 @@ def main():
     settings = read_settings()
     action = choose_action(settings)
     record(settings=settings, action=action, argv=sys.argv[1:], env=dict(os.environ))
+    if action in (*FAILURES, "bad_import", "crash"):
+        await_neighbours()
     if action == "outlive_node_1":
         log = Path("../n1", os.environ["PARTUNE_TRIAL"], "node_1/workerlog.0")
         while not (log.exists() and log.read_text()):
