@@ -31,7 +31,6 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
 SlurmdParameters=config_overrides
-ReturnToService=2
 MessageTimeout=60
 NodeName=n[1-4] CPUs=2
 PartitionName=main Nodes=ALL Default=YES State=UP

@@ -44,12 +44,14 @@ std::vector<search::Preview> preview_each(const std::vector<search::Config>& tri
                                           const Spec& spec, const search::Problem& problem) {
   const BatchRule batches(spec);
   std::vector<search::Preview> previews;
+  previews.reserve(trials.size());
   for (const search::Config& trial : trials) {
     previews.push_back(preview({&trial, 1}, batches.model_for(trial),
                                part_for(problem.hardware, trial), problem.goal.memory_limit_mib)
                            .front());
   }
   std::vector<search::Preview*> ranked;
+  ranked.reserve(previews.size());
   for (search::Preview& each : previews) ranked.push_back(&each);
   std::ranges::stable_sort(ranked, {}, [](const search::Preview* each) {
     const auto& [memory, step, chance_to_fit, rank] = *each;

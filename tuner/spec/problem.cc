@@ -119,7 +119,7 @@ Plan make_plan(const Spec& spec, const search::Hardware& found) {
 
 std::string describe_batch(const Spec& spec) {
   if (spec.awaits_batch()) return "global batch to be found (gbs)";
-  const std::string batch = fmt::format("global batch {}", spec.model.global_batch_size);
+  std::string batch = fmt::format("global batch {}", spec.model.global_batch_size);
   if (!spec.runs_replicas()) return batch;
   return fmt::format("{} on {} GPUs (dp_estimation)", batch,
                      spec.dp_estimation->estimated_num_gpus);
