@@ -1,6 +1,6 @@
 #include "launcher/cluster/ports.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/un.h>

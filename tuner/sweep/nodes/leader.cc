@@ -53,9 +53,9 @@ std::vector<Bulletin> Leader::receive() {
 }
 
 const std::optional<std::string>& Leader::loss() {
-  if (!loss_ && (loss_ = crew_.trouble())) {
-    crew_.send(Orders{.phase = Orders::Phase::kRegroup, .reason = *loss_});
-  }
+  if (loss_) return loss_;
+  loss_ = crew_.trouble();
+  if (loss_) crew_.send(Orders{.phase = Orders::Phase::kRegroup, .reason = *loss_});
   return loss_;
 }
 
