@@ -53,13 +53,13 @@ JobSetup::FreshSite JobSetup::fresh_site(std::int64_t trial_id, const search::Co
 std::vector<storage::Launch> JobSetup::launches(const search::Config& config, RunSite site) const {
   const int count = std::max(1, options_for(0, config).simulate_nodes);
   site.simulated_nodes = count > 1;
+  const std::vector<std::string> words = program();
   std::vector<storage::Launch> all;
   for (; std::ssize(all) < count; ++site.node) {
     Invocation invocation = commands.build(config, site);
-    storage::Launch& launch = all.emplace_back(
-        storage::Launch{site.stage == RunSite::Stage::kFinal, site.node, program(),
-                        std::move(invocation.script_args), std::move(invocation.env),
-                        std::move(invocation.output_dir)});
+    storage::Launch& launch = all.emplace_back(storage::Launch{
+        site.stage == RunSite::Stage::kFinal, site.node, words, std::move(invocation.script_args),
+        std::move(invocation.env), std::move(invocation.output_dir)});
     for (ArgumentFile& file : invocation.files) {
       launch.files.push_back({file.original, file.path, std::move(file.content)});
     }

@@ -1,13 +1,13 @@
 #include "tuner/sweep/live_runner.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cstring>
 
 #include "launcher/cluster/address.h"
 #include "launcher/roles/collective.h"
+#include "launcher/text.h"
 #include "tuner/spec/batch_rule.h"
 #include "tuner/sweep/modes/extrapolation.h"
 #include "tuner/sweep/nodes/leader.h"
@@ -104,10 +104,9 @@ PreparedTrial LiveRunner::prepare(const TrialOrder& order) {
   std::vector<std::string> hosts;
   for (int each = slot.first_node; allocation.includes(slot, each); ++each)
     hosts.push_back(host(each));
-  PreparedTrial prepared{
-      {place.site.name, fmt::format("{}", fmt::join(hosts, ",")),
-       fmt::format("{}", fmt::join(setup_.device_labels(slot.share, order.config), ","))},
-      trial.launches};
+  PreparedTrial prepared{{place.site.name, launcher::join(hosts),
+                          launcher::join(setup_.device_labels(slot.share, order.config))},
+                         trial.launches};
   std::ranges::move(setup_.final_launches(order.config, place.site.name),
                     std::back_inserter(prepared.launches));
   return prepared;

@@ -95,7 +95,7 @@ class Tuning {
     if (discards) once.mark_done();
 
     paddle_files_.emplace(files_, spec_, sweep_.plan());
-    state_ = search(store, std::move(run), *paddle_files_);
+    state_ = search(store, std::move(run));
     paddle_files_->search_ended(state_);
     return current_report(store);
   }
@@ -135,7 +135,7 @@ class Tuning {
     return rules;
   }
 
-  SweepState search(storage::Writer& store, storage::Run run, PaddleFiles& paddle_files) {
+  SweepState search(storage::Writer& store, storage::Run run) {
     LiveRunner runner(sweep_.setup(), arguments_, leader_);
     store.on_blocked([&, has_said = false](double waited_s) mutable {
       if (waited_s < kQuietLockWaitS) return true;
@@ -146,7 +146,7 @@ class Tuning {
       return !runner.halt_reason();
     });
     SweepState state = run_sweep(sweep_.plan().problem, rules(), runner, store, std::move(run),
-                                 {&console_, &paddle_files});
+                                 {&console_, &*paddle_files_});
     store.on_blocked({});
     signal_ = runner.signal();
     return state;
