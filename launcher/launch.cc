@@ -59,7 +59,7 @@ void print_dry_run(const LaunchOptions& options, const CommandForNode& command) 
     plan["workers"].push_back(describe(worker));
   if (plans(options) && !only_plans(options))
     plan["planning"] = describe(planning_worker(options, cluster, command));
-  fmt::print("{}\n", plan.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+  fmt::print("{}\n", filtered(plan.dump(2, ' ', false, nlohmann::json::error_handler_t::replace)));
 }
 
 class Launch {

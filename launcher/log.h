@@ -1,6 +1,7 @@
 // The launcher's own messages, on stderr and in Paddle's format. Safe from any thread.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace partune::launcher {
@@ -8,6 +9,11 @@ namespace partune::launcher {
 enum class LogLevel { kDebug, kInfo, kWarning, kError, kCritical };
 
 void set_log_level(LogLevel lowest_shown);
+
+// Every message, and the output of a dry run, passes through it from now on.
+using LogFilter = std::string (*)(std::string_view message);
+void set_log_filter(LogFilter filter);
+std::string filtered(std::string_view message);
 
 // Control characters other than newlines and tabs are shown as "?".
 void log_debug(std::string_view message);

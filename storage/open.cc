@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sqlite3.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -12,6 +13,7 @@
 #include <cstring>
 #include <fstream>
 #include <thread>
+#include <tuple>
 
 #include "storage/scratch_folder.h"
 #include "storage/writer.h"
@@ -79,9 +81,20 @@ void require_sqlite_file(const fs::path& path) {
   }
 }
 
+// SQLite gives the journal the same mode and owner. A pod that runs as root must leave the file
+// readable for whoever owns the sweep's folder.
+void create_private(const fs::path& path) {
+  const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (descriptor < 0) return;  // opening it says why
+  struct stat folder{};
+  if (geteuid() == 0 && stat(fs::absolute(path).parent_path().c_str(), &folder) == 0)
+    std::ignore = fchown(descriptor, folder.st_uid, folder.st_gid);
+  close(descriptor);
+}
+
 // Lustre without a flock option, for one, refuses every lock.
 bool refuses_locks(const fs::path& path) {
-  const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0644);
+  const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
   if (descriptor < 0) return false;
   const struct flock first_byte = {.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_len = 1};
   const bool refuses =
@@ -170,7 +183,11 @@ std::unique_ptr<SQLite::Database> open_in_place(const fs::path& path) try {
 }
 
 std::unique_ptr<SQLite::Database> open_for_writing(const fs::path& path) {
-  if (fs::exists(path)) require_sqlite_file(path);
+  if (fs::exists(path)) {
+    require_sqlite_file(path);
+  } else if (path != Writer::kInMemory) {
+    create_private(path);
+  }
   // A write-ahead log needs shared memory, which NFS and Lustre cannot give. Deleting the journal
   // after each commit makes ext4 slower and slower at creating files.
   return open_and_migrate(path, path.string(), "PRAGMA journal_mode = TRUNCATE",

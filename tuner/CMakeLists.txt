@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(yaml-cpp REQUIRED)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
+pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 file(GLOB_RECURSE data_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/configs
@@ -24,7 +25,7 @@ add_library(partune_tuner STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/builtin_
 partune_compile_by_folder(partune_tuner)
 target_link_libraries(partune_tuner
   PUBLIC partune_search partune_launcher partune_storage nlohmann_json::nlohmann_json
-  PRIVATE PkgConfig::RE2 spdlog::spdlog
+  PRIVATE PkgConfig::RE2 PkgConfig::SODIUM spdlog::spdlog
     $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)

@@ -103,8 +103,9 @@ def test_a_key_of_a_file_is_changed_in_a_copy(tuning):
 def test_a_tuned_variable_is_in_the_command_and_a_secret_is_nowhere(tuning):
     result = tuning.run("--vary_env BOOST=2,3 --metric images/s -- "
                         "env BOOST=1 HF_TOKEN=hf_secret python3 train.py")
-    assert tuning.report()["best"]["user_command"] == "BOOST=3 python3 train.py"
-    assert "BOOST 1 -> 3" in result.stdout and "HF_TOKEN may be secret" in result.stdout
+    assert tuning.report()["best"]["user_command"] == \
+        ': "${HF_TOKEN:?}" && BOOST=3 HF_TOKEN="$HF_TOKEN" python3 train.py'
+    assert "BOOST 1 -> 3" in result.stdout and "command needs HF_TOKEN" in result.stdout
     assert tuning.runs()[0]["env"]["HF_TOKEN"] == "hf_secret"
     assert b"hf_secret" not in (tuning.folder / "sweep" / "tune.db").read_bytes()
 

@@ -118,7 +118,8 @@ def test_the_returned_command_has_the_scripts_variables(tuning):
                                   "DB_PASSWORD=1234\n/usr/bin/python3 train.py\n")
     tuning.run(f"{VARY} -- bash go.sh", env={"GONE": "1"})
     assert tuning.report()["best"]["user_command"] == (
-        "env -u GONE MAX_TOKENS=4096 TOKENIZER_PATH=/t /usr/bin/python3 train.py")
+        ': "${DB_PASSWORD:?}" && env -u GONE DB_PASSWORD="$DB_PASSWORD" '
+        "MAX_TOKENS=4096 TOKENIZER_PATH=/t /usr/bin/python3 train.py")
 
 
 def test_a_script_is_cut_where_tracing_is_not_possible(tuning, script):

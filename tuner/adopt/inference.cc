@@ -14,6 +14,7 @@
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/files.h"
+#include "tuner/text/own_folders.h"
 #include "tuner/text/spelling.h"
 
 namespace partune::tuner {
@@ -350,12 +351,13 @@ bool save_tuner_file(const TunerDraft& draft, const fs::path& path, bool fresh) 
     if (is_edited) {
       const fs::path kept =
           path.parent_path() / fmt::format("tune.edited-{}.json", checksum_of(saved));
-      write_file_atomically(kept, read_file(path));
+      write_file_atomically(kept, read_file(path), mode_of(path));
       say("Your edited tuner file is now " + kept.string());
     }
   }
   Node root = draft.root;
   root.set(kChecksumKey, Node::from_value(inferred));
+  make_ignored_folder(path.parent_path());
   write_file_atomically(path, write_document(root, Syntax::kJson));
   return false;
 }

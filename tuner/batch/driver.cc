@@ -17,9 +17,11 @@
 #include "tuner/batch/batch_status.h"
 #include "tuner/batch/check.h"
 #include "tuner/batch/script.h"
+#include "tuner/record/withheld.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/files.h"
+#include "tuner/text/own_folders.h"
 #include "tuner/text/spelling.h"
 
 namespace partune::tuner {
@@ -78,6 +80,14 @@ std::string definition_of(const BatchSweep& sweep) {
   for (const auto& [name, value] : sweep.env)
     text += fmt::format("\n{}={}", name, shell_quote(value));
   return checksum(text);
+}
+
+// Of the variables that the batch file sets, and of the credentials in its command.
+Mask mask_for_preview(const Batch& batch, const BatchSweep& sweep) {
+  JobOrigin origin = plain_origin({}, sweep.command.front(), sweep.command);
+  origin.job.folder = batch.work_dir;
+  launcher::overlay(origin.job.environment, sweep.env);
+  return Withheld(origin, sweep.tuner_json).mask();
 }
 
 double next_pause_s(double pause_s) { return std::min(1.2 * pause_s, kLongestPollS); }
@@ -174,10 +184,11 @@ class Driver {
     for (const BatchSweep* sweep : due_) {
       const std::string name = job_name(*sweep);
       jobs_.push_back({.name = name});
-      fmt::print("{}\n", printable(fmt::format(
-                             "# {}\n{}{}", files_of(*sweep).script().string(),
-                             write_script(batch_, *sweep, {engine_, name, request_.allow_changes}),
-                             scheduler_ ? scheduler_->preview(batch_, *sweep) : "")));
+      const std::string text =
+          fmt::format("# {}\n{}{}", files_of(*sweep).script().string(),
+                      write_script(batch_, *sweep, {engine_, name, request_.allow_changes}),
+                      scheduler_ ? scheduler_->preview(batch_, *sweep) : "");
+      fmt::print("{}\n", printable(with_names(mask_for_preview(batch_, *sweep).hide(text))));
     }
     say(fmt::format("{} would be started; nothing was written",
                     count_of(std::ssize(due_), "sweep")));
@@ -272,9 +283,13 @@ class Driver {
   std::optional<int> start(const BatchSweep& sweep, launcher::SignalQueue& signals) {
     const BatchSweepFiles files = files_of(sweep);
     const std::string name = job_name(sweep);
-    write_file_atomically(files.tuner_file(), sweep.tuner_json);
+    make_ignored_folder(files.folder);
+    // These may hold the batch file's variables, and whatever the job prints.
+    launcher::open_log(files.log(), false, launcher::Readers::kOwner);
+    write_file_atomically(files.tuner_file(), sweep.tuner_json, kPrivateMode);
     write_file_atomically(files.script(),
-                          write_script(batch_, sweep, {engine_, name, request_.allow_changes}));
+                          write_script(batch_, sweep, {engine_, name, request_.allow_changes}),
+                          kPrivateMode);
     index_.find(index_.current = sweep.name)->is_started = true;
     write_index(batch_.folder, index_);
     if (!scheduler_) {
@@ -310,6 +325,7 @@ std::optional<int> start_under_lock(const BatchRequest& request, const Batch& ba
         fmt::format("{} is already running ({}); wait for it, or stop it with --cancel",
                     request.file, *holder));
   }
+  make_ignored_folder(batch.folder);
   const storage::SweepLock lock(batch_lock(batch.folder));
   return Driver(request, batch, engine).start_all();
 }

@@ -70,8 +70,8 @@ class KubernetesJobs : public Scheduler {
   std::string submit(const Batch& batch, const BatchSweep& sweep) override {
     std::string name = kubernetes_job_name(batch, sweep);
     const Json manifest = write_manifest(batch, sweep, name);
-    write_file_atomically(BatchSweepFiles(batch.folder, sweep.name).manifest(),
-                          dump_json(manifest));
+    write_file_atomically(BatchSweepFiles(batch.folder, sweep.name).manifest(), dump_json(manifest),
+                          kPrivateMode);
     remove({name});  // what an earlier run has left
     // The Service first and alone: a Job without it would wait for its first pod in vain.
     create(dump_json(manifest["items"][0]), {});

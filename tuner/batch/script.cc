@@ -96,7 +96,7 @@ std::string srun_line(const BatchSweep& sweep) {
 std::string pod_log_lines(const BatchSweepFiles& files) {
   return fmt::format(R"sh(log={}
 if ((JOB_COMPLETION_INDEX > 0)); then log=${{log%.log}}.$JOB_COMPLETION_INDEX.log; fi
-: >>"$log"
+(umask 077 && : >>"$log")
 exec > >(tee -a "$log") 2>&1
 tee_pid=$!
 trap 'exec >&- 2>&-; for _ in {{1..50}}; do kill -0 $tee_pid || break; sleep 0.1; done' EXIT

@@ -53,6 +53,7 @@ SweepFlags read_sweep_flags(const launcher::LaunchOptions& options) {
       .parallel_trials = numbers.integer("parallel_trials", 1, kMostParallelTrials).value_or(1)};
   flags.line.head = {"partune", "launch"};
   std::ranges::copy(options.plain_words, std::back_inserter(flags.line.head));
+  flags.origin = plain_origin(flags.line.head, options.script, options.script_args);
   flags.node_wait_s = numbers.seconds("node_wait");
   return flags;
 }

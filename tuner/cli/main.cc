@@ -9,6 +9,7 @@
 #include "tuner/text/builtin.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
+#include "tuner/text/mask.h"
 
 namespace partune::tuner {
 
@@ -90,7 +91,8 @@ int main(int argc, char** argv) {
   try {
     return tuner::dispatch(std::vector<std::string>(argv + 1, argv + argc));
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "partune: error: %s\n", tuner::printable(error.what()).c_str());
+    std::fprintf(stderr, "partune: error: %s\n",
+                 tuner::printable(tuner::masked(error.what())).c_str());
     return tuner::exit_code_for(error);
   }
 }

@@ -24,15 +24,22 @@ constexpr double kQuietLockWaitS = 1;
 // --allow_changes or a move.
 Report current_report(const Sweep& sweep, const storage::Reader& store) {
   Report report = make_report(store, sweep.files().database());
+  const Mask& mask = sweep.withheld().mask();
   const bool has_changed = sweep.flags().allow_changes || report.run.notes.contains(kChangesNote);
   if (const search::Standing* winner = report.winner()) {
     const std::string& own_folder = report.trial(winner->typical_trial_id).log_dir;
-    report.best_launches = sweep.final_launches(
-        winner->config, has_changed || own_folder.empty() ? "best_cfg" : own_folder);
+    report.best_launches =
+        hidden(sweep.final_launches(winner->config,
+                                    has_changed || own_folder.empty() ? "best_cfg" : own_folder),
+               mask);
     if (const auto& baseline = sweep.plan().problem.baseline)
-      report.baseline_launch = sweep.final_launches(*baseline, "best_cfg").front();
+      report.baseline_launch = hidden(sweep.final_launches(*baseline, "best_cfg"), mask).front();
   }
   return report;
+}
+
+std::vector<storage::Launch> launches_to_run(const Sweep& sweep, const Report& report) {
+  return revealed(report.best_launches, sweep.withheld().mask().values());
 }
 
 struct Searched {
@@ -53,7 +60,8 @@ Searched search_and_report(Sweep& sweep, Machines& machines, SweepListeners list
     }
     return !runner.halt_reason();
   });
-  const SweepRules rules{sweep.kind().limits(sweep.spec()), !sweep.flags().keep_going};
+  const SweepRules rules{sweep.kind().limits(sweep.spec()), !sweep.flags().keep_going,
+                         sweep.withheld().mask()};
   listeners.insert(listeners.begin(), {&console, &paddle_files});
   const SweepState state = run_loop(sweep.plan().problem, rules, runner, store, run, listeners);
   paddle_files.search_ended(state);
@@ -91,14 +99,14 @@ void go_on_after_batch_search(Sweep& sweep, const Report& report) {
 
 void announce(Sweep& sweep, const Report& report) {
   // The command that we print must work even if we do not run it.
-  sweep.write_files(report.best_launches);
+  sweep.write_files(launches_to_run(sweep, report));
   say("");
   std::fputs(render_headline(report).c_str(), stdout);
   std::fflush(stdout);
 }
 
 int launch_winner(const Sweep& sweep, Machines& machines, const Report& report) {
-  const NodeJob job = sweep.real_job(report.best_launches);
+  const NodeJob job = sweep.real_job(launches_to_run(sweep, report));
   say(fmt::format("\nLaunching the winner; its logs are in {}", job.share.options.log_dir));
   const Slot own_slot{machines.self() - machines.self() % sweep.allocation().nodes_per_trial()};
   return machines.run_real_job(sweep.assign(0, report.winner()->config, own_slot), job);
@@ -111,7 +119,8 @@ int launch_stored_winner(Sweep& sweep, Machines& machines) {
     sweep.go_on_with_batch(make_report(store, database).run.model.global_batch_size);
   }
   storage::Run run = sweep.describe_run();
-  check_resumable(database, store.runs(), store.trials(), sweep.flags().allow_changes, run);
+  check_resumable(database, store.runs(), store.trials(), sweep.flags().allow_changes,
+                  sweep.withheld(), sweep.defining_facts({}), run);
   const Report report = current_report(sweep, store);
   if (report.best_launches.empty()) {
     throw InputError(database.string() + " has no winner for run_only to launch; search first");

@@ -165,7 +165,7 @@ void show_first_trial(Sweep& sweep) {
         fmt::format("with these variables:\n  {}\n", shell_join(launcher::assignments(variables)));
   for (const storage::ArgumentFile& file : launch.files)
     text += fmt::format("with this copy of {}:\n{}", file.original, file.content);
-  std::fputs(printable(text).c_str(), stdout);
+  std::fputs(printable(masked(text)).c_str(), stdout);
 }
 
 }  // namespace
@@ -184,8 +184,13 @@ int run_tune(Arguments args) {
 
   const launcher::Call here{
       {dashes + 1, args.end()}, launcher::current_environment(), std::filesystem::current_path()};
-  const JobCommand job =
-      flags.as_is ? whole_program(unwrapped(here)) : find_job(unwrapped(here), flags.job_script);
+  const launcher::Call typed = unwrapped(here);
+  JobOrigin& origin =
+      flags.sweep.origin = {here.environment, typed, flags.job_script, whole_program(typed)};
+  mask_messages(Withheld(origin).mask());  // finding the job says what it runs
+  if (!flags.as_is) origin.job = find_job(typed, flags.job_script);
+  mask_messages(Withheld(origin).mask());
+  const JobCommand& job = origin.job;
   Words words = job.launch_words();
   if (flags.dry_run) words.insert(words.begin(), "--dry_run");
   launcher::Environment environment = job.environment;

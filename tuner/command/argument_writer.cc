@@ -9,6 +9,7 @@
 #include "tuner/command/command_draft.h"
 #include "tuner/text/display.h"
 #include "tuner/text/files.h"
+#include "tuner/text/own_folders.h"
 
 namespace partune::tuner {
 namespace {
@@ -30,7 +31,7 @@ void restore_one(const fs::path& backup) {
     write_file_atomically(file, original);
   } else if (current != original) {
     const fs::path kept = fmt::format("{}.before-partune-{}", file.string(), checksum(original));
-    write_file_atomically(kept, original);
+    write_file_atomically(kept, original, mode_of(file));
     warn(
         fmt::format("{} was changed by someone else while it held a trial's settings, so it is "
                     "left as it is. What it held before is in {}",
@@ -74,6 +75,7 @@ void ArgumentWriter::edit_in_place(const storage::ArgumentFile& file) {
   const fs::path target = fs::canonical(file.path);
   const fs::path backup = backups_ / checksum(target.string());
   if (!fs::exists(backup / "path")) {
+    make_private_folder(backups_);
     write_file_atomically(backup / "original", read_file(target));
     write_file_atomically(backup / "path", target.string());
   }
@@ -93,7 +95,10 @@ void ArgumentWriter::install(std::span<const storage::Launch> launches) {
 void write_copies(std::span<const storage::Launch> launches) {
   for (const storage::Launch& launch : launches) {
     for (const storage::ArgumentFile& file : launch.files) {
-      if (file.path != file.original) write_file_atomically(file.path, file.content);
+      if (file.path == file.original) continue;
+      // The original may owe its privacy to its folder.
+      make_private_folder(fs::path(file.path).parent_path());
+      write_file_atomically(file.path, file.content, mode_of(file.original));
     }
   }
 }

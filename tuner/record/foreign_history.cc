@@ -113,7 +113,7 @@ fs::path keep_copy(const fs::path& file, bool is_own = true) {
   for (int count = 2; fs::exists(copy) && read_file(copy) != content; ++count) {
     copy = fmt::format("{}_copy_{}{}", stem, count, extension);
   }
-  write_file_atomically(copy, content);
+  write_file_atomically(copy, content, mode_of(file));
   return copy;
 }
 

@@ -1,12 +1,12 @@
 #include "tuner/record/provenance.h"
 
 #include <fmt/core.h>
-#include <re2/re2.h>
 
 #include <algorithm>
 #include <filesystem>
 
 #include "launcher/text.h"
+#include "tuner/record/value_kinds.h"
 #include "tuner/text/files.h"
 #include "tuner/text/spelling.h"
 
@@ -27,44 +27,15 @@ constexpr const char* kNoHangDetectionSetting = "no_hang_detection";
 constexpr std::string_view kEchoRegexSetting = "echo_regex ";  // and the echo's name
 constexpr const char* kEchoValueSetting = "echo_expr ";
 
-constexpr std::string_view kRelevantPrefixes[] = {
-    "ASCEND_", "BKCL_", "CUBLAS_",     "CUDA_",   "CUDNN_", "DS_",       "FI_",
-    "FLAGS_",  "GLOO_", "HCCL_",       "HIP_",    "HSA_",   "MALLOC_",   "MKL_",
-    "NCCL_",   "NPU_",  "NVIDIA_TF32", "NVTE_",   "OMP_",   "OPENBLAS_", "PYTORCH_",
-    "RCCL_",   "ROCR_", "TORCH",       "TRITON_", "UCX_",   "XLA_",      "XPU_"};
-constexpr std::string_view kSecretWords[] = {"AUTH",   "CREDENTIAL", "KEY",   "PASS",
-                                             "SECRET", "TOKEN",      "COOKIE"};
-
 constexpr std::string_view kSettingsExtensions[] = {".cfg", ".conf", ".gin", ".ini",
                                                     ".py",  ".sh",   ".toml"};
 
 }  // namespace
 
-bool may_be_secret(std::string name, const std::string& value) {
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::toupper(c); });
-  constexpr std::size_t kLongestCount = 7;
-  const bool is_count = value.size() <= kLongestCount && parse_number(value) &&
-                        !name.ends_with("PASS") && name.find("PASSW") == std::string::npos;
-  if (is_count || parse_boolean(value)) return false;  // MAX_TOKENS, PASS_AT_K
-  RE2::GlobalReplace(&name, "TOKENI[SZ]E|AUTHOR(_|$)", "");
-  const auto in_name = [&](std::string_view word) { return name.find(word) != std::string::npos; };
-  const bool is_url_with_login =
-      value.find("://") != std::string::npos && value.find_first_of("@?") != std::string::npos;
-  return is_url_with_login || std::ranges::any_of(kSecretWords, in_name);
-}
-
-storage::Facts relevant_environment(const launcher::Environment& environment) {
-  storage::Facts kept;
-  for (const auto& variable : environment) {
-    const auto is_prefix = [&](std::string_view prefix) {
-      return variable.first.starts_with(prefix);
-    };
-    if (std::ranges::any_of(kRelevantPrefixes, is_prefix) &&
-        !may_be_secret(variable.first, variable.second)) {
-      kept.insert(variable);
-    }
-  }
-  return kept;
+storage::Facts relevant_environment(launcher::Environment environment) {
+  std::erase_if(environment,
+                [](const auto& each) { return !matters_to_speed(each.first, each.second); });
+  return environment;
 }
 
 std::vector<std::string> other_argument_files(const std::vector<std::string>& script_args) {
@@ -168,6 +139,8 @@ storage::Facts launcher_facts(const launcher::LaunchOptions& options,
   storage::Facts flags;
   if (options.script_is_module) flags["m"] = "";
   if (options.per_node) flags["per_node"] = "";
+  if (options.environment.contains("http_proxy") || options.environment.contains("https_proxy"))
+    flags["keep_proxy"] = "";
   const launcher::TorchrunOptions& torchrun = options.torchrun;
   if (torchrun.in_use) flags["role"] = torchrun.role;  // which also brings torchrun's defaults
   if (torchrun.no_python) flags["no_python"] = "";

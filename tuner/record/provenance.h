@@ -14,10 +14,8 @@
 
 namespace partune::tuner {
 
-bool may_be_secret(std::string name, const std::string& value);
-
-// The variables that bear on speed or memory, without any that may hold a secret.
-storage::Facts relevant_environment(const launcher::Environment& environment);
+// The variables that are known to bear on speed or memory.
+storage::Facts relevant_environment(launcher::Environment environment);
 
 // How the name of a defining fact about an argument file begins.
 inline constexpr std::string_view kArgumentFileFact = "argument file ";

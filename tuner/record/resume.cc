@@ -9,6 +9,8 @@
 
 #include "storage/reader.h"
 #include "tuner/record/provenance.h"
+#include "tuner/record/user_command.h"
+#include "tuner/record/withheld_record.h"
 #include "tuner/text/display.h"
 #include "tuner/text/document.h"
 #include "tuner/text/errors.h"
@@ -57,6 +59,15 @@ bool is_new_preset(const storage::Run& last, const storage::Run& run) {
   return last.spec_json == run.spec_json && of_the_user(last.defining) == of_the_user(run.defining);
 }
 
+// With $NAME for the withheld values that the user set, so that a new one is noticed too.
+storage::Facts shown_environment(const storage::Run& run) {
+  storage::Facts variables = run.environment;
+  for (const auto& [name, value] : users_variables(run)) {
+    if (!referenced_names(value).empty()) variables[name] = with_names(value);
+  }
+  return variables;
+}
+
 bool holds_a_result(const storage::Trial& trial) { return trial.result && !trial.set_aside; }
 
 }  // namespace
@@ -64,14 +75,18 @@ bool holds_a_result(const storage::Trial& trial) { return trial.result && !trial
 void check_resumable(const std::filesystem::path& database,
                      const std::vector<storage::Run>& earlier_runs,
                      const std::vector<storage::Trial>& trials, bool allow_changes,
+                     const Withheld& withheld, const storage::Facts& true_defining,
                      storage::Run& run) {
   // Correcting a mistake that kept every trial from working needs no flag.
   if (earlier_runs.empty() || std::ranges::none_of(trials, holds_a_result)) return;
-  const storage::Run& last = earlier_runs.back();
+  const storage::Run last = comparable(earlier_runs.back(), run, withheld, true_defining);
   if (last.notes.contains(kChangesNote)) run.notes[kChangesNote] = last.notes.at(kChangesNote);
   if (last.defining.empty()) return;  // imported: nothing is known to compare with
 
-  if (const auto drift = describe_changes(last.environment, run.environment); !drift.empty()) {
+  std::vector<std::string> drift =
+      describe_changes(shown_environment(last), shown_environment(run));
+  std::ranges::move(WithheldRecord(last).changes(withheld), std::back_inserter(drift));
+  if (!drift.empty()) {
     warn(fmt::format("the environment differs from the earlier trials': {}",
                      fmt::join(drift, "; ")));
   }

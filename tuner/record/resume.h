@@ -10,6 +10,7 @@
 #include "storage/records.h"
 #include "tuner/observe/observer.h"
 #include "tuner/plan/sweep_kind.h"
+#include "tuner/record/withheld.h"
 
 namespace partune::tuner {
 
@@ -20,10 +21,12 @@ inline constexpr const char* kEchoNote = "not_echoed";
 inline constexpr const char* kChangesNote = "changed";
 
 // Throws InputError, naming what changed, if the trials on record measured something else than
-// `run` would. With allow_changes it warns instead, and leaves a note in `run`.
+// `run` would. With allow_changes it warns instead, and leaves a note in `run`. `true_defining`
+// is its defining facts with the withheld values in them.
 void check_resumable(const std::filesystem::path& database,
                      const std::vector<storage::Run>& earlier_runs,
                      const std::vector<storage::Trial>& trials, bool allow_changes,
+                     const Withheld& withheld, const storage::Facts& true_defining,
                      storage::Run& run);
 
 // Keeps the trials of candidates that the tuner file no longer allows out of the search.

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "tuner/command/script_args.h"
 #include "tuner/command/settings.h"
 #include "tuner/record/provenance.h"
 #include "tuner/text/display.h"
 #include "tuner/text/document.h"
+#include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
 
 namespace partune::tuner {
@@ -21,6 +23,7 @@ using storage::Launch;
 
 // Keys of storage::Run::settings; a name follows the last two.
 constexpr const char* kHeadSetting = "command_head";
+constexpr const char* kHeadNeedsSetting = "command_head_needs";
 constexpr const char* kFolderSetting = "command_folder";
 constexpr const char* kUnsetSetting = "command_unsets";
 constexpr const char* kReadVariablesSetting = "variables_read";
@@ -91,7 +94,11 @@ std::vector<Option> named_settings(const storage::Run& run, const Launch& launch
   }
   for (const auto& [path, content] : files) {
     const Syntax syntax = has_yaml_extension(path) ? Syntax::kYaml : Syntax::kJson;
-    add_keys(parse_document(content, syntax, path).root, path + ": ", options);
+    try {
+      add_keys(parse_document(content, syntax, path).root, path + ": ", options);
+    } catch (const InputError&) {
+      if (referenced_names(content).empty()) throw;  // a withheld value may be part of its syntax
+    }
   }
   std::vector<Option> last;
   for (Option& option : options) {
@@ -148,28 +155,59 @@ Words in_order_of(const Words& own, const Words& tuned, const storage::Run& run)
   return words;
 }
 
+// The withheld values in the printed command.
+Words names_in_command(const storage::Run& run, const Facts& variables, const Words& args) {
+  Words names = launcher::split(launcher::lookup(run.settings, kHeadNeedsSetting).value_or(""));
+  std::ranges::move(referenced_names(join(launcher::assignments(variables)) + join(args)),
+                    std::back_inserter(names));
+  const std::set unique(names.begin(), names.end());
+  return {unique.begin(), unique.end()};
+}
+
 }  // namespace
 
 void record_launcher_line(const LauncherLine& line, std::span<const std::string> variables_read,
-                          storage::Run& run) {
-  run.settings[kHeadSetting] = shell_join(line.head);
+                          const Withheld& withheld, storage::Run& run) {
+  Words head = line.head;
+  for (std::string& word : head) word = withheld.mask().hide(word);
+  run.settings[kHeadSetting] = shell_join(head);
+  if (const Words needs = referenced_names(join(head)); !needs.empty())
+    run.settings[kHeadNeedsSetting] = join(needs);
   if (!line.folder.empty()) run.settings[kFolderSetting] = line.folder;
   if (!line.unset.empty()) run.settings[kUnsetSetting] = join(line.unset);
   if (!variables_read.empty()) run.settings[kReadVariablesSetting] = join(variables_read);
-  Words secrets;
-  for (const auto& [name, value] : line.variables) {
-    if (may_be_secret(name, value)) {
-      secrets.push_back(name);
-    } else {
-      run.environment[name] = run.settings[std::string(kVariableSetting) + name] = value;
-    }
-  }
+  launcher::overlay(run.environment, line.variables);
   launcher::overlay(run.environment, line.launcher_variables);
-  if (secrets.empty()) return;
-  run.notes["secrets"] = fmt::format(
-      "{} may be secret, so the database and the printed command leave it out; set it yourself for "
-      "the real job",
-      join(secrets, ", "));
+  for (const auto& [name, value] : line.variables)
+    run.settings[std::string(kVariableSetting) + name] = withheld.stored_value(name, value);
+  std::erase_if(run.environment, [&](const auto& each) {
+    return withheld.stored_value(each.first, each.second) != each.second;
+  });
+}
+
+Facts users_variables(const storage::Run& run) {
+  Facts variables;
+  for (const auto& [key, value] : run.settings) {
+    if (key.starts_with(kVariableSetting)) variables[key.substr(kVariableSetting.size())] = value;
+  }
+  return variables;
+}
+
+void note_what_command_needs(const Withheld& withheld, std::span<const std::string> script_args,
+                             storage::Run& run) {
+  Words names;
+  for (const std::string& name : names_in_command(run, users_variables(run),
+                                                  {withheld.mask().hide(join(script_args, " "))})) {
+    const auto found = withheld.values().find(name);
+    if (found == withheld.values().end() || found->second.source == ValueSource::kGiven ||
+        found->second.source == ValueSource::kScript)
+      names.push_back(name);
+  }
+  if (names.empty()) return;
+  run.notes["withheld"] = fmt::format(
+      "the printed command needs {}, of which partune keeps no value. Set {} first, or use "
+      "`partune reproduce`, which runs your script for those that it sets",
+      join(names, ", "), names.size() == 1 ? "it" : "them");
 }
 
 void record_defaults(const Launch& own, const Launch& restated, storage::Run& run) {
@@ -215,19 +253,20 @@ std::vector<SettingChange> changes_between(const storage::Run& run, const Launch
             .value_or(launcher::lookup(run.environment, name).value_or(kNotSet));
     if (before != value) changes.push_back({name, before, value});
   }
+  for (SettingChange& change : changes)
+    change = {with_names(change.name), with_names(change.before), with_names(change.after)};
   return changes;
 }
 
 std::string user_command(const storage::Run& run, const Launch& tuned, const Launch* own) {
-  Facts variables;
-  for (const auto& [key, value] : run.settings) {
-    if (key.starts_with(kVariableSetting)) variables[key.substr(kVariableSetting.size())] = value;
-  }
+  Facts variables = users_variables(run);
   launcher::overlay(variables, tuned_variables(run, tuned));
+  const Words args =
+      own ? in_order_of(own->script_args, tuned.script_args, run) : tuned.script_args;
 
-  std::string line;
+  std::string line = shell_guard(names_in_command(run, variables, args));
   if (const auto folder = launcher::lookup(run.settings, kFolderSetting))
-    line = "cd " + shell_quote(*folder) + " && ";
+    line += "cd " + shell_quote(*folder) + " && ";
   if (const auto unset = launcher::lookup(run.settings, kUnsetSetting)) {
     line += "env ";
     for (const std::string& name : launcher::split(*unset)) line += "-u " + shell_quote(name) + " ";
@@ -238,8 +277,6 @@ std::string user_command(const storage::Run& run, const Launch& tuned, const Lau
               .value_or(
                   fmt::format("partune launch --nproc_per_node {} {}{}", run.hardware.gpus_per_node,
                               run.launcher.contains("m") ? "-m " : "", shell_quote(run.script)));
-  const Words args =
-      own ? in_order_of(own->script_args, tuned.script_args, run) : tuned.script_args;
   return args.empty() ? line : line + " " + shell_join(args);
 }
 

@@ -7,6 +7,7 @@
 
 #include "launcher/environment.h"
 #include "storage/records.h"
+#include "tuner/record/withheld.h"
 
 namespace partune::tuner {
 
@@ -20,10 +21,16 @@ struct LauncherLine {
   bool is_from_script = false;
 };
 
-// `variables_read` are the PARTUNE_* variables that the script takes its settings from. Variables
-// that may hold a secret are left out.
+// `variables_read` are the PARTUNE_* variables that the script takes its settings from.
 void record_launcher_line(const LauncherLine& line, std::span<const std::string> variables_read,
-                          storage::Run& run);
+                          const Withheld& withheld, storage::Run& run);
+
+// Those that the user set for the job, with a reference for each withheld value.
+storage::Facts users_variables(const storage::Run& run);
+
+// Says which of the values that the printed command needs are not in the user's shell.
+void note_what_command_needs(const Withheld& withheld, std::span<const std::string> script_args,
+                             storage::Run& run);
 
 // What a candidate's command adds to the user's own even where it changes nothing, such as a degree
 // of 1. These are the framework's defaults, and no changes.
@@ -40,7 +47,8 @@ struct SettingChange {
 std::vector<SettingChange> changes_between(const storage::Run& run, const storage::Launch& own,
                                            const storage::Launch& tuned);
 
-// One line for a POSIX shell. Given the user's own job, it keeps that one's order and spelling.
+// One line for a POSIX shell. Given the user's own job, it keeps that one's order and spelling. It
+// fails, and names the variable, in a shell that lacks a withheld value.
 std::string user_command(const storage::Run& run, const storage::Launch& tuned,
                          const storage::Launch* own);
 

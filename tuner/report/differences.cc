@@ -9,8 +9,10 @@
 #include "launcher/text.h"
 #include "storage/json_columns.h"
 #include "tuner/record/provenance.h"
+#include "tuner/record/value_kinds.h"
 #include "tuner/text/document.h"
 #include "tuner/text/errors.h"
+#include "tuner/text/mask.h"
 #include "tuner/text/spelling.h"
 
 namespace partune::tuner {
@@ -116,7 +118,12 @@ FileSettings file_settings_of(const Report& report) {
   for (const Facts* files : {&report.run.argument_files, &report.run.settings_files}) {
     for (const auto& [path, text] : *files) {
       for (auto& [name, value] : all[path] = settings_in_file(path, text)) {
-        if (may_be_secret(name, value)) value = "(hidden)";
+        value = with_names(value);
+        // Of an older record, or of a file that is only included by another.
+        const bool has_login = value.find("://") != std::string::npos &&
+                               value.find_first_of("@?") != std::string::npos;
+        if (is_named_credential(name, value) || (has_login && value.find('$') == std::string::npos))
+          value = "(hidden)";
       }
     }
   }

@@ -18,7 +18,7 @@ struct Difference {
 
 std::vector<Difference> find_differences(const Report& first, const Report& other);
 
-// The keys and values of each argument file, by its path. Values that may be secret are hidden.
+// The keys and values of each argument file, by its path. Withheld values are shown as $NAME.
 std::map<std::string, storage::Facts> file_settings_of(const Report& report);
 
 }  // namespace partune::tuner

@@ -19,6 +19,7 @@
 #include "tuner/text/display.h"
 #include "tuner/text/encoding.h"
 #include "tuner/text/errors.h"
+#include "tuner/text/mask.h"
 
 namespace partune::tuner {
 namespace {
@@ -312,6 +313,8 @@ Json best_json(const Report& report) {
   const Throughput figures = winners_throughput(report);
   const search::ClusterNoise& noise = *report.ranking.noise;
   const std::optional<Saving> saving = time_saved(report);
+  std::vector<std::string> command = report.best_command();
+  std::ranges::transform(command, command.begin(), with_names);
   return {{"gain", margin_json(report.ranking.gain)},
           {"time_saved_s", saving ? Json(saving->seconds) : Json()},
           {"changes", changes_json(report)},
@@ -337,7 +340,7 @@ Json best_json(const Report& report) {
             {"largest_correction", noise.drift()}}},
           {"warnings", caveats(report)},
           {"unmeasured", unmeasured_rivals(report)},
-          {"command", report.best_command()}};
+          {"command", command}};
 }
 
 std::string render_json(const Report& report) {

@@ -69,9 +69,9 @@ struct Report {
   double duration_s(const storage::Trial& trial) const;              // so far, while it runs
 
   std::filesystem::path log_dir(const storage::Trial& trial) const;  // absolute, or empty
-  std::vector<std::string> best_command() const;                     // on the first node
-  std::string user_command() const;       // the user's own line, with the winner's settings
-  std::string reproduce_command() const;  // empty if no command is on record
+  std::vector<std::string> best_command() const;  // on the first node; with references
+  std::string user_command() const;               // the user's own line, with the winner's settings
+  std::string reproduce_command() const;          // empty if no command is on record
 };
 
 // What to read beside the trials. Only the last grows with the candidates that were not run.

@@ -59,8 +59,8 @@ std::vector<std::string> launcher_words(const storage::Run& run, const Facts& gi
   for (const auto& [name, value] : given_flags) flags[name] = value;
 
   std::vector<std::string> words;
-  for (const char* name :
-       {"per_node", "no_python", "run_path", "virtual_local_rank", "pass_local_rank"}) {
+  for (const char* name : {"per_node", "keep_proxy", "no_python", "run_path", "virtual_local_rank",
+                           "pass_local_rank"}) {
     if (run.launcher.contains(name)) words.push_back(fmt::format("--{}", name));
   }
   for (const auto& [name, value] : flags) words.push_back(fmt::format("--{}={}", name, value));
@@ -101,7 +101,11 @@ std::vector<std::string> find_drift(const storage::Run& run, const storage::Laun
   now["git commit"] = git_commit_of(run.script).value_or("");
   now["script checksum"] = script_checksum(run.script).value_or("");
   now["nodes"] = std::to_string(shape.nodes);
-  now.merge(without_devices(relevant_environment(options.environment)));
+  Facts variables = relevant_environment(options.environment);
+  // One that is missing was moved aside by the launcher, as it was in the sweep.
+  for (const auto& [name, value] : run.environment)
+    variables[name] = launcher::lookup(options.environment, name).value_or(value);
+  now.merge(without_devices(variables));
   const auto cards = launcher::describe_cards(options.devices, shape.device_labels);
   if (!cards.empty()) {
     now["GPU model"] = cards.front().model;

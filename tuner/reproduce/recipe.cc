@@ -17,6 +17,7 @@
 #include "tuner/text/document.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/files.h"
+#include "tuner/text/mask.h"
 
 namespace partune::tuner {
 namespace {
@@ -44,11 +45,13 @@ bool rewrite_node(Node& node, std::string_view key, const Rewrite& rewrite) {
 }
 
 // A file in which nothing changes keeps its bytes.
-void rewrite_file(ArgumentFile& file, const Rewrite& rewrite) {
+void rewrite_file(ArgumentFile& file, const Rewrite& rewrite) try {
   const Syntax syntax = has_yaml_extension(file.original) ? Syntax::kYaml : Syntax::kJson;
   Document document = parse_document(file.content, syntax, "the stored copy of " + file.original);
   if (rewrite_node(document.root, "", rewrite))
     file.content = write_document(document.root, syntax);
+} catch (const InputError&) {
+  if (referenced_names(file.content).empty()) throw;  // a withheld value may be part of its syntax
 }
 
 // Visits every text that the launch passes on: arguments, variables and the values in files.

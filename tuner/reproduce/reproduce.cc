@@ -7,14 +7,18 @@
 #include <map>
 
 #include "launcher/launch.h"
+#include "launcher/text.h"
 #include "tuner/command/argument_writer.h"
 #include "tuner/report/report.h"
 #include "tuner/reproduce/placement.h"
+#include "tuner/reproduce/recovery.h"
 #include "tuner/reproduce/script.h"
 #include "tuner/reproduce/verify.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/files.h"
+#include "tuner/text/mask.h"
+#include "tuner/text/own_folders.h"
 
 namespace partune::tuner {
 namespace {
@@ -70,32 +74,36 @@ void check_output_is_free(const Recipe& recipe) {
 
 int export_files(const ReproduceRequest& request, const Recipe& recipe,
                  const fs::path& working_dir) {
-  const Launch launch =
-      relocate_files(recipe.launches.front(), recipe.run.argument_files,
-                     absolute_path(request.export_dir), working_dir, Copies::kExport);
+  Launch launch = relocate_files(recipe.launches.front(), recipe.run.argument_files,
+                                 absolute_path(request.export_dir), working_dir, Copies::kExport);
   if (launch.files.empty()) warn("the command has no argument files");
-  for (const storage::ArgumentFile& file : launch.files) {
+  const storage::Facts values = values_for_files(recipe, launch, {working_dir});
+  std::map<std::string, fs::perms> modes;  // by path
+  for (storage::ArgumentFile& file : launch.files) {
+    modes[file.path] = referenced_names(file.content).empty() ? mode_of(working_dir / file.original)
+                                                              : kPrivateMode;
+    file.content = with_values(file.content, values);
     if (request.overwrite || !fs::exists(file.path) || read_file(file.path) == file.content)
       continue;
     throw InputError(fmt::format(
         "{} exists and differs; export to another folder, or pass --overwrite", file.path));
   }
   for (const storage::ArgumentFile& file : launch.files) {
-    write_file_atomically(file.path, file.content);
+    write_file_atomically(file.path, file.content, modes.at(file.path));
     say("Wrote " + file.path);
   }
   std::vector<std::string> words = launch.program;
   std::ranges::copy(launch.script_args, std::back_inserter(words));
-  fmt::print("{}\n", printable(shell_join(words)));
+  fmt::print("{}{}\n", shell_guard(referenced_names(launcher::join(words))),
+             printable(shell_join(words)));
   return 0;
 }
 
 // A new folder for this run's logs and argument files. Nodes that share a disk each get their own.
 fs::path new_folder(const fs::path& parent, const std::string& prefix, bool create) {
-  if (create) fs::create_directories(parent);
   for (int count = 1;; ++count) {
     fs::path folder = parent / fmt::format("{}_{}", prefix, count);
-    if (!fs::exists(folder) && (!create || fs::create_directory(folder))) return folder;
+    if (!fs::exists(folder) && (!create || make_private_folder(folder))) return folder;
   }
 }
 
@@ -121,10 +129,12 @@ launcher::LaunchOptions launch_options(const ReproduceRequest& request, const st
   return *options;
 }
 
-void describe(const Recipe& recipe, const launcher::LaunchOptions& options) {
+void describe(const Recipe& recipe, const launcher::LaunchOptions& options,
+              std::vector<std::string> drift) {
   say(fmt::format("Trial {}: {}, in {}", recipe.trial.id, recipe.trial.config.summary(),
                   fs::current_path().string()));
-  const std::vector<std::string> drift = find_drift(recipe.run, recipe.launches.front(), options);
+  std::ranges::move(find_drift(recipe.run, recipe.launches.front(), options),
+                    std::inserter(drift, drift.begin()));
   say(drift.empty() ? "No drift since the sweep." : "Drift since the sweep:");
   for (const std::string& line : drift) say("  " + line);
 }
@@ -155,8 +165,9 @@ int run_job(const ReproduceRequest& request, Recipe recipe, launcher::LaunchOpti
     }
     if (is_new && !request.dry_run) {
       for (const storage::ArgumentFile& file : launch.files) {
+        // One to edit in place may be gone.
         if (!fs::exists(file.path))
-          write_file_atomically(file.path, file.content);  // one to edit in place may be gone
+          write_file_atomically(file.path, file.content, mode_of(file.original));
       }
       writer.install({&launch, 1});
     }
@@ -190,6 +201,11 @@ int reproduce(const ReproduceRequest& request) {
   if (!request.output_dir.empty()) redirect_output(recipe, absolute_path(request.output_dir));
   if (request.action == Action::kExport) return export_files(request, recipe, working_dir);
 
+  const Recovery recovery{working_dir, request.keep_environment};
+  std::vector<std::string> drift;
+  if (request.action != Action::kPrint)
+    drift =
+        request.dry_run ? preview_withheld(recipe, recovery) : recover_withheld(recipe, recovery);
   const launcher::Environment environment =
       restored_environment(recipe.run, launcher::current_environment(), request.keep_environment);
   const std::vector<std::string> words =
@@ -201,7 +217,7 @@ int reproduce(const ReproduceRequest& request) {
   const fs::path parent = log_parent(request);
   fs::current_path(working_dir);
   const launcher::LaunchOptions options = launch_options(request, recipe.run, words, environment);
-  describe(recipe, options);
+  describe(recipe, options, std::move(drift));
   if (request.action == Action::kRun && !request.overwrite && !request.dry_run)
     check_output_is_free(recipe);
   return run_job(request, std::move(recipe), options, parent);

@@ -4,8 +4,11 @@
 
 #include <algorithm>
 
+#include "tuner/record/user_command.h"
 #include "tuner/reproduce/placement.h"
+#include "tuner/reproduce/recovery.h"
 #include "tuner/text/display.h"
+#include "tuner/text/mask.h"
 
 namespace partune::tuner {
 namespace {
@@ -14,7 +17,7 @@ namespace fs = std::filesystem;
 using storage::Launch;
 
 // Bytes that could steer a terminal are spelt in octal, so the script is safe to look at.
-std::string quote(const std::string& word) {
+std::string quote_plain(const std::string& word) {
   if (printable(word) == word) return shell_quote(word);
   std::string text;
   for (const unsigned char byte : word) {
@@ -24,6 +27,23 @@ std::string quote(const std::string& word) {
                          : fmt::format(R"x('"$(printf '\{:03o}')"')x", byte);
   }
   return "'" + text + "'";
+}
+
+std::string quote(const std::string& word) {
+  std::string text;
+  for (const auto& [part, is_name] : split_at_references(word))
+    text += is_name ? shell_quote(reference_to(part)) : quote_plain(part);
+  return text;
+}
+
+// They are exported for the workers that choose their own command.
+std::string variable_checks(const Recipe& recipe) {
+  std::string text;
+  for (const std::string& name : needed_names(recipe)) {
+    if (referenced_names(reference_to(name)) != std::vector{name}) continue;  // a damaged record
+    text += fmt::format(": \"${{{0}?set it, or use partune reproduce}}\"\nexport {0}\n", name);
+  }
+  return text;
 }
 
 std::string joined(const std::vector<std::string>& words) {
@@ -47,7 +67,7 @@ std::string write_command(const fs::path& path, const std::string& content) {
 constexpr std::string_view kPut = R"sh(put() {
   mkdir -p "$(dirname "$1")"
   new=$1.$(uname -n).$$
-  printf %s "$2" >"$new"
+  (umask 077 && printf %s "$2" >"$new")
   mv "$new" "$1"
 }
 )sh";
@@ -109,6 +129,7 @@ std::string render_script(const Recipe& recipe, const ScriptPlan& plan) {
                         run.hardware.nodes)
           : "",
       quote(fs::read_symlink("/proc/self/exe", unknown)), quote(plan.working_dir));
+  text += variable_checks(recipe);
 
   const fs::path folder =
       plan.working_dir /
@@ -125,6 +146,7 @@ std::string render_script(const Recipe& recipe, const ScriptPlan& plan) {
     writes += file_commands(launch, plan.working_dir);
   }
   storage::Facts variables = run.environment;
+  variables.merge(users_variables(run));
   std::erase_if(variables, [](const auto& variable) { return selects_devices(variable.first); });
   std::vector<std::string> command = script_words(run);
   if (launches.size() > 1) {
@@ -134,7 +156,8 @@ std::string render_script(const Recipe& recipe, const ScriptPlan& plan) {
     launcher::overlay(variables, launches.front().env);
     std::ranges::copy(launches.front().script_args, std::back_inserter(command));
   }
-  if (!writes.empty()) text.append(kPut).append(writes);
+  if (!writes.empty())
+    text.append(kPut).append(write_command(folder / ".gitignore", "*\n")).append(writes);
   return fmt::format("{}{}{} \"$partune\" launch{} \"$@\" \\\n {}\n", text,
                      device_defaults(run.environment), env_command(variables),
                      joined(plan.launcher_words), joined(command));

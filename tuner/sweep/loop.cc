@@ -8,6 +8,7 @@
 #include "tuner/plan/sweep_kind.h"
 #include "tuner/record/resume.h"
 #include "tuner/record/score_scale.h"
+#include "tuner/record/withheld.h"
 #include "tuner/sweep/accidents.h"
 #include "tuner/sweep/common_failure.h"
 #include "tuner/sweep/echo_watch.h"
@@ -291,7 +292,7 @@ class Loop {
     const std::vector<storage::Launch> launches = runner_.prepare(order, proposed);
     const Trial& trial = state_.add(std::move(proposed));
     estimate_time_left();
-    store_.begin_trial(state_.run, trial, launches);
+    store_.begin_trial(state_.run, trial, hidden(launches, rules_.mask));
     for (SweepListener* listener : listeners_) listener->trial_started(state_, trial);
     runner_.start(order);
     if (!running_.empty()) {

@@ -11,6 +11,7 @@
 #include "tuner/record/scoreboard.h"
 #include "tuner/run/runner.h"
 #include "tuner/spec/spec.h"
+#include "tuner/text/mask.h"
 
 namespace partune::tuner {
 
@@ -34,6 +35,7 @@ struct SweepRules {
   Limits limits;
   // Give up when the first trials all fail alike. A recording's failures say too little for that.
   bool stop_on_common_failure = true;
+  Mask mask;  // of the values that the record must not hold
 };
 
 // Carries on from whatever the store holds, until the strategy, a limit or the runner ends the

@@ -13,6 +13,7 @@
 #include "tuner/record/resume.h"
 #include "tuner/record/score_scale.h"
 #include "tuner/record/user_command.h"
+#include "tuner/record/withheld_record.h"
 #include "tuner/run/slurm_job.h"
 #include "tuner/sweep/sweep.h"
 #include "tuner/text/builtin.h"
@@ -47,11 +48,13 @@ std::string normal_command(std::vector<std::string> words, bool is_from_script) 
 
 }  // namespace
 
-storage::Facts Sweep::defining_facts() const {
+storage::Facts Sweep::defining_facts(const Mask& mask) const {
   const auto& [options, shape] = allocation_.share();
   std::vector<std::string> command = program_;
   command.insert(command.end(), options.script_args.begin(), options.script_args.end());
+  for (std::string& word : command) word = mask.hide(word);
   storage::Facts facts = spec_.defining_keys;
+  for (auto& [key, value] : facts) value = with_names(mask.hide(value));
   facts["command"] = normal_command(std::move(command), flags_.line.is_from_script);
   facts[kClusterSize] =
       fmt::format("{} x {} {}", shape.nodes, shape.devices_per_node, shape.device_kind);
@@ -60,7 +63,7 @@ storage::Facts Sweep::defining_facts() const {
   for (const std::string& path : other_argument_files(options.script_args))
     files.emplace(path, read_file(path));
   for (const auto& [path, content] : files) {
-    facts[fmt::format("{}{}, checksum", kArgumentFileFact, path)] = checksum(content);
+    facts[fmt::format("{}{}, checksum", kArgumentFileFact, path)] = checksum(mask.hide(content));
   }
   if (!gpus_.empty()) {
     facts["GPU model"] = gpus_.front().model;
@@ -70,9 +73,9 @@ storage::Facts Sweep::defining_facts() const {
 }
 
 Hello Sweep::introduction() const {
-  Hello hello{.host = launcher::host_name(),
-              .must_match = spec_.defining_keys,
-              .should_match = defining_facts()};
+  Hello hello{.host = launcher::host_name(), .should_match = defining_facts(withheld_.mask())};
+  for (const auto& [key, value] : spec_.defining_keys)
+    hello.must_match[key] = hello.should_match[key];
   if (fs::exists(main_files_.database()) || fs::exists(files().database())) {
     hello.claim = Claim::kHasDatabase;
   }
@@ -102,7 +105,7 @@ storage::Run Sweep::describe_run() const {
       .python = options.python,
       .working_dir = fs::current_path(),
       .simulated_nodes = options.simulate_nodes,
-      .defining = defining_facts(),
+      .defining = defining_facts(withheld_.mask()),
       .versions = interpreter_versions(program_.front(), options.environment),
       .environment = relevant_environment(options.environment),
       .launcher = launcher_facts(options, shape),
@@ -113,7 +116,9 @@ storage::Run Sweep::describe_run() const {
   run.versions["partune"] = version();
   std::vector<std::string> variables_read = commands_->applied().through_variables;
   std::ranges::transform(variables_read, variables_read.begin(), variable_for);
-  record_launcher_line(flags_.line, variables_read, run);
+  record_withheld(withheld_, flags_.origin, defining_facts({}), run);
+  record_launcher_line(flags_.line, variables_read, withheld_, run);
+  note_what_command_needs(withheld_, options.script_args, run);
   if (problem.baseline) record_what_baseline_leaves_out(run);
   using Batch = AppliedDimensions::Batch;
   if (!spec_.step_unit.empty()) {
@@ -135,7 +140,7 @@ storage::Run Sweep::describe_run() const {
   }
   int count = 0;
   for (const std::string& note : commands_->applied().dropped)
-    run.notes[fmt::format("dropped_{}", ++count)] = note;
+    run.notes[fmt::format("dropped_{}", ++count)] = masked(note);
   return run;
 }
 
@@ -143,7 +148,9 @@ void Sweep::record_what_baseline_leaves_out(storage::Run& run) const try {
   Site site{.stage = Site::Stage::kFinal};
   const storage::Launch own = commands_->build(*plan_.problem.baseline, site);
   site.restates_baseline = true;
-  record_defaults(own, commands_->build(*plan_.problem.baseline, site), run);
+  const std::vector<storage::Launch> both =
+      hidden({own, commands_->build(*plan_.problem.baseline, site)}, withheld_.mask());
+  record_defaults(both[0], both[1], run);
 } catch (const InputError&) {
   return;  // run_cmd cannot express the user's settings, so nothing is taken for a default
 }
@@ -158,6 +165,7 @@ void Sweep::give_imported_trials_launches(storage::Writer& store,
         trial_name(trial.id, trial.config, trial.global_batch_size) + "_imported";
     by_id[trial.id] = launches(trial.config, {.name = name, .folder = main_files_.folder / name});
     std::ranges::move(final_launches(trial.config, name), std::back_inserter(by_id[trial.id]));
+    by_id[trial.id] = hidden(std::move(by_id[trial.id]), withheld_.mask());
   }
   store.add_launches(by_id);
 }
@@ -184,7 +192,8 @@ std::pair<storage::Writer, storage::Run> Sweep::begin_run() {
   storage::Run run = describe_run();
   std::vector<storage::Trial> trials = store.trials();
   const std::vector<storage::Run> runs = store.runs();
-  check_resumable(own.database(), runs, trials, flags_.allow_changes, run);
+  check_resumable(own.database(), runs, trials, flags_.allow_changes, withheld_, defining_facts({}),
+                  run);
   const ForeignHistory foreign(spec_, own, plan_.problem, trials);
   mark_out_of_space(spec_, plan_.problem, trials);
   set_aside(retries, trials);

@@ -12,6 +12,7 @@
 #include "tuner/sweep/pod_restarts.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
+#include "tuner/text/own_folders.h"
 
 namespace partune::tuner {
 namespace {
@@ -69,8 +70,10 @@ search::Hardware found_hardware(const launcher::JobShape& shape,
 Sweep::Sweep(SweepFlags flags, const launcher::LaunchOptions& options)
     : flags_(std::move(flags)),
       spec_(requested_spec(flags_, options)),
+      withheld_(flags_.origin, spec_.json),
       allocation_(as_the_script_needs(options, spec_), flags_.parallel_trials),
       main_files_(files_of(flags_, spec_)) {
+  mask_messages(withheld_.mask());
   if (spec_.run_cmd.edit_in_place && (allocation_.machines() > 1 || flags_.parallel_trials > 1)) {
     throw InputError(
         spec_.path.string() +
@@ -84,6 +87,7 @@ Sweep::Sweep(SweepFlags flags, const launcher::LaunchOptions& options)
                     "have each trial write below {{output_dir}} or {{trial_dir}}",
                     spec_.path.string(), spec_.metric.file));
   }
+  if (!options.dry_run) make_ignored_folder(main_files_.folder);
   // Argument files that were left edited must be restored before they are read.
   if (allocation_.machines() == 1 && !options.dry_run) lock();
   const auto& [trial_options, shape] = allocation_.share();
@@ -256,6 +260,7 @@ NodeJob Sweep::real_job(std::vector<storage::Launch> launches, int share,
   NodeJob job{allocation_.share(share), std::move(launches)};
   const fs::path folder =
       fs::absolute(spec_.best_cfg_dir.value_or(main_files_.folder / "best_cfg"));
+  make_private_folder(folder);
   job.share.options.log_dir = subfolder.empty() ? folder : folder / subfolder;
   job.share.options.job_id = "best_cfg";
   return job;
@@ -280,7 +285,7 @@ NodeJob Sweep::set_up(const Assignment& assignment, const search::Config& config
     const bool is_own_output = output_dir && output_dir->find(job.name) != std::string::npos;
     std::error_code unreadable;
     if (is_own_output && fs::exists(*output_dir, unreadable)) continue;
-    if (!fs::create_directories(job.share.options.log_dir)) continue;
+    if (!make_private_folder(job.share.options.log_dir)) continue;
     if (role == Role::kLeadingTrial) job.final_launches = final_launches(config, job.name);
     write_files(job.launches);
     write_copies(job.final_launches);  // a report of an unfinished sweep gives a command too
@@ -289,6 +294,12 @@ NodeJob Sweep::set_up(const Assignment& assignment, const search::Config& config
 }
 
 void Sweep::write_files(std::span<const storage::Launch> launches) {
+  // Where the real job's copies come before its logs.
+  const fs::path best_cfg = main_files_.folder / "best_cfg";
+  for (const storage::Launch& launch : launches) {
+    if (!launch.files.empty() && launch.files.front().path.starts_with((best_cfg / "").native()))
+      make_private_folder(best_cfg);
+  }
   arguments_ ? arguments_->install(launches) : write_copies(launches);
 }
 

@@ -25,6 +25,7 @@ struct SweepFlags {
   std::filesystem::path sweep_dir;  // empty: the tuner file's folder
   std::string algorithm;            // empty: the tuner file's
   LauncherLine line;                // what the user would run without a sweep
+  JobOrigin origin;                 // of its words and variables
   bool launches_winner = false;     // whatever the tuner file says
   std::vector<std::string> warm_starts;
   std::vector<std::string> retries;  // trial ids and outcomes
@@ -47,6 +48,7 @@ class Sweep : public JobSource {
   const SweepFlags& flags() const { return flags_; }
   const Spec& spec() const { return spec_; }
   const SweepKind& kind() const { return kind_of(spec_); }
+  const Withheld& withheld() const { return withheld_; }
   const Plan& plan() const { return plan_; }
   SweepFiles files() const { return {main_files_.folder, main_files_.stem + kind().stem_suffix()}; }
   const SweepFiles& main_files() const { return main_files_; }  // of the sweep that follows gbs
@@ -60,6 +62,7 @@ class Sweep : public JobSource {
   // Opens the record, takes in what it holds, and adds this invocation to it.
   std::pair<storage::Writer, storage::Run> begin_run();
   storage::Run describe_run() const;
+  storage::Facts defining_facts(const Mask& mask) const;
 
   NodeJob first_trial();  // of a new sweep; writes nothing
 
@@ -80,7 +83,6 @@ class Sweep : public JobSource {
 
  private:
   void prepare();
-  storage::Facts defining_facts() const;
   void record_what_baseline_leaves_out(storage::Run& run) const;
   void add_warm_starts();
   std::vector<search::RuledOut> remove_duplicates(const search::History& history);
@@ -93,6 +95,7 @@ class Sweep : public JobSource {
 
   SweepFlags flags_;
   Spec spec_;
+  Withheld withheld_;
   Allocation allocation_;
   SweepFiles main_files_;
   std::vector<launcher::Card> gpus_;

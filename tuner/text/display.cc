@@ -7,8 +7,10 @@
 #include <cmath>
 #include <cstdio>
 #include <ctime>
+#include <set>
 
 #include "launcher/text.h"
+#include "tuner/text/mask.h"
 
 namespace partune::tuner {
 namespace {
@@ -44,11 +46,27 @@ std::string printable(std::string_view text) {
   return clean;
 }
 
-std::string shell_quote(std::string_view word) { return shell_join(std::array{std::string(word)}); }
+std::string shell_quote(std::string_view word) {
+  std::string quoted;
+  for (const auto& [text, is_name] : split_at_references(word))
+    quoted += is_name ? "\"$" + text + "\"" : launcher::command_text({&text, 1});
+  return quoted;
+}
 
-std::string shell_join(std::span<const std::string> words) { return launcher::command_text(words); }
+std::string shell_join(std::span<const std::string> words) {
+  std::vector<std::string> quoted(words.size());
+  std::ranges::transform(words, quoted.begin(), shell_quote);
+  return launcher::join(quoted, " ");
+}
 
-void say(std::string_view line) { std::fputs((printable(line) + "\n").c_str(), stderr); }
+std::string shell_guard(std::span<const std::string> names) {
+  std::string guard;
+  for (const std::string& name : std::set(names.begin(), names.end()))
+    guard += fmt::format(" \"${{{}:?}}\"", name);
+  return guard.empty() ? "" : ":" + guard + " && ";
+}
+
+void say(std::string_view line) { std::fputs((printable(masked(line)) + "\n").c_str(), stderr); }
 
 void warn(std::string_view message) { say(fmt::format("partune: warning: {}", message)); }
 

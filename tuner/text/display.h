@@ -13,11 +13,15 @@ namespace partune::tuner {
 // terminal nor break a JSON writer.
 std::string printable(std::string_view text);
 
-// Words as a POSIX shell reads them back unchanged.
+// Words as a POSIX shell reads them back unchanged. A reference to a withheld value becomes
+// "$NAME".
 std::string shell_quote(std::string_view word);
 std::string shell_join(std::span<const std::string> words);
 
-// One line on stderr.
+// The start of a line that fails in a shell which lacks one of these variables; empty for none.
+std::string shell_guard(std::span<const std::string> names);
+
+// One line on stderr, without any withheld value.
 void say(std::string_view line);
 void warn(std::string_view message);
 

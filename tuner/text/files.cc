@@ -1,5 +1,6 @@
 #include "tuner/text/files.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -22,8 +23,9 @@ struct FileCloser {
 };
 using File = std::unique_ptr<std::FILE, FileCloser>;
 
-bool write_all(const fs::path& path, std::string_view content) {
-  File file(std::fopen(path.c_str(), "wbe"));
+bool write_all(const fs::path& path, std::string_view content, mode_t mode = 0666) {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+  File file(descriptor < 0 ? nullptr : fdopen(descriptor, "wb"));
   return file && std::fwrite(content.data(), 1, content.size(), file.get()) == content.size() &&
          std::fclose(file.release()) == 0;
 }
@@ -53,7 +55,8 @@ std::string read_file(const fs::path& path) {
   return content;
 }
 
-void write_file_atomically(const fs::path& path, std::string_view content) {
+void write_file_atomically(const fs::path& path, std::string_view content,
+                           std::optional<fs::perms> mode) {
   std::error_code ignored;
   const fs::file_status old = fs::status(path, ignored);
   if (fs::exists(old) && !fs::is_regular_file(old)) {  // /dev/stdout or a pipe cannot be replaced
@@ -64,13 +67,20 @@ void write_file_atomically(const fs::path& path, std::string_view content) {
   const fs::path target = fs::exists(old) ? fs::canonical(path) : path;
   fs::create_directories(target.parent_path(), ignored);
   const fs::path draft = fmt::format("{}.{}.tmp", target.string(), getpid());
-  const bool written = write_all(draft, content);
-  if (written && fs::exists(old)) fs::permissions(draft, old.permissions(), ignored);
+  if (!mode && fs::exists(old)) mode = old.permissions();
+  const bool written = write_all(draft, content, mode ? 0600 : 0666);
+  if (written && mode) fs::permissions(draft, *mode, ignored);
   if (!written || std::rename(draft.c_str(), target.c_str()) != 0) {
     const int error_number = errno;
     fs::remove(draft, ignored);
     throw_write_error(path, error_number);
   }
+}
+
+fs::perms mode_of(const fs::path& original) {
+  std::error_code gone;
+  const fs::file_status status = fs::status(original, gone);
+  return fs::is_regular_file(status) ? status.permissions() & fs::perms::all : kPrivateMode;
 }
 
 std::string checksum(std::string_view content) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "tuner/text/display.h"
+#include "tuner/text/mask.h"
 
 namespace partune::tuner {
 namespace {
@@ -63,6 +64,8 @@ Failure failure_of_exit(int code, std::string_view last_line, double elapsed_s) 
 }  // namespace
 
 std::string quote_line(std::string_view line) {
+  const std::string whole = masked(line);  // before a cut could leave half of a value
+  line = whole;
   line.remove_prefix(skip_spaces(line, 0));
   line = line.substr(0, line.find_last_not_of(' ') + 1);
   if (line.size() <= kLongestEvidence) return printable(line);
