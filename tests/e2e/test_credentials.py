@@ -78,12 +78,13 @@ def test_an_inherited_value_is_shown_by_its_name_wherever_it_stands(tuning):
     assert best["command"][-7:-4] == ["$T", "--b=$T", "c=$T"]
 
     for line in best["user_command"], reproduce(tuning, "--print").stdout:
-        refused = paste(tuning, line)
+        refused = paste(tuning, line, {"T": ""})
         assert refused.returncode != 0 and "T:" in refused.stderr and not has_run(tuning)
         assert paste(tuning, line, {"T": TOKEN}).returncode == 0
         assert tuning.runs()[0]["argv"] == argv
 
     assert "needs T." in reproduce(tuning, expect=2).stderr and not has_run(tuning)
+    assert "needs T." in reproduce(tuning, env={"T": ""}, expect=2).stderr
     assert "No drift" in reproduce(tuning, env={"T": TOKEN}).stderr
     assert tuning.runs()[0]["argv"] == argv
     renewed = reproduce(tuning, env={"T": "hf_DUMMYrenewed"})

@@ -63,9 +63,9 @@ TEST(Mask, AShellExpandsReferencesAndNothingElse) {
 }
 
 TEST(ValueKinds, OrdinaryValues) {
-  for (const char* value :
-       {"", "out", "False", "3e-05", "0.000015", "0,1,2,3", "10.0.0.1:29500", "2000000",
-        "/data/not/yet", "./out/run_1", "Qwen/Qwen2.5-7B-Instruct", "/opt/a/bin:/opt/b/bin:"})
+  for (const char* value : {"", "out", "False", "3e-05", "0.000015", "0,1,2,3", "10.0.0.1:29500",
+                            "2000000", "/data/not/yet", "./out/run_1", "Qwen/Qwen2.5-7B-Instruct",
+                            "THUDM/glm-4-9b", "out/adamw_32bit", "/opt/a/bin:/opt/b/bin:"})
     EXPECT_TRUE(is_ordinary(value)) << value;
   for (const char* value :
        {"hunter2", "83749201", "wJalrXUtnFEMI/K7MDENG/bPxRfiCY", "/K7MDENGbPxRfiCY+x9",

@@ -123,7 +123,8 @@ bool ShellVariables::uses(const std::string& name) const {
 }
 
 bool ShellVariables::assigns(const std::string& name) const {
-  return std::ranges::count(assignments_, name, &NamedValue::name) > 0 ||
+  return text_.find(" " + name + "=") != std::string::npos ||
+         std::ranges::count(assignments_, name, &NamedValue::name) > 0 ||
          (!text_.empty() && std::ranges::count(from_files_, name, &NamedValue::name) > 0);
 }
 

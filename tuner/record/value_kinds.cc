@@ -94,10 +94,13 @@ bool is_numeric(const std::string& value) {
 
 bool reads_as_words(const std::string& value) {
   static const RE2 run_of_letters("([A-Za-z0-9]+)");
-  static const RE2 word(R"(([A-Z]?[a-z]{2,}){0,3}[A-Za-z]{0,3}\d*([A-Za-z]{1,2}\d*[a-zB]?)?)");
+  static const RE2 word(
+      R"(([A-Za-z][a-z]+){0,3}[A-Za-z]{0,3}\d*([A-Za-z]{1,2}\d*[a-zB]?)?|\d+[a-z]+)");
+  static const RE2 organisation("^[A-Z]+/");  // as in THUDM/glm-4-9b
   static const RE2 too_many_capitals("[A-Z]{4}");
   constexpr std::size_t kLongestWord = 20;
   re2::StringPiece rest(value);
+  RE2::Consume(&rest, organisation);
   for (std::string piece; RE2::FindAndConsume(&rest, run_of_letters, &piece);) {
     if (piece.size() > kLongestWord || !RE2::FullMatch(piece, word) ||
         RE2::PartialMatch(piece, too_many_capitals))

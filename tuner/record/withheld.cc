@@ -147,8 +147,11 @@ std::string Withheld::add(std::string name, const std::string& value, ValueSourc
 void Withheld::add_inherited(const JobOrigin& origin, const ShellVariables& shell) {
   const std::string code = read_script(origin.job.script).text;
   const auto is_read = [&](const std::string& name) {
-    return shell.uses(name) || shell.assigns(name) ||
-           code.find('"' + name + '"') != std::string::npos ||
+    // An export of the very value that we inherited shows no other trace.
+    const bool is_restated =
+        shell.assigns(name) &&
+        launcher::lookup(origin.job.environment, name) == origin.inherited.at(name);
+    return is_restated || shell.uses(name) || code.find('"' + name + '"') != std::string::npos ||
            code.find('\'' + name + '\'') != std::string::npos;
   };
   // Of several variables with one value, the one that the job reads gives it its name.

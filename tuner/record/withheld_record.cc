@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "tuner/text/document.h"
 #include "tuner/text/spelling.h"
@@ -122,6 +123,10 @@ WithheldRecord::WithheldRecord(const storage::Run& run)
 
 bool WithheldRecord::matches(const std::string& name, const std::string& value) const {
   return !digests_.contains(name) || digests_.at(name) == salted_digest(salt_, value);
+}
+
+bool WithheldRecord::was_empty(const std::string& name) const {
+  return digests_.contains(name) && matches(name, "");
 }
 
 std::string WithheldRecord::variable_of(const std::string& reference) const {

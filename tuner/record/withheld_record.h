@@ -22,6 +22,7 @@ class WithheldRecord {
 
   const std::map<std::string, ValueSource>& sources() const { return sources_; }  // by name
   bool matches(const std::string& name, const std::string& value) const;  // or has no digest
+  bool was_empty(const std::string& name) const;
 
   // The recorded variable behind a reference, which may stand for another spelling of it.
   std::string variable_of(const std::string& reference) const;

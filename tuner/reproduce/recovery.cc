@@ -42,7 +42,8 @@ class Recoverer {
     mask_messages(present_.mask());
     for (const auto& [name, source] : record_.sources()) {
       const std::optional<std::string> value = launcher::lookup(origin.inherited, name);
-      if (value && (source != ValueSource::kScript || recovery.keeps_environment)) {
+      const bool is_set = value && (!value->empty() || record_.was_empty(name));
+      if (is_set && (source != ValueSource::kScript || recovery.keeps_environment)) {
         values_[name] = *value;
       } else if (source == ValueSource::kGiven || source == ValueSource::kScript) {
         look_among(present_, name, /*takes_changed=*/source == ValueSource::kGiven);

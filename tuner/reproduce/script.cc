@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "tuner/record/user_command.h"
+#include "tuner/record/withheld_record.h"
 #include "tuner/reproduce/placement.h"
 #include "tuner/reproduce/recovery.h"
 #include "tuner/text/display.h"
@@ -39,9 +40,11 @@ std::string quote(const std::string& word) {
 // They are exported for the workers that choose their own command.
 std::string variable_checks(const Recipe& recipe) {
   std::string text;
+  const WithheldRecord record(recipe.run);
   for (const std::string& name : needed_names(recipe)) {
     if (referenced_names(reference_to(name)) != std::vector{name}) continue;  // a damaged record
-    text += fmt::format(": \"${{{0}?set it, or use partune reproduce}}\"\nexport {0}\n", name);
+    text += fmt::format(": \"${{{0}{1}?set it, or use partune reproduce}}\"\nexport {0}\n", name,
+                        record.was_empty(name) ? "" : ":");
   }
   return text;
 }
