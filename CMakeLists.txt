@@ -27,7 +27,7 @@ endif()
 # g++ 12 reports std::string's operator+ under -Wrestrict, wrongly (GCC bug 105329). It also
 # takes a source that is compiled with its folder for a header.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
-  "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-subobject-linkage>" $<$<BOOL:${PARTUNE_WERROR}>:-Werror>)
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-subobject-linkage>" $<$<BOOL:${PARTUNE_WERROR}>:-Werror>)
 include_directories(${PROJECT_SOURCE_DIR})
 if(PARTUNE_SANITIZE)
   add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)

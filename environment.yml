@@ -14,6 +14,7 @@ dependencies:
   - eigen=3.4
   - fmt=11
   - libboost-devel>=1.81
+  - libseccomp>=2.5.2
   - libsodium
   - nlohmann_json>=3.11
   - re2

@@ -4,7 +4,7 @@
 # - partune_static, the same objects linked again into static/partune, needs no shared library.
 
 set(archives)
-foreach(name boost_filesystem boost_atomic re2 sodium yaml-cpp SQLiteCpp sqlite3)
+foreach(name boost_filesystem boost_atomic re2 seccomp sodium yaml-cpp SQLiteCpp sqlite3)
   find_library(PARTUNE_ARCHIVE_${name} lib${name}.a)
   list(APPEND archives ${PARTUNE_ARCHIVE_${name}})
 endforeach()

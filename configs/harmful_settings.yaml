@@ -10,6 +10,11 @@ kinds:
     switches: [push_to*, push_model*, upload, upload_*, "*_upload", "*_to_hub"]
     names: [push_to_hub, hub_model_id, push_to_hub_model_id, export_hub_model_id,
             push_dataset_to_hub, s3_upload, upload_s3_path, model_registry]
+    # For a script that uploads whatever its settings say. A trial that then lacks a file from the hub
+    # is run again without the first.
+    variables:
+      HF_HUB_OFFLINE: "1"
+      HF_HUB_DISABLE_TELEMETRY: "1"
   loading:
     harm: resume from a checkpoint
     switches: [auto_resume*, autoresume, resume_training, resume_if_exists]

@@ -8,6 +8,7 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "launcher/confine/job_sight.h"
 #include "launcher/options.h"
 #include "launcher/text.h"
 
@@ -19,7 +20,8 @@ constexpr int kMaxDepth = 100;
 
 std::string read_bytes(const std::string& path, const std::string& what) {
   const auto close_file = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close_file)> file(std::fopen(path.c_str(), "rbe"));
+  const std::unique_ptr<std::FILE, decltype(close_file)> file(
+      std::fopen(as_job_sees(path).c_str(), "rbe"));
   std::string bytes;
   for (int byte = 0; file && bytes.size() <= kMaxBytes && (byte = std::getc(file.get())) != EOF;) {
     bytes += static_cast<char>(byte);

@@ -6,6 +6,7 @@
 #include <sstream>
 #include <vector>
 
+#include "launcher/confine/job_sight.h"
 #include "launcher/text.h"
 
 namespace partune::launcher {
@@ -141,10 +142,9 @@ std::optional<StarterLine> find_starter_line(std::string_view script_text) {
 
 std::optional<std::string> read_shell_script(const std::string& path) {
   constexpr std::size_t kMostScriptBytes = 1 << 18;
-  std::error_code absent;
-  if (!std::filesystem::is_regular_file(path, absent)) return std::nullopt;
+  if (!job_sees_file(path)) return std::nullopt;
   std::string text(kMostScriptBytes, '\0');
-  text.resize(std::ifstream(path).read(text.data(), std::ssize(text)).gcount());
+  text.resize(std::ifstream(as_job_sees(path)).read(text.data(), std::ssize(text)).gcount());
   const bool names_shell =
       text.starts_with("#!") &&
       std::ranges::any_of(split(text.substr(2, text.find('\n') - 2), ' '), is_shell);

@@ -63,7 +63,7 @@ Activity activity_of(const std::vector<pid_t>& processes) {
     const std::vector<std::string> fields = split(after_name ? after_name + 1 : "", ' ');
     constexpr std::size_t kFirstTime = 11;  // utime, then stime, cutime and cstime
     if (fields.size() < kFirstTime + 4) continue;
-    activity.has_suspended |= fields[0] == "T";
+    activity.has_suspended |= fields[0] == "T" || fields[0] == "t";  // the second if traced
     for (std::size_t at = kFirstTime; at < kFirstTime + 4; ++at) {
       activity.cpu_s += to_double(fields[at]).value_or(0) / sysconf(_SC_CLK_TCK);
     }

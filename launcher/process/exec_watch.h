@@ -1,33 +1,34 @@
 // Runs a command up to the moment at which it starts a certain program.
 #pragma once
 
-#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "launcher/environment.h"
+#include "launcher/process/call.h"
+#include "launcher/process/signals.h"
 
 namespace partune::launcher {
 
-// A program as it is started.
-struct Call {
-  std::vector<std::string> words;
-  Environment environment;
-  std::filesystem::path folder;
-};
+class FileView;
 
 struct Watched {
   std::optional<Call> call;  // the one that was wanted
-  int exit_code = 0;         // of the command, if it ended without it
+  int exit_code = 0;         // of the command, if it ended without it or went on
 };
 
 // Shows `is_wanted` every program that the command or a descendant starts. At the first that it
-// wants, all are killed, so neither that program nor the rest of the command runs. Where tracing is
-// forbidden, programs are seen a few milliseconds after they have started. The command writes to
-// our stderr.
-Watched run_until(const std::vector<std::string>& command, const Environment& environment,
+// wants, all are killed, so neither that program nor the rest of the command runs. The command
+// writes to our stderr, and is confined to the view if there is one. If there is none and tracing
+// is forbidden, programs are seen a few milliseconds after they have started.
+Watched run_until(const Call& command, const FileView* view,
                   const std::function<bool(const Call&)>& is_wanted);
+
+// Runs the command to its end, unconfined and with our own output, and passes signals on. The first
+// program for which `replace` returns a call gives way to that call, whose first word is a path if
+// it is another. What the command leaves in the background is waited for. Needs tracing.
+Watched run_replacing(const Call& command, SignalQueue& signals, double stop_grace_s,
+                      const std::function<std::optional<Call>(const Call&)>& replace);
 
 }  // namespace partune::launcher

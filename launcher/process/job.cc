@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "launcher/confine/file_view.h"
 #include "launcher/process/process_tree.h"
 #include "launcher/text.h"
 
@@ -34,7 +35,8 @@ void back_up(Environment& environment, const std::string& path) {
   }
 }
 
-Program prepare(const Worker& worker, const LaunchOptions& options, int output_fd) {
+Program prepare(const Worker& worker, const LaunchOptions& options, const FileView* view,
+                int output_fd) {
   Environment environment = options.environment;
   overlay(environment, worker.env);
   if (!worker.env_log.empty()) {
@@ -42,6 +44,7 @@ Program prepare(const Worker& worker, const LaunchOptions& options, int output_f
                   join(assignments(environment), "\n") + "\n");
   }
   if (const auto path = lookup(worker.env, "PADDLE_BACKUP_ENV_PATH")) back_up(environment, *path);
+  if (view != nullptr) view->add_variables(environment);
   const std::string& name = worker.argv.at(0);
   // A name that is not on PATH must not fall to a file in the working directory.
   const std::string unfound = name.find('/') == std::string::npos ? "" : name;
@@ -58,26 +61,32 @@ struct Job::State {
   std::optional<ProcessTree> tree;
 };
 
-Job::Job(std::span<const Worker> workers, const LaunchOptions& options)
+Job::Job(std::span<const Worker> workers, const LaunchOptions& options, const Tracing& tracing)
     : state_(std::make_unique<State>()) {
   std::vector<Descriptor> logs;
   std::vector<Program> programs;
   for (const Worker& worker : workers) {
     logs.push_back(open_log(worker.log, options.log_overwrite));
-    programs.push_back(prepare(worker, options, logs.back().get()));
+    programs.push_back(prepare(worker, options, tracing.view, logs.back().get()));
     if (!worker.error_log.empty()) {
       logs.push_back(open_log(worker.error_log, options.log_overwrite));
       programs.back().error_fd = logs.back().get();
     }
     state_->port_claims.push_back(worker.port_claims);
   }
-  state_->tree.emplace(programs, std::min(options.stop_grace_s, kLeftoverGraceS));
+  state_->tree.emplace(programs, std::min(options.stop_grace_s, kLeftoverGraceS), tracing);
 }
 
 Job::~Job() = default;
 
 int Job::event_fd() const { return state_->tree->event_fd(); }
 std::vector<WorkerExit> Job::poll() { return state_->tree->poll(); }
+
+std::optional<Call> Job::held_call() {
+  const std::vector<pid_t> held = state_->tree->take_held();
+  return held.empty() ? std::nullopt : std::optional(call_of(held.front()));
+}
+
 void Job::stop(double grace_s) { state_->tree->order({.grace_s = grace_s}); }
 void Job::send_signal(int signal) { state_->tree->order({.signal = signal}); }
 bool Job::finished() const { return state_->tree->finished(); }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "launcher/options.h"
+#include "launcher/process/tracing.h"
 
 namespace partune::launcher {
 
@@ -40,7 +41,7 @@ class Job {
  public:
   // Starts the workers, with their log and environment files. One that cannot be started has the
   // reason in its log and exits with 127.
-  Job(std::span<const Worker> workers, const LaunchOptions& options);
+  Job(std::span<const Worker> workers, const LaunchOptions& options, const Tracing& tracing = {});
   ~Job();  // kills what is left, and waits until it is gone
 
   // Readable when poll() has something to do.
@@ -49,6 +50,9 @@ class Job {
   // The exits since the last call, in the order in which they happened. A failure stops nothing
   // by itself: the caller decides. Once all workers have ended, what they left behind is stopped.
   std::vector<WorkerExit> poll();
+
+  // The first program that Tracing::holds has held, up to the last poll(). It never goes on.
+  std::optional<Call> held_call();
 
   // SIGTERM to every process now, SIGKILL after the grace. A later call can only shorten it.
   void stop(double grace_s);

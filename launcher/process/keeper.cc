@@ -1,82 +1,37 @@
 #include "launcher/process/keeper.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
-#include <climits>
 #include <csignal>
 #include <cstring>
-#include <filesystem>
 #include <map>
 #include <set>
 
 #include "launcher/deadline.h"
 #include "launcher/process/descendants.h"
 #include "launcher/process/descriptor.h"
-#include "launcher/text.h"
+#include "launcher/process/helper_process.h"
+#include "launcher/process/tracer.h"
 
 namespace partune::launcher {
 namespace {
 
 constexpr double kKillRepeatS = 0.05;
+constexpr int kMostEventsInARow = 256;  // a busy tree must not keep us from our orders
 
-// Needs Linux 5.9. Called by number, since glibc has a function for it only from 2.34.
-bool close_between([[maybe_unused]] unsigned first, [[maybe_unused]] unsigned last) {
-#ifdef SYS_close_range
-  return syscall(SYS_close_range, first, last, 0) == 0;
-#else
-  return false;
-#endif
-}
-
-bool close_around(const std::set<int>& kept) {
-  int first = 0;
-  for (const int fd : kept) {
-    if (fd > first && !close_between(first, fd - 1)) return false;
-    first = fd + 1;
-  }
-  return close_between(first, INT_MAX);
-}
-
-// A copy of our parent's sockets and locks must not keep them alive.
-void close_other_descriptors(int channel, std::span<const Program> programs) {
-  std::set<int> kept{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, channel};
-  for (const Program& program : programs) {
-    kept.insert(program.output_fd);
-    if (program.error_fd >= 0) kept.insert(program.error_fd);
-  }
-  if (close_around(kept)) return;  // listing them costs as much as starting a program
-  std::vector<int> open;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
-    open.push_back(to_int(entry.path().filename().native()).value_or(-1));
-  }
-  for (const int fd : open) {
-    if (!kept.contains(fd)) close(fd);
-  }
-}
-
-// Whoever kills the launcher by its name or its command line must not hit the keeper too.
-void take_own_name() {
-  constexpr std::string_view kName = "job-keeper";
-  prctl(PR_SET_NAME, kName.data());  // NOLINT(bugprone-suspicious-stringview-data-usage)
-  const Descriptor file(open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC));
-  std::array<char, 4096> block;
-  std::size_t length = 0;
-  for (ssize_t count = 0; (count = read(file.get(), block.data(), block.size())) > 0;) {
-    length += count;
-  }
-  if (length == 0) return;
-  std::memset(program_invocation_name, 0, length);
-  kName.copy(program_invocation_name, length - 1);
+Program program_in(std::string_view texts, std::size_t word_count) {
+  std::vector<std::string> all;
+  for (; !texts.empty(); texts.remove_prefix(all.back().size() + 1))
+    all.emplace_back(texts.substr(0, texts.find('\0')));
+  const auto variables = all.begin() + 1 + word_count;
+  return {all.front(), {all.begin() + 1, variables}, {variables, all.end()}};
 }
 
 Descriptor child_signal_descriptor() {
@@ -89,11 +44,13 @@ Descriptor child_signal_descriptor() {
 
 class Keeper {
  public:
-  explicit Keeper(int channel) : channel_(channel) {}
+  Keeper(int channel, const Tracing& tracing) : channel_(channel) {
+    if (tracing.is_wanted()) tracer_.emplace(tracing, [this] { return is_told_to_stop(); });
+  }
 
   void start(std::span<const Program> programs) {
     for (std::size_t index = 0; index < programs.size(); ++index) {
-      if (const std::optional<pid_t> pid = spawn(programs[index])) {
+      if (const auto pid = tracer_ ? tracer_->start(programs[index]) : spawn(programs[index])) {
         running_[*pid] = index;
         report({.program = index, .started_pid = *pid});
       } else {
@@ -107,14 +64,19 @@ class Keeper {
 
   void keep(double leftover_grace_s) {
     while (reap()) {
-      if (running_.empty() && !stopping_) stop(leftover_grace_s);
-      obey();
+      if (running_.empty() && !stopping_ && leftover_grace_s != kAwaitLeftovers)
+        stop(leftover_grace_s);
       if (kill_time_.passed()) {
         signal_everything(SIGKILL);
         kill_time_ = Deadline(kKillRepeatS);  // a process may have left its group meanwhile
       }
       std::array<pollfd, 2> watched{{{child_signals_.get(), POLLIN, 0}, {channel_, POLLIN, 0}}};
-      poll(watched.data(), watched.size(), kill_time_.poll_timeout_ms());
+      const bool is_slowing = tracer_ && !has_backlog_ && tracer_->wants_another_look();
+      poll(watched.data(), watched.size(),
+           has_backlog_ ? 0
+           : is_slowing ? 1
+                        : kill_time_.poll_timeout_ms());
+      if (watched[1].revents != 0) obey();
     }
   }
 
@@ -125,7 +87,13 @@ class Keeper {
 
   pid_t reap_one(pid_t which) {
     int status = 0;
-    const pid_t pid = waitpid(which, &status, WNOHANG);
+    const pid_t pid = waitpid(which, &status, WNOHANG | __WALL);
+    if (pid <= 0) return pid;
+    if (WIFSTOPPED(status)) {
+      if (tracer_ && tracer_->stopped(pid, status)) report({.held_pid = pid});
+      return pid;
+    }
+    if (tracer_) tracer_->ended(pid);
     if (const auto program = running_.extract(pid)) {
       report({.program = program.mapped(),
               .code = WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status),
@@ -140,18 +108,32 @@ class Keeper {
     signalfd_siginfo first{};
     if (read(child_signals_.get(), &first, sizeof first) > 0) reap_one(first.ssi_pid);
     pid_t pid = 0;
-    while ((pid = reap_one(-1)) > 0) continue;
-    return pid == 0;
+    for (int count = 0; count < kMostEventsInARow && (pid = reap_one(-1)) > 0;) ++count;
+    has_backlog_ = pid > 0;
+    return pid >= 0;
+  }
+
+  bool is_told_to_stop() const {
+    KeeperOrder order;
+    const ssize_t size = recv(channel_, &order, sizeof order, MSG_DONTWAIT | MSG_PEEK);
+    return stopping_ || size == 0 || (size > 0 && order.signal == 0 && order.held_pid == 0);
   }
 
   void obey() {
     while (channel_ >= 0) {
       KeeperOrder order;
-      const ssize_t size = recv(channel_, &order, sizeof order, MSG_DONTWAIT);
+      const ssize_t size =
+          recv(channel_, &order, sizeof order, MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC);
       if (size < 0 && errno == EAGAIN) return;
-      if (size <= 0) {
+      std::string message(std::max<ssize_t>(size, 0), '\0');
+      if (size <= 0 || recv(channel_, message.data(), message.size(), 0) != size) {
         channel_ = -1;
         stop(0);
+      } else if (order.word_count > 0) {
+        tracer_->replace(order.held_pid,
+                         program_in(message.substr(sizeof order), order.word_count));
+      } else if (order.held_pid != 0) {
+        tracer_->resume(order.held_pid);
       } else if (order.signal == 0) {
         stop(order.grace_s);
       } else {
@@ -184,25 +166,28 @@ class Keeper {
   int channel_;
   Descriptor child_signals_ = child_signal_descriptor();
   std::map<pid_t, std::size_t> running_;
+  std::optional<Tracer> tracer_;
+  bool has_backlog_ = false;
   bool stopping_ = false;
   Deadline kill_time_ = Deadline::never();
 };
 
 }  // namespace
 
-void run_keeper(int channel, std::span<const Program> programs, double leftover_grace_s) {
-  try {
-    setsid();  // out of reach of the terminal, and of a signal to our parent's group
+pid_t start_keeper(int channel, std::span<const Program> programs, double leftover_grace_s,
+                   const Tracing& tracing) {
+  if (tracing.view != nullptr) CallFilter::get();
+  std::set<int> kept{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, channel};
+  for (const Program& program : programs) {
+    kept.insert(program.output_fd);
+    if (program.error_fd >= 0) kept.insert(program.error_fd);
+  }
+  return start_helper("job-keeper", kept, [&] {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    close_other_descriptors(channel, programs);
-    take_own_name();
-    Keeper keeper(channel);
+    Keeper keeper(channel, tracing);
     keeper.start(programs);
     keeper.keep(leftover_grace_s);
-    _exit(0);
-  } catch (...) {  // never unwind into the code that we were forked from
-    _exit(1);
-  }
+  });
 }
 
 }  // namespace partune::launcher

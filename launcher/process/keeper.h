@@ -5,12 +5,17 @@
 #include <span>
 
 #include "launcher/process/spawn.h"
+#include "launcher/process/tracing.h"
 
 namespace partune::launcher {
 
+// If texts follow, each with a zero byte, the held process starts that program instead: a path,
+// then `word_count` words, then the variables.
 struct KeeperOrder {
   int signal = 0;  // for the programs; 0 means stop
   double grace_s = 0;
+  pid_t held_pid = 0;  // if set, the order is only that this process goes on
+  std::size_t word_count = 0;
 };
 
 struct KeeperReport {
@@ -18,11 +23,14 @@ struct KeeperReport {
   pid_t started_pid = 0;  // 0 in the report of an exit
   int code = 0;           // negative: a signal
   bool after_stop = false;
+  pid_t held_pid = 0;  // if set, the report is only that this process is held
 };
 
-// The life of a process just forked with all signals blocked. It exits when nothing is left to
-// keep.
-[[noreturn]] void run_keeper(int channel, std::span<const Program> programs,
-                             double leftover_grace_s);
+// As leftover_grace_s: what the programs leave behind is never stopped by itself.
+inline constexpr double kAwaitLeftovers = -1;
+
+// Returns the keeper, which exits when nothing is left to keep. Throws std::system_error.
+pid_t start_keeper(int channel, std::span<const Program> programs, double leftover_grace_s,
+                   const Tracing& tracing);
 
 }  // namespace partune::launcher

@@ -11,7 +11,8 @@
 
 namespace partune::launcher {
 
-ProcessTree::ProcessTree(std::span<const Program> programs, double leftover_grace_s) {
+ProcessTree::ProcessTree(std::span<const Program> programs, double leftover_grace_s,
+                         const Tracing& tracing) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
     throw_errno("cannot start processes");
@@ -19,17 +20,7 @@ ProcessTree::ProcessTree(std::span<const Program> programs, double leftover_grac
   channel_ = Descriptor(ends[0]);
   const Descriptor keepers_end(ends[1]);
   for (std::size_t index = 0; index < programs.size(); ++index) unfinished_[index] = 0;
-
-  // No exec follows, which saves loading the binary again. The keeper takes no lock but malloc's,
-  // and glibc resets that one in the child, so other threads do no harm.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  keeper_ = fork();
-  if (keeper_ == 0) run_keeper(keepers_end.get(), programs, leftover_grace_s);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (keeper_ < 0) throw_errno("cannot start processes");
+  keeper_ = start_keeper(keepers_end.get(), programs, leftover_grace_s, tracing);
 }
 
 ProcessTree::~ProcessTree() {
@@ -52,6 +43,8 @@ std::vector<WorkerExit> ProcessTree::poll() {
         if (pid > 0) killpg(pid, SIGKILL);
         exits.push_back({.worker = program, .code = -SIGKILL, .with_keeper = true});
       }
+    } else if (report.held_pid != 0) {
+      held_.push_back(report.held_pid);
     } else if (report.started_pid != 0) {
       unfinished_[report.program] = report.started_pid;
     } else {
@@ -64,6 +57,17 @@ std::vector<WorkerExit> ProcessTree::poll() {
 
 void ProcessTree::order(const KeeperOrder& order) const {
   send(channel_.get(), &order, sizeof order, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+void ProcessTree::replace(pid_t held, const Program& program) const {
+  const KeeperOrder order{.held_pid = held, .word_count = program.argv.size()};
+  std::string message(reinterpret_cast<const char*>(&order), sizeof order);
+  message.append(program.executable).append(1, '\0');
+  for (const auto* texts : {&program.argv, &program.environment}) {
+    for (const std::string& text : *texts) message.append(text).append(1, '\0');
+  }
+  if (send(channel_.get(), message.data(), message.size(), MSG_NOSIGNAL) < 0)
+    throw_errno("cannot start " + program.executable);
 }
 
 std::vector<pid_t> ProcessTree::process_ids() const {

@@ -14,13 +14,20 @@ namespace partune::launcher {
 class ProcessTree {
  public:
   // Each program needs an output descriptor of its own, which the caller may close afterwards.
-  ProcessTree(std::span<const Program> programs, double leftover_grace_s);
+  ProcessTree(std::span<const Program> programs, double leftover_grace_s,
+              const Tracing& tracing = {});
   ProcessTree(const ProcessTree&) = delete;
   ~ProcessTree();
 
   int event_fd() const { return channel_.get(); }
   std::vector<WorkerExit> poll();
   void order(const KeeperOrder& order) const;
+
+  // The processes that Tracing::holds has held up to the last poll(), each once.
+  std::vector<pid_t> take_held() { return std::exchange(held_, {}); }
+  void resume(pid_t held) const { order({.held_pid = held}); }
+  void replace(pid_t held, const Program& program) const;  // which keeps its descriptors
+
   bool finished() const { return keeper_ == 0; }
   std::vector<pid_t> process_ids() const;
 
@@ -29,6 +36,7 @@ class ProcessTree {
 
   Descriptor channel_;
   pid_t keeper_ = 0;
+  std::vector<pid_t> held_;
   std::map<std::size_t, pid_t> unfinished_;  // by program; 0 until it has started
 };
 

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <span>
 
+#include "launcher/confine/job_sight.h"
 #include "launcher/process/descriptor.h"
 #include "launcher/text.h"
 
@@ -29,6 +30,7 @@ void say_why_not(const Program& program, int error_number, int fd) {
 // Boost.Process calls these in the child.
 struct ChildSetup {
   const Program& program;
+  const std::function<bool()>& prepare;
   pid_t parent = getpid();
 
   template <typename... Unused>
@@ -44,6 +46,7 @@ struct ChildSetup {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);
+    if (prepare && !prepare()) on_exec_error();
     return {};
   }
 
@@ -60,8 +63,7 @@ struct ChildSetup {
 std::optional<std::string> find_program(const std::string& name,
                                         const std::optional<std::string>& search_path) {
   const auto runnable = [](const std::string& path) {
-    std::error_code absent;
-    return access(path.c_str(), X_OK) == 0 && std::filesystem::is_regular_file(path, absent);
+    return access(as_job_sees(path).c_str(), X_OK) == 0 && job_sees_file(path);
   };
   if (name.find('/') != std::string::npos) {
     return runnable(name) ? std::optional(name) : std::nullopt;
@@ -72,7 +74,7 @@ std::optional<std::string> find_program(const std::string& name,
   return std::nullopt;
 }
 
-std::optional<pid_t> spawn(const Program& program) {
+std::optional<pid_t> spawn(const Program& program, const std::function<bool()>& prepare) {
   std::vector<const char*> environment;
   environment.reserve(program.environment.size() + 1);
   for (const std::string& entry : program.environment) environment.push_back(entry.c_str());
@@ -83,7 +85,8 @@ std::optional<pid_t> spawn(const Program& program) {
   launcher.env = environment.data();
   try {
     boost::asio::io_context context;
-    launcher(context, program.executable, std::span(program.argv).subspan(1), ChildSetup{program})
+    launcher(context, program.executable, std::span(program.argv).subspan(1),
+             ChildSetup{program, prepare})
         .detach();
   } catch (const boost::system::system_error& error) {
     // A kernel without pidfd fails only after the child has started, and we need no handle on it.

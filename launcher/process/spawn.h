@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,7 +25,8 @@ std::optional<std::string> find_program(const std::string& name,
                                         const std::optional<std::string>& search_path);
 
 // Starts it in a session of its own, to be killed if the caller dies. The caller reaps it. If it
-// cannot be started, the reason goes to its output.
-std::optional<pid_t> spawn(const Program& program);
+// cannot be started, the reason goes to its output. The child calls `prepare` last of all, which
+// may return false with an error in errno.
+std::optional<pid_t> spawn(const Program& program, const std::function<bool()>& prepare = {});
 
 }  // namespace partune::launcher

@@ -4,6 +4,7 @@
 
 #include <fstream>
 
+#include "launcher/confine/job_sight.h"
 #include "launcher/process/spawn.h"
 #include "launcher/text.h"
 
@@ -12,10 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_file(const std::string& path) {
-  std::error_code absent;
-  return fs::exists(path, absent) && !fs::is_directory(path, absent);
-}
+bool is_file(const std::string& path) { return job_sees(path) && !job_sees_folder(path); }
 
 std::optional<std::string> on_path(const std::string& name, const Environment& environment) {
   return find_program(name, lookup(environment, "PATH"));
@@ -24,7 +22,7 @@ std::optional<std::string> on_path(const std::string& name, const Environment& e
 // The words after "#!", as the kernel splits them.
 std::vector<std::string> named_interpreter(const std::string& script) {
   std::string line(256, '\0');
-  std::ifstream(script).read(line.data(), std::ssize(line));
+  std::ifstream(as_job_sees(script)).read(line.data(), std::ssize(line));
   if (!line.starts_with("#!")) return {};
   const std::string_view words =
       trim(std::string_view(line.c_str() + 2).substr(0, line.find('\n') - 2));

@@ -45,6 +45,7 @@ class Cause {
     kKeeperKilled,
     kShmFull,
     kAllStepsSkipped,
+    kNeedsDownload,
     kUnfinished
   };
 

@@ -36,7 +36,8 @@ def main():
             (folder / "worker").chmod(0o755)
             (folder / "train.sh").write_text(
                 f"torchrun {launcher_flags} --no_python ./worker {arguments}\n")
-            tune = [BINARY, "tune", "--fresh", *flags, "--", "bash", "train.sh"]
+            tune = [BINARY, "tune", "--fresh", "--writable", "stamps", *flags, "--", "bash",
+                    "train.sh"]
             launch = [BINARY, "launch", *launcher_flags.split(), "./worker"]
             tune_s, launch_s = (
                 statistics.median(seconds_to_first_worker(folder, command) for _ in range(REPEATS))

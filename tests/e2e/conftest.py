@@ -2,6 +2,7 @@
 
 import pytest
 
+from confined import Restricted
 from skips import Source, need
 from skips import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
 from slurm import slurm, slurm_cluster  # noqa: F401
@@ -14,6 +15,13 @@ from tuning import Tuning
 def partune(tmp_path):
     """Runs partune in a scratch folder, and ends whatever the test leaves running."""
     runner = Partune(tmp_path)
+    yield runner
+    runner.close()
+
+
+@pytest.fixture
+def restricted():
+    runner = Restricted()
     yield runner
     runner.close()
 

@@ -20,6 +20,7 @@ class Source(Enum):
 
     DEBIAN = "Debian 12's packages"
     CONDA_FORGE = "conda-forge, through micromamba"
+    PYPI = "PyPI"
     ROOT = "being root"
     SHARED = "../shared"
     KERNEL = "the kernel's settings"  # not ours to change
@@ -41,6 +42,7 @@ def can_install_from_debian():
 def is_at_hand(source):
     return {Source.DEBIAN: can_install_from_debian(),
             Source.CONDA_FORGE: shutil.which("micromamba"),
+            Source.PYPI: can_install_from_debian(),  # which brings venv and pip
             Source.ROOT: os.geteuid() == 0,
             Source.SHARED: SHARED.is_dir(),
             Source.KERNEL: False}[source]

@@ -32,18 +32,21 @@ class Partune:
     def __init__(self, folder):
         self.folder = folder
         self.binary = BINARY
+        self.writable = [folder]  # so that stand-ins can leave notes, and misdeeds show
         self._started = []
 
     def environment(self, extra=None):
         """Only what a job needs, so that the machine's own variables steer no test."""
         return {"PATH": "/usr/bin:/bin", "HOME": str(self.folder), "LANG": "C.UTF-8",
-                **(extra or {})}
+                "PARTUNE_WRITABLE": ":".join(map(str, self.writable)), **(extra or {})}
+
+    def command(self, args):
+        return [self.binary, *map(str, args)]
 
     def start(self, *args, env=None, **popen_options):
         options = {"cwd": self.folder, "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE,
                    "stderr": subprocess.PIPE, "text": True, "errors": "replace", **popen_options}
-        process = subprocess.Popen([self.binary, *map(str, args)], env=self.environment(env),
-                                   **options)
+        process = subprocess.Popen(self.command(args), env=self.environment(env), **options)
         self._started.append(process)
         return process
 

@@ -28,6 +28,12 @@ def usual_umask():
     os.umask(before)
 
 
+@pytest.fixture(autouse=True)
+def only_notes_are_writable(partune):
+    """So that what a script generates lies in its private view alone."""
+    partune.writable = [partune.folder / "runs.jsonl"]
+
+
 def mode(path):
     return stat.S_IMODE(path.stat().st_mode)
 

@@ -3,7 +3,6 @@
 import pytest
 import yaml
 
-from support import wait_until
 from tuner_files import sweep
 
 HARMFUL = {"push_to_hub": True, "hub_model_id": "me/model", "report_to": ["wandb", "mlflow"],
@@ -11,14 +10,12 @@ HARMFUL = {"push_to_hub": True, "hub_model_id": "me/model", "report_to": ["wandb
 FLAGS = ["--push_to_hub", "--hub-model-id=me/model", "--report_to", "wandb", "mlflow",
          "--resume_from_checkpoint", "out/checkpoint-9", "--output_dir", "out"]
 SAVER = """
-import os, pathlib, signal, sys
+import os, pathlib, sys
 folders = [os.environ["PARTUNE_OUTPUT_DIR"], *sys.argv[2::2]]
 for folder in folders:
     pathlib.Path(folder, "model" + os.environ["RANK"]).write_text("weights")
     if os.environ["RANK"] == "0" and not os.path.islink(folder + "/link"):
         os.symlink(os.path.abspath("real"), folder + "/link")
-if "HANG" in os.environ:
-    signal.pause()
 print("ips: 1\\n" * 8)
 """
 
@@ -86,24 +83,6 @@ def test_flags_that_merely_start_like_a_harmful_one_stay(partune):
 def test_an_abbreviation_can_be_allowed(partune):
     trial, = trainer(partune, "--resume_from", "warm", allow_in_trials=["resume_from"]).runs
     assert trial.value("--resume_from") == "warm"
-
-
-def test_a_scripts_own_output_folders_are_redirected_under_a_preset(partune):
-    partune.write("job.yaml", "lora: {save_dir: real/lora, ckpt_dir: base}\n")
-    inputs = ["--data_output_dir", "rows", "--pretrained_checkpoint_dir", "base"]
-    args = [*inputs, "--checkpoint_dir", "real/all", "--best-save-dir=real/best", "--config",
-            "job.yaml", "--save_path", "best.pt"]
-    result = trainer(partune, *args, run_best=True)
-    trial, final = result.runs
-    own = f"{trial.env['PARTUNE_TRIAL']}/node_0"
-    assert trial.argv[:7] == \
-        [*inputs, "--checkpoint_dir", f"real/all/{own}", f"--best-save-dir=real/best/{own}"]
-    assert trial.file("job.yaml")["lora"] == \
-        {"save_dir": f"real/lora/{own}", "ckpt_dir": "base"}
-    assert final.argv[:len(args)] == args
-    assert "such as --save_path best.pt" in result.stderr
-    for keys in ({"allow_in_trials": ["checkpoint_dir"]}, {"output_dir_options": False}):
-        assert trainer(partune, *args, **keys).runs[0].value("--checkpoint_dir") == "real/all"
 
 
 def test_megatron_keeps_nothing_that_belongs_to_saving(partune):
@@ -198,8 +177,10 @@ def save_in_a_trial(partune, *args, **keys):
     return sorted(str(path.relative_to(partune.folder)) for path in partune.folder.rglob("model?"))
 
 
-@pytest.mark.parametrize("flags", [[], ["--simulate_nodes", 2]])
+@pytest.mark.parametrize("flags", [[], ["--simulate_nodes", 2], ["--writable", "."],
+                                   ["--unconfined"]])
 def test_what_a_trial_saves_is_removed_with_the_folders_made_for_it(partune, flags):
+    partune.writable = []
     (partune.folder / "empty").mkdir()
     assert save_in_a_trial(partune, "--output_dir", "real", "--logs", "empty/new/logs",
                            flags=flags) == []
@@ -209,6 +190,7 @@ def test_what_a_trial_saves_is_removed_with_the_folders_made_for_it(partune, fla
 
 
 def test_keep_trial_output(partune):
+    partune.writable = []
     saved = save_in_a_trial(partune, "--output_dir", "real", keep_trial_output=True)
     assert len(saved) == 2 and all(path.startswith("real/Job1_") for path in saved)
 
@@ -218,21 +200,3 @@ def test_a_folder_that_was_there_before_the_trial_is_never_removed(partune):
     earlier = partune.write(f"logs/{name}/node_0/notes", "mine")
     save_in_a_trial(partune, "--output_dir", "real", "--logs", "logs", flags=["--sweep_dir", "new"])
     assert earlier.read_text() == "mine" and (earlier.parent / "model0").exists()
-
-
-def test_what_a_killed_trial_saved_is_removed_when_the_sweep_resumes(partune):
-    args = ["--output_dir", "real", "--logs", "new/logs"]
-    save_in_a_trial(partune, *args)
-    again = ["launch", "--nproc_per_node", 2, "--sweep_dir", "sweep", "--auto_tuner_json",
-             "tuner.json", "saver.py", *args]
-    killed = partune.start(*again, env={"HANG": "1"})
-    wait_until(lambda: len(list(partune.folder.rglob("model?"))) == 4, "both workers have saved")
-    killed.kill()
-    killed.communicate()
-    assert len(list(partune.folder.rglob("model?"))) == 4
-    outputs, = partune.folder.glob("sweep/.*outputs")
-    (outputs / "foreign").write_text(f"M{partune.folder / 'real'}\0")
-    partune.run(*again)
-    assert [path.name for path in (partune.folder / "real").iterdir()] == ["model"]
-    assert not (partune.folder / "new").exists()
-    assert not list(partune.folder.glob("sweep/.*outputs"))

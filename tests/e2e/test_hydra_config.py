@@ -66,7 +66,8 @@ def leaves(node, key=""):
     (["+hub=nested", "~logger"], ["train.publishing.push_to_hub"]),
 ])
 def test_what_hydras_files_say_is_overridden_in_trials(partune, args, switches):
-    result = hydra_sweep(partune, *args, framework="lab.yaml")
+    result = hydra_sweep(partune, *args, framework="lab.yaml",
+                         output_dir_options=["log_dir", "save_dir", "results_dir"])
     trial, final = map(leaves, result.configs)
     assert "warning" not in result.stderr
     assert sorted(key for key, value in final.items() if value is True) == sorted(switches)

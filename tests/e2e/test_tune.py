@@ -134,13 +134,6 @@ def test_a_switch_leaves_the_word_after_it_and_a_list_stays_whole(tuning):
     assert inferred["custom_search_dim"]["size"] == ["[1,2]", "[3,4]"]
 
 
-def test_output_folders_are_redirected_and_output_files_are_named(tuning):
-    result = tuning.run(f"{WORKERS} --dry_run -- python3 train.py --checkpoint-dir /real/ckpt "
-                        "--save_path best.pt")
-    assert "/real/ckpt" not in result.stdout.split("The first trial")[1]
-    assert "such as --save_path best.pt" in result.stderr
-
-
 LOOP = """
 import os, sys, time
 k = int(sys.argv[2])
@@ -247,14 +240,6 @@ def test_the_winner_is_launched_only_when_asked(tuning):
     assert (tuning.folder / "out" / "model.pt").read_text() == "8"
     tuning.partune.run("reproduce", "sweep/tune.db", "--overwrite")
     assert "RANK" not in tuning.runs()[-1]["env"]
-
-
-def test_files_that_trials_change_are_named_once(tuning):
-    tuning.partune.write("last.ckpt", "real weights")
-    result = tuning.run(f"{WORKERS} -- SCRIBBLE=1 RUNS=/dev/null python3 train.py")
-    assert "its own outputs cannot be redirected" in result.stderr
-    assert result.stderr.count("last.ckpt") == 1
-    assert "changed during trial 1: last.ckpt." in result.stderr
 
 
 @pytest.mark.parametrize("line, message", [

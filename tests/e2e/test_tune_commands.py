@@ -86,7 +86,7 @@ def check_script_was_cut(tuning):
 def test_a_script_runs_up_to_its_launcher(tuning, script, line, count):
     script(line)
     result = tuning.run(f"{VARY} -- bash train.sh 3")
-    assert "earlier lines will run" in result.stderr.splitlines()[0]
+    assert "earlier lines run" in result.stderr.splitlines()[0]
     assert len(check_script_was_cut(tuning)) == count
     command = tuning.report()["best"]["user_command"]
     assert command.startswith(f"cd {tuning.folder}/job && GREETING='a b' PATH=")
@@ -127,7 +127,7 @@ def test_a_script_is_cut_where_tracing_is_not_possible(tuning, script):
     script("torchrun --nproc_per_node 2 train.py --workers 3")
     # A process can have only one tracer.
     subprocess.run(["strace", "-f", "-e", "trace=none", "-o", "/dev/null", BINARY, "tune",
-                    *shlex.split(VARY), "--", "./train.sh"],
+                    "--unconfined", *shlex.split(VARY), "--", "./train.sh"],
                    cwd=tuning.folder, env=tuning.partune.environment(), check=True, timeout=120)
     assert len(check_script_was_cut(tuning)) == 2
 
@@ -269,12 +269,12 @@ TRAINER = "from transformers import Trainer, TrainingArguments"
 LIGHTNING = "from lightning.pytorch.cli import LightningCLI"
 
 
-def test_a_preset_redirects_a_scripts_own_output_folder_too(tuning):
+def test_a_preset_disarms_a_recipes_variables_and_abbreviated_flags(tuning):
     tuning.partune.write("sft.py", TRAINER)
     tuning.partune.write("recipe.yaml", "env: {WANDB_MODE: online}\n")
     result = tuning.run("--dry_run -- python3 sft.py --config recipe.yaml --output_dir /real/out "
                         "--per_device_train_batch_size 2 --gradient_accumulation 8 "
-                        "--checkpoint_dir /real/ckpt --push_to")
+                        "--push_to")
     trial = result.stdout.split("The first trial")[1]
     assert "/real/" not in trial and "online" not in trial and "--push_to" not in trial
     assert tuning.inferred()["model_cfg"]["global_batch_size"] == 16

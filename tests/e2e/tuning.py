@@ -35,8 +35,6 @@ print(f"p99_ms: {50 * workers}")
 if "output_dir" in settings:
     os.makedirs(settings["output_dir"], exist_ok=True)
     open(settings["output_dir"] + "/model.pt", "w").write(str(workers))
-if "SCRIBBLE" in os.environ:
-    open("last.ckpt", "w").write(str(workers))
 """
 
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "launcher/confine/job_sight.h"
 #include "launcher/cpus.h"
 #include "launcher/devices/devices.h"
 #include "tuner/adopt/launcher_flags.h"
@@ -216,10 +217,8 @@ Words adopt_accelerate(std::span<const std::string> arguments, JobCommand& job) 
   std::filesystem::path config = job.folder / settings.text("config_file");
   if (!settings.has("config_file"))
     config = hugging_face_home(job.environment) / "accelerate/default_config.yaml";
-  std::error_code absent;
   const bool has_config =
-      settings.has("config_file") ||
-      (!settings.is_on("cpu") && std::filesystem::is_regular_file(config, absent));
+      settings.has("config_file") || (!settings.is_on("cpu") && launcher::job_sees_file(config));
   const Words deepspeed_keys = has_config ? add_config_file(config, settings) : Words{};
   if (settings.text("mixed_precision") == "false") settings.values["mixed_precision"] = "no";
 

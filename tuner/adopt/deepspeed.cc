@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "launcher/confine/job_sight.h"
 #include "launcher/devices/devices.h"
 #include "tuner/adopt/launcher_flags.h"
 #include "tuner/text/encoding.h"
@@ -32,8 +33,7 @@ Words first_slots(int count) {
 // Its lines read "worker-1 slots=8".
 std::vector<Host> read_hostfile(const std::filesystem::path& path) {
   std::vector<Host> hosts;
-  std::error_code absent;
-  if (!std::filesystem::is_regular_file(path, absent)) return hosts;
+  if (!launcher::job_sees_file(path)) return hosts;
   for (const std::string& line : split(read_text_file(path, 1), '\n')) {
     if (line.starts_with('#')) continue;
     const std::size_t slots = line.find("slots=");

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <fstream>
 
+#include "launcher/confine/daemons.h"
+#include "launcher/process/exec_watch.h"
 #include "launcher/process/spawn.h"
 #include "storage/scratch_folder.h"
 #include "tuner/adopt/job_spotter.h"
@@ -19,11 +21,6 @@ namespace {
 using launcher::Call;
 using launcher::Starter;
 using Kind = Starter::Kind;
-
-// Programs that only run the command that follows them.
-constexpr std::string_view kWrappers =
-    "uv,poetry,pdm,pipenv,pixi,hatch,conda,mamba,micromamba,make,just,env,nohup,time,timeout,nice,"
-    "ionice,stdbuf,setsid,numactl,taskset";
 
 // So that a script which names a launcher that is not installed stops there, too.
 constexpr std::string_view kStandIns = "torchrun,accelerate,deepspeed";
@@ -85,26 +82,80 @@ void restore_variables(const Call& typed, const std::string& stand_ins,
     path.erase(at, stand_ins.size() + 1);
 }
 
-JobCommand run_up_to_job(const Call& typed, bool is_script, const std::string& named_job) {
+// The command as it is run, with stand-ins for the launchers that it may lack.
+class ScriptCall {
+ public:
+  explicit ScriptCall(Call typed) : call_(std::move(typed)) {
+    for (const std::string& name : launcher::split(kStandIns)) {
+      std::ofstream(folder_.path() / name) << "#!/bin/sh\nsleep 1\nexit 127\n";
+      std::filesystem::permissions(folder_.path() / name, std::filesystem::perms::owner_all);
+    }
+    std::string& path = call_.environment.try_emplace("PATH", "/usr/bin:/bin").first->second;
+    path += ":" + stand_ins();
+    // Or LLaMA-Factory would train in its own process on one device.
+    call_.environment["FORCE_TORCHRUN"] = "1";
+    const std::string& name = call_.words.front();
+    const std::string file = name.find('/') == name.npos ? name : (call_.folder / name).string();
+    if (launcher::read_shell_script(call_.folder / name) && !launcher::find_program(file, path))
+      call_.words.insert(call_.words.begin(), "bash");
+  }
+
+  const Call& call() const { return call_; }
+  std::string stand_ins() const { return folder_.path(); }
+
+  // Returns whether one of them stood for the launcher.
+  bool take_out_stand_in(Words& words) const {
+    bool has_one = false;
+    for (std::string& word : words) {
+      if (!word.starts_with(stand_ins())) continue;
+      word = std::filesystem::path(word).filename();
+      has_one = true;
+    }
+    return has_one;
+  }
+
+ private:
+  storage::ScratchFolder folder_;
+  Call call_;
+};
+
+void refuse_if_no_job(const Call& call, const JobSpotter& spotter, const Confinement& confinement) {
+  const Starter starter = launcher::starter_of(call.words);
+  if (starter.kind == Kind::kRemote && carries_job(call.words))
+    refuse_out_of_reach(call, spotter.launcher_line());
+  if (confinement.stops_before(call)) throw InputError(why_stopped_before(call, "the script"));
+  if (starter.kind == Kind::kRemote) refuse_out_of_reach(call, spotter.launcher_line());
+  if (starter.kind == Kind::kOther && launcher::is_python(call.words.front())) {
+    throw InputError(
+        "the job seems to be Python code that stands in the script itself, so it was not run. Put "
+        "that code into a file of its own. If it only prepares the job, name that with --job");
+  }
+}
+
+JobCommand run_up_to_job(const Call& typed, bool is_script, const std::string& named_job,
+                         Confinement& confinement, const std::filesystem::path& views) {
+  confinement.require_possible();
   say(fmt::format(
       "Running `{}` up to its launcher. {}The job itself will not run.", shell_join(typed.words),
-      is_script ? "The script's earlier lines will run, and its later lines will not. " : ""));
-  const storage::ScratchFolder stand_ins;
-  for (const std::string& name : launcher::split(kStandIns)) {
-    std::ofstream(stand_ins.path() / name) << "#!/bin/sh\nsleep 1\nexit 127\n";
-    std::filesystem::permissions(stand_ins.path() / name, std::filesystem::perms::owner_all);
+      !is_script           ? ""
+      : confinement.is_off ? "The script's earlier lines will run, and its later lines will not. "
+                           : "The script's earlier lines run on a private view of your files. "));
+  const ScriptCall script(typed);
+  if (!confinement.is_off) {
+    confinement.early_lines = std::make_shared<EarlyLines>(
+        confinement.plan(views, name_for_script_view(), typed.environment));
   }
-  launcher::Environment environment = typed.environment;
-  environment.try_emplace("PATH", "/usr/bin:/bin").first->second += ":" + stand_ins.path().string();
-  environment["FORCE_TORCHRUN"] =
-      "1";  // or LLaMA-Factory would train in its own process on one device
-
-  Words words = typed.words;
-  if (launcher::read_shell_script(words.front()) &&
-      !launcher::find_program(words.front(), environment["PATH"]))
-    words.insert(words.begin(), "bash");
-  JobSpotter spotter(named_job);
-  launcher::Watched watched = launcher::run_until(words, environment, std::ref(spotter));
+  const auto& early_lines = confinement.early_lines;
+  JobSpotter spotter(typed.words, named_job);
+  launcher::Watched watched = launcher::run_until(
+      script.call(), early_lines ? &early_lines->view() : nullptr, [&](const Call& call) {
+        // What is no daemon's client, such as mpirun, starts a program that we could not tune.
+        const bool starts_unknown = launcher::starter_of(call.words).kind == Kind::kRemote &&
+                                    !launcher::is_daemons_client(call.words) &&
+                                    call.words.back() != "hostname" &&
+                                    call.words.back() != "--version";
+        return spotter(call) || confinement.stops_before(call) || starts_unknown;
+      });
   if (!watched.call) {
     throw InputError(fmt::format(
         "`{}` ended with exit code {} before it started {}. {}", shell_join(typed.words),
@@ -113,13 +164,10 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const std::string& n
                                : "To have every trial run it as a whole, pass --as_is"));
   }
   Call& call = *watched.call;
-  if (launcher::starter_of(call.words).kind == Kind::kRemote)
-    refuse_out_of_reach(call, spotter.launcher_line());
-  restore_variables(typed, stand_ins.path(), call.environment);
-  for (std::string& word : call.words) {
-    if (word.starts_with(stand_ins.path().string())) word = std::filesystem::path(word).filename();
-  }
-  std::filesystem::current_path(call.folder);
+  refuse_if_no_job(call, spotter, confinement);
+  restore_variables(typed, script.stand_ins(), call.environment);
+  script.take_out_stand_in(call.words);
+  early_lines ? early_lines->enter(call.folder) : std::filesystem::current_path(call.folder);
   JobCommand job = take_apart(call);
   for (const std::string& word : job.script_args) {
     if (word.find("/dev/fd/") == std::string::npos) continue;
@@ -129,6 +177,7 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const std::string& n
                     word));
   }
   spotter.check_is_the_job(job.script);
+  job.was_spotted = true;
   job.shell_text = spotter.shell_text();
   if (spotter.tool()) {
     const Words& tool = spotter.tool()->words;
@@ -142,7 +191,8 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const std::string& n
 
 }  // namespace
 
-JobCommand find_job(const Call& typed, const std::string& named_job) {
+JobCommand find_job(const Call& typed, const std::string& named_job, Confinement& confinement,
+                    const std::filesystem::path& views) {
   const Starter starter = launcher::starter_of(typed.words);
   if (starter.kind == Kind::kRemote) refuse_out_of_reach(typed, "");
   if (starter.kind != Kind::kOther && starter.kind != Kind::kTool) return take_apart(typed);
@@ -152,13 +202,41 @@ JobCommand find_job(const Call& typed, const std::string& named_job) {
   std::error_code absent;
   if (!program && !std::filesystem::is_regular_file(name, absent))
     throw InputError(fmt::format("there is no script or program {}, here or on PATH", name));
-  if (starter.kind == Kind::kTool) return run_up_to_job(typed, false, named_job);
-  const bool is_wrapper = std::ranges::count(launcher::split(kWrappers),
-                                             std::filesystem::path(name).filename().string()) > 0;
-  const bool is_script = !is_wrapper && (launcher::is_shell(name) ||
-                                         launcher::read_shell_script(program.value_or(name)));
-  return is_wrapper || is_script ? run_up_to_job(typed, is_script, named_job)
-                                 : whole_program(typed);
+  const bool starts_another = starter.kind == Kind::kTool || is_wrapper(name);
+  const bool is_script = !starts_another && (launcher::is_shell(name) ||
+                                             launcher::read_shell_script(program.value_or(name)));
+  return starts_another || is_script
+             ? run_up_to_job(typed, is_script, named_job, confinement, views)
+             : whole_program(typed);
+}
+
+int run_script(const Call& typed, const std::string& named_job,
+               const launcher::LaunchOptions& options,
+               const std::function<void(Words&, launcher::Environment&)>& adjust) {
+  const ScriptCall script(typed);
+  JobSpotter spotter(typed.words, named_job, /*is_quiet=*/true);
+  const auto put_in = [&](Call call) -> std::optional<Call> {
+    if (!spotter(call) || launcher::starter_of(call.words).kind == Kind::kRemote)
+      return std::nullopt;
+    const bool lacks_launcher = script.take_out_stand_in(call.words);
+    std::filesystem::current_path(call.folder);
+    JobCommand job = take_apart(call);
+    call.words.resize(call.words.size() - job.script_args.size());
+    adjust(job.script_args, call.environment);
+    call.words.insert(call.words.end(), job.script_args.begin(), job.script_args.end());
+    if (!lacks_launcher) return call;
+    call.words = job.launch_words();
+    call.words.insert(call.words.begin(), {std::filesystem::read_symlink("/proc/self/exe"),
+                                           "launch", "--log_dir", options.log_dir});
+    launcher::overlay(call.environment, job.launcher_variables);
+    return call;
+  };
+  launcher::SignalQueue signals;
+  const launcher::Watched watched =
+      launcher::run_replacing(script.call(), signals, options.stop_grace_s, put_in);
+  if (watched.call) return watched.exit_code;
+  throw std::runtime_error(fmt::format("`{}` ended with exit code {} before it started the job",
+                                       shell_join(typed.words), watched.exit_code));
 }
 
 }  // namespace partune::tuner

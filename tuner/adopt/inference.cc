@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <fstream>
 
+#include "launcher/confine/job_sight.h"
 #include "search/strategy/requirement.h"
 #include "tuner/adopt/launcher_flags.h"
 #include "tuner/adopt/variations.h"
-#include "tuner/command/own_outputs.h"
 #include "tuner/spec/model_config.h"
 #include "tuner/spec/preset.h"
 #include "tuner/text/display.h"
@@ -45,9 +45,8 @@ std::optional<fs::path> find_model_config(const std::string& name,
     std::ifstream(cache / cached / "refs/main") >> revision;
     places.push_back(cache / cached / "snapshots" / revision / "config.json");
   }
-  std::error_code absent;
   const auto found = std::ranges::find_if(
-      places, [&](const fs::path& path) { return fs::is_regular_file(path, absent); });
+      places, [&](const fs::path& path) { return launcher::job_sees_file(path); });
   return found == places.end() ? std::nullopt : std::optional(*found);
 }
 
@@ -213,28 +212,6 @@ std::optional<std::int64_t> add_framework(const TuneRequest& request, const Fram
   return steps >= 1 && steps < 1e15 ? std::optional<std::int64_t>(*steps) : std::nullopt;
 }
 
-// Under a preset, the sweep does this by itself.
-void list_output_folders(const JobCommand& job, TunerDraft& draft) {
-  BoundCommand command(Spec{}, job.script_args);
-  command.read_unnamed_settings(job.script);
-  const auto [folder_options, out_of_reach] = find_own_outputs(command, {});
-  if (!out_of_reach.empty()) draft.warnings.push_back(warning_of_outputs(out_of_reach));
-  if (!folder_options.empty()) {
-    draft.root.set("output_dir_options", list_of({folder_options.begin(), folder_options.end()}));
-    draft.notes.push_back(
-        fmt::format("each trial gets an empty folder of its own for {}. Whatever else {} writes "
-                    "cannot be redirected",
-                    join(folder_options, " and "), draft.title));
-  } else if (out_of_reach.empty()) {
-    draft.warnings.push_back(fmt::format(
-        "partune does not know {}, so its own outputs cannot be redirected, and trials may read or "
-        "overwrite its real checkpoints. While you tune, give it paths that do not matter, or have "
-        "it write to "
-        "$PARTUNE_OUTPUT_DIR when that is set",
-        draft.title));
-  }
-}
-
 void take_as_unknown(const TuneRequest& request, const JobCommand& job, TunerDraft& draft) {
   if (request.vary.empty() && request.vary_env.empty()) {
     throw InputError(
@@ -243,7 +220,6 @@ void take_as_unknown(const TuneRequest& request, const JobCommand& job, TunerDra
                     job.script, join(preset_names(), ", ")));
   }
   draft.title = fs::path(job.script).filename();
-  list_output_folders(job, draft);
   if (request.global_batch_size || request.seq_length) {
     draft.warnings.push_back(
         fmt::format("--global_batch_size and --seq_length have no effect, since {} is of no "

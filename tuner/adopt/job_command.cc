@@ -6,6 +6,7 @@
 #include <cctype>
 #include <fstream>
 
+#include "launcher/confine/job_sight.h"
 #include "launcher/flags.h"
 #include "launcher/process/spawn.h"
 #include "launcher/roles/command.h"
@@ -36,7 +37,8 @@ std::string interpreter_of(const Call& call, const Starter& starter) {
                                               launcher::lookup(call.environment, "PATH"));
   if (program && starter.name != "partune launch") {
     std::string first_line(256, '\0');
-    std::ifstream(*program).getline(first_line.data(), std::ssize(first_line));
+    std::ifstream(launcher::as_job_sees(*program))
+        .getline(first_line.data(), std::ssize(first_line));
     const Words named =
         first_line.starts_with("#!") ? launcher::split(first_line.c_str() + 2, ' ') : Words{};
     if (const auto python = std::ranges::find_if(named, launcher::is_python); python != named.end())

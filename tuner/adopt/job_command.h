@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "launcher/process/exec_watch.h"
+#include "launcher/process/call.h"
 #include "launcher/starters.h"
 #include "tuner/command/script_args.h"
 
@@ -22,7 +22,8 @@ struct JobCommand {
   launcher::Environment environment;         // of the user's launcher
   std::filesystem::path folder;
 
-  std::string shell_text;  // of the scripts that ran to get here; empty if none did
+  bool was_spotted = false;  // as the typed command ran
+  std::string shell_text;    // of the scripts that ran to get here; empty if none did
 
   Words launch_words() const;  // for `partune launch`
 };

@@ -5,6 +5,9 @@
 
 #include <algorithm>
 
+#include "launcher/confine/daemons.h"
+#include "launcher/confine/job_sight.h"
+#include "launcher/process/spawn.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/files.h"
@@ -37,27 +40,94 @@ Role role_by_name(const std::string& script) {
   return training.empty() ? Role::kPreparation : Role::kTraining;
 }
 
-// Scripts commonly ask other nodes for their address, or make folders there.
-bool is_errand(const Words& words) {
-  const std::string line = join(words, " ");
-  return matches(
-             line,
-             R"((^|[ /'"])(hostname|nvidia-smi|mkdir|echo|true|ls|cp|rsync|git|ip)($|[ '"]))") &&
-         !matches(line, R"(python|torchrun|accelerate|deepspeed|\.(py|sh|slurm|sbatch)\b)");
+// An installed command says what it does in its name or its first words: `yolo detect train`.
+Role role_by_words(std::span<const std::string> words) {
+  constexpr std::size_t kMostTellingWords = 3;
+  Role role = role_by_name(words.front());
+  for (const std::string& word : words.first(std::min(words.size(), kMostTellingWords))) {
+    if (role != Role::kUnknown || word.starts_with('-')) break;
+    if (matches(word, "^(fit|trl|tune|litgpt)$")) return Role::kTraining;
+    if (matches(word, R"(^[\w-]+$)")) role = role_by_name(word);
+  }
+  return role;
+}
+
+// What lies in the system's own folders is no trainer, whatever it is given: `mkdir train`.
+bool is_system_program(const Call& call) {
+  const std::string name = file_name(call.words.front());
+  const auto found =
+      launcher::find_program(call.words.front(), launcher::lookup(call.environment, "PATH"));
+  const bool is_namesake =
+      call.words.front() == name && launcher::find_program(name, "/usr/bin:/bin:/usr/sbin:/sbin");
+  return is_namesake || matches(found.value_or(""), "^(/usr)?/(s?bin|lib[^/]*)/");
+}
+
+// `python -c CODE`, or `python <<EOF`
+bool is_inline_python(const Words& words) {
+  const auto gives_code = [](const std::string& word) { return matches(word, R"(^-(\w*c)?$)"); };
+  return launcher::is_python(words.front()) &&
+         (words.size() == 1 || words.back() == "-u" || std::ranges::any_of(words, gives_code));
 }
 
 }  // namespace
 
+bool carries_job(const Words& words) {
+  return matches(join(words, " "), R"(torchrun|accelerate launch|deepspeed |python\S* +-m|)"
+                                   R"(llamafactory|axolotl|swift |\.(py|sh|slurm|sbatch)\b)") &&
+         !matches(join(words, " "), R"(\b(p?kill|killall|pgrep)\b)");
+}
+
+bool is_wrapper(const std::string& program) {
+  return matches(
+      file_name(program),
+      "^(uv|poetry|pdm|pipenv|pixi|hatch|conda|mamba|micromamba|make|just|env|nohup|time|"
+      "timeout|nice|ionice|stdbuf|setsid|numactl|taskset)$");
+}
+
 bool JobSpotter::operator()(const Call& call) {
+  if (call.words.empty()) return false;
   const Starter starter = launcher::starter_of(call.words);
-  if (starter.kind == Kind::kOther) note_script(call);
-  if (starter.kind == Kind::kRemote) return !is_errand(call.words);
+  if (starter.kind == Kind::kOther) {
+    note_script(call);
+    if (tool_ || launcher::is_shell(call.words.front())) return false;
+    if (is_inline_python(call.words)) return is_training_code();
+    const bool may_train = call.words.front() == named_job_ ||
+                           (!launcher::is_python(call.words.front()) && !is_system_program(call));
+    return may_train && is_training_command(call.words);
+  }
+  if (starter.kind == Kind::kRemote) return carries_job(call.words);
   if (starter.kind == Kind::kPython) return is_training(call, starter);
   if (starter.kind != Kind::kTool)
     return starter.starts_workers() && (named_job_.empty() || tool_ || is_named(call));
   tool_ = call;
   // Told so, axolotl trains in its own process.
   return matches(join(call.words, " "), "--launcher[ =]python|--no-accelerate");
+}
+
+// A compiled program, or a command that a package has installed.
+bool JobSpotter::is_training_command(std::span<const std::string> words) const {
+  const std::string name = file_name(words.front());
+  if (!named_job_.empty()) return name == file_name(named_job_);
+  if (is_wrapper(name) || launcher::acts_elsewhere(words) ||
+      matches(
+          name,
+          R"(^(pip|hf|huggingface-cli|wandb|modelscope|nvcc|\w+-smi|ninja|cmake|pyenv|git)[\d.]*$)"))
+    return false;
+  if (const Role role = role_by_words(words); role != Role::kUnknown)
+    return role == Role::kTraining;
+  // Then it is the job if it is the last thing that the user has asked for.
+  if (shell_text_.empty()) {
+    return words.size() <= typed_.size() && name == file_name(typed_[typed_.size() - words.size()]);
+  }
+  const ScriptOutline::Command* command = outline_.command_for(name);
+  return command != nullptr && !matches(command->text, R"(^(\w+ )?\w+="?(\$\(|`)|--version)") &&
+         !outline_.program_may_follow(*command);
+}
+
+bool JobSpotter::is_training_code() {
+  if (!named_job_.empty()) return false;
+  const ScriptOutline::Command* command = outline_.inline_python(inline_python_count_++);
+  return command != nullptr && !command->is_substituted && !outline_.program_may_follow(*command);
 }
 
 void JobSpotter::check_is_the_job(const std::string& script) const {
@@ -78,10 +148,10 @@ void JobSpotter::note_script(const Call& call) {
       [](const std::string& word) { return !word.starts_with('-') && word != "pipefail"; });
   if (operand == call.words.end()) return;
   const bool is_inline = operand[-1].starts_with('-') && operand[-1].ends_with('c');
-  std::error_code absent;
-  if (!is_inline && !std::filesystem::is_regular_file(call.folder / *operand, absent)) return;
+  if (!is_inline && !launcher::job_sees_file(call.folder / *operand)) return;
   const std::string script = is_inline ? *operand : read_file(call.folder / *operand);
   shell_text_ += script + "\n";
+  outline_.add(script);
   if (const auto line = launcher::find_starter_line(script); line && launcher_line_.empty())
     launcher_line_ = is_inline ? "the command" : fmt::format("{}, line {}", *operand, line->number);
 }
@@ -98,16 +168,19 @@ bool JobSpotter::is_training(const Call& call, const Starter& starter) const {
   if (!named_job_.empty()) return name == file_name(named_job_);
   // The commands that packages install, such as pip and conda.
   if (!starter.is_module && !name.ends_with(".py"))
-    return matches(name, "train|^trl$|^tune$|litgpt");
+    return is_training_command(std::span(call.words).subspan(starter.name_at));
   if (starter.is_module && matches(name, R"(^(pip|venv|conda|wandb|site|sysconfig)\b)"))
     return false;
 
   const Role role = role_by_name(name);
+  const ScriptOutline::Command* command = outline_.command_for(name);
+  const bool leads_to_launcher =
+      command != nullptr ? outline_.launcher_may_follow(*command, name) : !launcher_line_.empty();
   // The only script is the job, whatever its name.
   const bool is_job =
       role == Role::kTraining ||
-      (launcher_line_.empty() && (role == Role::kUnknown || other_scripts(name).empty()));
-  if (!is_job) {
+      (!leads_to_launcher && (role == Role::kUnknown || other_scripts(name).empty()));
+  if (!is_job && !is_quiet_) {
     say(
         fmt::format("{0} is taken for a preparation, and runs. If it is the job, press Ctrl-C and "
                     "pass --job {0}",

@@ -1,19 +1,22 @@
-// Tells which of the programs that a script starts is the training job.
+// Tells which of the programs that a script starts is the training job. In doubt it stops too early
+// rather than too late, since the user can name the job but cannot take back a run.
 #pragma once
 
 #include <optional>
 #include <string>
 
 #include "tuner/adopt/job_command.h"
+#include "tuner/adopt/script_outline.h"
 
 namespace partune::tuner {
 
 class JobSpotter {
  public:
   // `named_job` is the script that the user calls the job; empty to go by the scripts' names.
-  explicit JobSpotter(std::string named_job) : named_job_(std::move(named_job)) {}
+  JobSpotter(Words typed, std::string named_job, bool is_quiet = false)
+      : typed_(std::move(typed)), named_job_(std::move(named_job)), is_quiet_(is_quiet) {}
 
-  // Whether to stop at this call. Says so when it lets a Python script run.
+  // Whether to stop at this call. Unless quiet, says so when it lets a Python script run.
   bool operator()(const launcher::Call& call);
 
   // Throws InputError if the shell scripts name another script that is more likely the job.
@@ -28,12 +31,24 @@ class JobSpotter {
   void note_script(const launcher::Call& call);
   bool is_named(const launcher::Call& call) const;
   bool is_training(const launcher::Call& call, const launcher::Starter& starter) const;
+  bool is_training_command(std::span<const std::string> words) const;
+  bool is_training_code();
   Words other_scripts(const std::string& script) const;
 
+  Words typed_;
   std::string named_job_;
+  bool is_quiet_;
+  ScriptOutline outline_;
+  int inline_python_count_ = 0;
   std::string shell_text_;
   std::string launcher_line_;
   std::optional<launcher::Call> tool_;
 };
+
+// Whether a command for another host or a container seems to start a job there.
+bool carries_job(const Words& words);
+
+// Programs that only run the command that follows them.
+bool is_wrapper(const std::string& program);
 
 }  // namespace partune::tuner

@@ -93,7 +93,7 @@ std::string ShellVariables::read_named_file(const std::string& word) const {
     name.erase(0, name.find('/', dollar) + 1);
   for (const fs::path& folder : folders_) {
     const fs::path path = folder / name;
-    if (is_readable_file(path) && fs::file_size(path) <= kLargestVariablesFile)
+    if (is_readable_file(path) && size_of_file(path) <= kLargestVariablesFile)
       return read_file(path);
   }
   return "";

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "tuner/command/confinement.h"
 #include "tuner/text/errors.h"
 
 namespace partune::tuner {
@@ -88,6 +89,12 @@ bool CommandLine::parse(Arguments args) {
   } catch (const CLI::ParseError& error) {
     throw InputError(std::string(error.what()) + "; see `" + state_->app.get_name() + " --help`");
   }
+}
+
+void add_confinement_flags(CommandLine& line, Confinement& confinement) {
+  line.option("--writable", confinement.writable, Confinement::kWritableHelp);
+  line.option("--let_run", confinement.let_run, Confinement::kLetRunHelp);
+  line.flag("--unconfined", confinement.is_off, Confinement::kOffHelp);
 }
 
 }  // namespace partune::tuner

@@ -45,4 +45,7 @@ class CommandLine {
   std::unique_ptr<State> state_;
 };
 
+struct Confinement;
+void add_confinement_flags(CommandLine& line, Confinement& confinement);
+
 }  // namespace partune::tuner

@@ -25,6 +25,9 @@ std::vector<launcher::ExtraFlag> sweep_flags() {
        "run N trials at once, sharing out the nodes or devices (default 1)"},
       {"node_wait", "SECONDS",
        "how long to wait for a lost node (default 60; --join_timeout in a pod)"},
+      {"writable", "PATH", Confinement::kWritableHelp},
+      {"let_run", "PROGRAM", Confinement::kLetRunHelp},
+      {"unconfined", "", Confinement::kOffHelp},
       {"fresh", "", "archive the existing sweep and start a new one"},
       {"allow_changes", "", "resume even if the model, command, files or hardware have changed"},
       {"keep_going", "", "continue even if the first trials all fail in the same way"},
@@ -51,6 +54,9 @@ SweepFlags read_sweep_flags(const launcher::LaunchOptions& options) {
       .allow_changes = options.extra.contains("allow_changes"),
       .keep_going = options.extra.contains("keep_going"),
       .parallel_trials = numbers.integer("parallel_trials", 1, kMostParallelTrials).value_or(1)};
+  flags.confinement = {.is_off = options.extra.contains("unconfined"),
+                       .let_run = launcher::split(launcher::join(all("let_run")))};
+  flags.confinement.add_writable(all("writable"), options.environment);
   flags.line.head = {"partune", "launch"};
   std::ranges::copy(options.plain_words, std::back_inserter(flags.line.head));
   flags.origin = plain_origin(flags.line.head, options.script, options.script_args);

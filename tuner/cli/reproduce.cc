@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "launcher/flags.h"
 #include "tuner/cli/command_line.h"
@@ -72,6 +73,7 @@ int run_reproduce(Arguments args) {
   command.option("--working_dir", request.working_dir, "where the training code is now");
   command.flag("--keep_env", request.keep_environment,
                "variables that are set now win over recorded ones");
+  add_confinement_flags(command, request.confinement);
   add_launcher_flags(command, request.launcher_flags);
   if (!command.parse(args)) return 0;
 
@@ -91,6 +93,8 @@ int run_reproduce(Arguments args) {
   if (tolerance_pct) request.tolerance = *tolerance_pct / 100;
   std::erase_if(request.launcher_flags, [](const auto& flag) { return flag.second.empty(); });
   make_paths_absolute(request.launcher_flags);
+  request.confinement.add_writable(std::exchange(request.confinement.writable, {}),
+                                   launcher::current_environment());
   return reproduce(request);
 }
 

@@ -42,13 +42,32 @@ std::vector<storage::Launch> launches_to_run(const Sweep& sweep, const Report& r
   return revealed(report.best_launches, sweep.withheld().mask().values());
 }
 
+// A cache of the script's own would be built again in every trial, so the user should know.
+class DiscardNotice : public SweepListener {
+ public:
+  DiscardNotice(const LiveRunner& runner, Console& console) : runner_(runner), console_(console) {}
+
+  void trial_ended(const SweepState& /*state*/, const storage::Trial& trial) override {
+    if (runner_.discarded().empty() || std::exchange(has_said_, true)) return;
+    console_.say(
+        fmt::format("Thrown away with trial {}: {}. If trials should share a cache there, name it "
+                    "with --writable",
+                    trial.id, runner_.discarded()));
+  }
+
+ private:
+  const LiveRunner& runner_;
+  Console& console_;
+  bool has_said_ = false;
+};
+
 struct Searched {
   Report report;
   std::optional<int> exit_code;  // if it was stopped, to be resumed later
 };
 
 // Throws std::runtime_error if the sweep gave up.
-Searched search_and_report(Sweep& sweep, Machines& machines, SweepListeners listeners) {
+Searched search_and_report(Sweep& sweep, Machines& machines) {
   auto [store, run] = sweep.begin_run();
   Console console;
   PaddleFiles paddle_files(sweep);
@@ -62,7 +81,8 @@ Searched search_and_report(Sweep& sweep, Machines& machines, SweepListeners list
   });
   const SweepRules rules{sweep.kind().limits(sweep.spec()), !sweep.flags().keep_going,
                          sweep.withheld().mask()};
-  listeners.insert(listeners.begin(), {&console, &paddle_files});
+  DiscardNotice discards(runner, console);
+  const SweepListeners listeners{&console, &discards, &paddle_files};
   const SweepState state = run_loop(sweep.plan().problem, rules, runner, store, run, listeners);
   paddle_files.search_ended(state);
 
@@ -105,11 +125,18 @@ void announce(Sweep& sweep, const Report& report) {
   std::fflush(stdout);
 }
 
-int launch_winner(const Sweep& sweep, Machines& machines, const Report& report) {
+int launch_winner(Sweep& sweep, Machines& machines, const Report& report) {
   const NodeJob job = sweep.real_job(launches_to_run(sweep, report));
-  say(fmt::format("\nLaunching the winner; its logs are in {}", job.share.options.log_dir));
   const Slot own_slot{machines.self() - machines.self() % sweep.allocation().nodes_per_trial()};
-  return machines.run_real_job(sweep.assign(0, report.winner()->config, own_slot), job);
+  const Assignment assignment = sweep.assign(0, report.winner()->config, own_slot);
+  if (sweep.takes_real_job(job)) {
+    say(fmt::format("\nLaunching the winner through `{}`",
+                    shell_join(sweep.flags().origin.typed.words)));
+    machines.leave_real_job(assignment, job);
+    return 0;
+  }
+  say(fmt::format("\nLaunching the winner; its logs are in {}", job.share.options.log_dir));
+  return machines.run_real_job(assignment, job);
 }
 
 int launch_stored_winner(Sweep& sweep, Machines& machines) {
@@ -129,7 +156,7 @@ int launch_stored_winner(Sweep& sweep, Machines& machines) {
   return launch_winner(sweep, machines, report);
 }
 
-int decide(Sweep& sweep, Machines& machines, const SweepListeners& listeners) {
+int decide(Sweep& sweep, Machines& machines) {
   sweep.lock();
   // Held throughout, so that a closed pipe ends nothing and a signal waits for whoever can act on
   // it.
@@ -137,10 +164,10 @@ int decide(Sweep& sweep, Machines& machines, const SweepListeners& listeners) {
   if (sweep.flags().mode == launcher::TunerRunMode::kRunOnly) {
     return launch_stored_winner(sweep, machines);
   }
-  Searched searched = search_and_report(sweep, machines, listeners);
+  Searched searched = search_and_report(sweep, machines);
   if (!searched.exit_code && sweep.kind().is_preliminary()) {
     go_on_after_batch_search(sweep, searched.report);
-    searched = search_and_report(sweep, machines, listeners);
+    searched = search_and_report(sweep, machines);
   }
   const auto& [report, exit_code] = searched;
   if (!exit_code) {
@@ -163,9 +190,10 @@ int decide(Sweep& sweep, Machines& machines, const SweepListeners& listeners) {
 
 }  // namespace
 
-int run_sweep(Sweep& sweep, const SweepListeners& listeners) {
-  return run_unless_over(sweep,
-                         [&](Machines& machines) { return decide(sweep, machines, listeners); });
+int run_sweep(Sweep& sweep) {
+  const int exit_code =
+      run_unless_over(sweep, [&](Machines& machines) { return decide(sweep, machines); });
+  return exit_code != 0 ? exit_code : sweep.run_taken_job().value_or(0);
 }
 
 }  // namespace partune::tuner

@@ -8,6 +8,6 @@
 namespace partune::tuner {
 
 // On every node of the job. Returns the exit code. The listeners join the console and the files.
-int run_sweep(Sweep& sweep, const SweepListeners& listeners = {});
+int run_sweep(Sweep& sweep);
 
 }  // namespace partune::tuner

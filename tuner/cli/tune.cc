@@ -2,12 +2,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "launcher/launch.h"
 #include "search/model/job.h"
 #include "tuner/adopt/find_job.h"
 #include "tuner/adopt/inference.h"
-#include "tuner/cli/changed_files.h"
 #include "tuner/cli/command_line.h"
 #include "tuner/cli/run_sweep.h"
 #include "tuner/report/wording.h"
@@ -73,6 +73,7 @@ bool parse_tune_flags(Arguments args, TuneFlags& flags) {
   line.option("--job", job_script, "the Python script to tune, if a shell script starts several");
   line.flag("--as_is", as_is,
             "do not look for a launcher; run the whole command once in each trial");
+  add_confinement_flags(line, sweep.confinement);
   line.option("--task_limit", request.task_limit, "the largest number of trials (default 100)");
   line.option("--max_search_time", request.max_search_time_s,
               "the time limit for the whole search, in seconds (default: none)");
@@ -102,6 +103,14 @@ void make_paths_absolute(TuneFlags& flags) {
   std::ranges::for_each(flags.sweep.warm_starts, anchor);
   flags.sweep.tuner_file =
       std::filesystem::absolute(flags.sweep_dir).lexically_normal() / "tune.json";
+}
+
+// The script runs before the tuner file is read, and must find what trials will keep there.
+Words writable_in_earlier_file(const std::filesystem::path& tuner_file) {
+  if (!is_readable_file(tuner_file)) return {};
+  const Document document = load_document(tuner_file);
+  const Node* paths = document.root.find("writable");
+  return paths != nullptr ? to_words(*paths) : Words{};
 }
 
 LauncherLine line_of(const JobCommand& job, const launcher::Call& here) {
@@ -188,7 +197,11 @@ int run_tune(Arguments args) {
   JobOrigin& origin =
       flags.sweep.origin = {here.environment, typed, flags.job_script, whole_program(typed)};
   mask_messages(Withheld(origin).mask());  // finding the job says what it runs
-  if (!flags.as_is) origin.job = find_job(typed, flags.job_script);
+  Confinement& confinement = flags.sweep.confinement;
+  confinement.add_writable(std::exchange(confinement.writable, {}), typed.environment);
+  confinement.add_writable(writable_in_earlier_file(flags.sweep.tuner_file), typed.environment);
+  const SweepFiles files{flags.sweep.tuner_file.parent_path(), "tune"};
+  if (!flags.as_is) origin.job = find_job(typed, flags.job_script, confinement, files.views());
   mask_messages(Withheld(origin).mask());
   const JobCommand& job = origin.job;
   Words words = job.launch_words();
@@ -213,8 +226,7 @@ int run_tune(Arguments args) {
     show_first_trial(sweep);
     return 0;
   }
-  ChangedFiles changed_files(sweep.files().folder);
-  return run_sweep(sweep, {&changed_files});
+  return run_sweep(sweep);
 }
 
 }  // namespace partune::tuner

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <utility>
 
+#include "launcher/confine/job_sight.h"
 #include "launcher/starters.h"
 #include "tuner/command/bound_command.h"
 #include "tuner/command/script_text.h"
@@ -90,9 +91,8 @@ bool is_shell_script(const std::filesystem::path& script) {
     return true;
   }
   std::array<char, 64> first_line{};
-  std::error_code ignored;
-  if (std::filesystem::is_regular_file(script, ignored)) {
-    std::ifstream(script).getline(first_line.data(), first_line.size());
+  if (launcher::job_sees_file(script)) {
+    std::ifstream(launcher::as_job_sees(script)).getline(first_line.data(), first_line.size());
   }
   const std::string_view line = first_line.data();
   return line.starts_with("#!") && (line.ends_with("sh") || line.find("sh ") != std::string::npos);

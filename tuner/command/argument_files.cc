@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "launcher/confine/job_sight.h"
 #include "tuner/text/encoding.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/field.h"
@@ -119,9 +120,7 @@ void ArgumentFiles::add_recipe(std::size_t file) {
 }
 
 void ArgumentFiles::add_foreign_file(const fs::path& path) try {
-  std::error_code ignored;
-  if (fs::is_regular_file(path, ignored))
-    foreign_files_[path] = read_text_file(path, kMostDocumentMib);
+  if (launcher::job_sees_file(path)) foreign_files_[path] = read_text_file(path, kMostDocumentMib);
 } catch (const InputError&) {
   return;  // data, going by its size or its bytes
 }
@@ -135,14 +134,15 @@ std::optional<std::pair<std::size_t, std::size_t>> ArgumentFiles::named_by(
 std::optional<std::size_t> ArgumentFiles::find(const fs::path& path) const {
   std::error_code ignored;
   for (std::size_t index = 0; index < files_.size(); ++index) {
-    if (fs::equivalent(files_[index].path, path, ignored)) return index;
+    if (fs::equivalent(launcher::as_job_sees(files_[index].path), launcher::as_job_sees(path),
+                       ignored))
+      return index;
   }
   return std::nullopt;
 }
 
 std::optional<std::size_t> ArgumentFiles::try_read(const fs::path& path, bool is_settings) {
-  std::error_code ignored;
-  if (!fs::is_regular_file(path, ignored)) return std::nullopt;
+  if (!launcher::job_sees_file(path)) return std::nullopt;
   if (const auto known = find(path)) return known;
   if (!has_document_extension(path) || files_.size() >= kMostFiles) return std::nullopt;
   try {
@@ -175,10 +175,9 @@ void ArgumentFiles::find_links(std::size_t file, const Node& node, std::string_v
   if (!node.is_text() || !has_document_extension(node.text)) return;
   // A name that works only from the file's own folder must be mended in a copy, like an include.
   const fs::path beside = files_[file].path.parent_path() / node.text;
-  std::error_code ignored;
-  const bool is_include = is_include_key(key) && fs::exists(beside, ignored);
-  const bool is_relative_to_file = is_include || !fs::exists(node.text, ignored);
-  const fs::path path = is_relative_to_file && fs::exists(beside, ignored)
+  const bool is_include = is_include_key(key) && launcher::job_sees(beside);
+  const bool is_relative_to_file = is_include || !launcher::job_sees(node.text);
+  const fs::path path = is_relative_to_file && launcher::job_sees(beside)
                             ? beside
                             : resolve_path(node.text, fallback_folder_);
   const bool is_settings = is_include || names_settings(key);

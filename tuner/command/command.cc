@@ -9,7 +9,6 @@
 #include "tuner/command/applied_dimensions.h"
 #include "tuner/command/bound_command.h"
 #include "tuner/command/command_draft.h"
-#include "tuner/command/own_outputs.h"
 #include "tuner/plan/sweep_kind.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
@@ -74,30 +73,6 @@ struct CommandBuilder::State {
   State(const Spec& sweep_spec, const std::string& script, const Words& script_args)
       : spec(sweep_spec), command(spec, script_args) {
     command.read_unnamed_settings(script);
-  }
-
-  // A preset knows its framework's output options, but not those that the script adds. Without a
-  // preset, the tuner file says what is redirected, and `partune tune` has filled that in.
-  void add_own_outputs() {
-    if (spec.framework.empty() || output_options.empty()) return;
-    Words known = output_options;
-    for (const Words* more : {&run_cmd.checkpoint_options, &run_cmd.allowed_in_trials})
-      known.insert(known.end(), more->begin(), more->end());
-    for (const BoundEdit& bound : command.search_stage) {
-      const Edit& edit = bound.edit;
-      known.push_back(edit.key.empty() ? edit.target : edit.key);
-      for (const WordSetting& setting : settings_in(edit.before)) known.push_back(setting.key);
-    }
-    const auto [folder_options, out_of_reach] = find_own_outputs(command, known);
-    output_options.insert(output_options.end(), folder_options.begin(), folder_options.end());
-    if (!folder_options.empty()) {
-      applied.notes.push_back(
-          fmt::format("each trial gets an empty folder of its own for {}. If the script has to "
-                      "read from there, "
-                      "list the option in \"allow_in_trials\" in the tuner file",
-                      join(folder_options, " and ")));
-    }
-    if (!out_of_reach.empty()) applied.warnings.push_back(warning_of_outputs(out_of_reach));
   }
 
   // A configuration that has been on record names dimensions that it did not before.
@@ -188,7 +163,6 @@ struct CommandBuilder::State {
   const SweepKind& kind = kind_of(spec);
   search::Hardware hardware;  // run_cmd cannot name its figures
   BoundCommand command;
-  Words output_options = run_cmd.output_dir_options;
   std::optional<Config> baseline;
   TrialGuard guard{spec, command};
   AppliedDimensions applied;
@@ -202,7 +176,6 @@ CommandBuilder::CommandBuilder(const Spec& spec, const std::string& script,
   const std::span<const Config> candidates = problem.candidates;
   state_->baseline = problem.baseline;
   state_->applied = check_applied(spec, script, state_->command, candidates);
-  state_->add_own_outputs();
   try {
     state_->rehearse(candidates);
     const auto example = candidates.empty() ? storage::Launch{} : build(candidates.front(), {});
@@ -229,7 +202,7 @@ storage::Launch CommandBuilder::build(const Config& config, const Site& site) co
   });
   if (site.stage == Stage::kTrial) draft.disarm(state_->guard);
   // Backwards, so that the first option is the one reported as the output directory.
-  const Words& options = state_->output_options;
+  const Words& options = state_->run_cmd.output_dir_options;
   std::for_each(options.rbegin(), options.rend(), [&](const std::string& option) {
     draft.redirect(option, output_suffix(site, state_->run_cmd));
   });

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "launcher/confine/job_sight.h"
 #include "tuner/command/bound_command.h"
 #include "tuner/command/settings.h"
 #include "tuner/text/errors.h"
@@ -288,6 +289,13 @@ void CommandDraft::mend_links() {
 }
 
 storage::Launch CommandDraft::finish() {
+  // What the script has written is thrown away, and the real job's command must outlast it.
+  for (std::size_t file = 0; file < command_.sources.files().size(); ++file) {
+    const SourceFile& source = command_.sources.files()[file];
+    if (site_.stage == Site::Stage::kFinal && source.is_named && source.is_settings &&
+        launcher::as_job_sees(source.path) != source.path)
+      editable(file);
+  }
   mend_links();
   if (command_.hydra.is_used) gather_overrides(launch_.script_args);
   for (const BoundEdit& bound : command_.dimensions) {

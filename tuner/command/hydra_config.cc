@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 
+#include "launcher/confine/job_sight.h"
 #include "tuner/command/argument_files.h"
 #include "tuner/command/script_text.h"
 #include "tuner/command/settings.h"
@@ -82,16 +83,14 @@ class Composer {
 
  private:
   bool is_group(const std::string& name) const {
-    std::error_code absent;
     return std::ranges::any_of(
-        folders_, [&](const fs::path& folder) { return fs::is_directory(folder / name, absent); });
+        folders_, [&](const fs::path& folder) { return launcher::job_sees_folder(folder / name); });
   }
 
   std::optional<Document> load(const std::string& name) {
     for (const fs::path& folder : folders_) {
       const fs::path path = folder / (has_yaml_extension(name) ? name : name + ".yaml");
-      std::error_code absent;
-      if (!fs::is_regular_file(path, absent) || ++configs_read_ > kMostConfigsRead) continue;
+      if (!launcher::job_sees_file(path) || ++configs_read_ > kMostConfigsRead) continue;
       try {
         return load_document(path);
       } catch (const InputError&) {

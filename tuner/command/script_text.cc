@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "launcher/confine/job_sight.h"
 #include "tuner/text/encoding.h"
 #include "tuner/text/errors.h"
 
@@ -13,9 +14,7 @@ ScriptText read_script(const std::string& script) {
   std::ranges::replace(module, '.', '/');
   for (const std::string& path : {script, module + ".py"}) {
     try {
-      std::error_code absent;
-      if (std::filesystem::is_regular_file(path, absent))
-        return {path, read_text_file(path, kLargestScriptMib)};
+      if (launcher::job_sees_file(path)) return {path, read_text_file(path, kLargestScriptMib)};
     } catch (const InputError&) {
       continue;  // a compiled program
     }

@@ -51,7 +51,7 @@ TrialGuard::TrialGuard(const Spec& spec, const BoundCommand& command)
     const bool is_enforced = !spec.framework.empty() || row.key == "uploads";
     kinds_.push_back({row.key, row.find("harm")->text, texts_at(row, "switches"),
                       texts_at(row, "names"), off ? *off : Node{}, is_enforced});
-    if (const Node* variables = row.find("variables"); variables && is_enforced) {
+    if (const Node* variables = row.find("variables")) {
       for (const Node& variable : variables->children) variables_[variable.key] = variable.text;
     }
   }

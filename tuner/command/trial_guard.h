@@ -13,7 +13,7 @@
 namespace partune::tuner {
 
 // Without a preset nothing is known of the script, which may need its checkpoint or its tracker.
-// Then only uploads are switched off, and the rest is pointed out.
+// Then only uploads and the trackers' own variables are switched off, and the rest is pointed out.
 class TrialGuard {
  public:
   // Both must outlive it.

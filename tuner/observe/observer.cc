@@ -95,6 +95,10 @@ void TrialObserver::worker_exited(int rank, int code, double elapsed_s) {
   state_->names_due = true;
 }
 
+bool TrialObserver::has_seen_a_step() const {
+  return state_->trial.pace().steps > 0 || !state_->trial.samples().empty();
+}
+
 double TrialObserver::seconds_without_a_step(double elapsed_s) const {
   return elapsed_s - state_->trial.pace().last_s;
 }

@@ -91,6 +91,7 @@ class TrialObserver {
   // A negative code is a signal. Feed the rank's log up to its end first.
   void worker_exited(int rank, int code, double elapsed_s);
 
+  bool has_seen_a_step() const;
   double seconds_without_a_step(double elapsed_s) const;
 
   // Why the trial should be stopped now, if it should. Cheap enough to ask on every wake-up.

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <set>
 
+#include "launcher/confine/job_sight.h"
 #include "launcher/text.h"
 #include "tuner/record/provenance.h"
 #include "tuner/text/display.h"
@@ -67,8 +68,7 @@ class CodeWalk {
     storage::Facts all;
     for (; !waiting_.empty() && all.size() < kMostCodeFiles; waiting_.pop_front()) {
       const fs::path path = waiting_.front();
-      std::error_code unreadable;
-      if (fs::file_size(path, unreadable) > kMostCodeFileBytes) continue;
+      if (size_of_file(path) > kMostCodeFileBytes) continue;
       const std::string text = read_file(path);
       all[path] = checksum(text);
       path.extension() == ".py" ? follow_imports(path, text) : follow_calls(path, text);
@@ -85,8 +85,7 @@ class CodeWalk {
   }
 
   void add_root(const fs::path& folder) {
-    std::error_code unreadable;
-    if (fs::is_directory(spelling_of(folder), unreadable)) roots_.insert(spelling_of(folder));
+    if (launcher::job_sees_folder(spelling_of(folder))) roots_.insert(spelling_of(folder));
   }
 
   bool add_file(const fs::path& path) {
@@ -101,8 +100,7 @@ class CodeWalk {
     for (const std::string& part : launcher::split(name, '.')) {
       if (add_file(folder / (part + ".py"))) return;
       folder /= part;
-      std::error_code unreadable;
-      if (!add_file(folder / "__init__.py") && !fs::is_directory(folder, unreadable)) return;
+      if (!add_file(folder / "__init__.py") && !launcher::job_sees_folder(folder)) return;
     }
   }
 

@@ -54,7 +54,7 @@ storage::Facts read_settings_files(const std::vector<std::string>& script_args) 
   constexpr std::uintmax_t kMostBytes = 1 << 20;
   storage::Facts files;
   for (const fs::path path : other_argument_files(script_args)) {
-    if (path.extension() != ".sh" && fs::file_size(path) <= kMostBytes)
+    if (path.extension() != ".sh" && size_of_file(path) <= kMostBytes)
       files[path] = read_file(path);
   }
   return files;

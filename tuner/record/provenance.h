@@ -35,6 +35,8 @@ inline constexpr const char* kTrialVariable = "PARTUNE_TRIAL";
 
 // A key of storage::Run::settings.
 inline constexpr const char* kKeepOutputSetting = "keep_trial_output";
+inline constexpr const char* kWritableSetting = "writable";  // a path a line
+inline constexpr const char* kEarlyFilesSetting = "script_writes_files";
 inline constexpr const char* kOutputOptionsSetting = "output_options";  // separated by commas
 
 // For storage::Run::settings, and what is read back from there.

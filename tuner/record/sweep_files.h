@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <string>
 
+#include "tuner/text/own_folders.h"
+
 namespace partune::tuner {
 
 struct SweepFiles {
@@ -19,7 +21,7 @@ struct SweepFiles {
   std::filesystem::path job_marker() const { return folder / ("." + stem + "_partune_job"); }
   std::filesystem::path ending_note() const { return folder / ("." + stem + "_partune_ended"); }
   std::filesystem::path backups() const { return folder / ("." + stem + "_partune_backups"); }
-  std::filesystem::path output_lists() const { return folder / ("." + stem + "_partune_outputs"); }
+  std::filesystem::path views() const { return folder / ("." + stem + kViewsSuffix); }
 };
 
 // As in Paddle, the stem is the tuner file's name up to its first dot. If that is taken by the

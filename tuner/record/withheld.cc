@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "launcher/confine/job_sight.h"
 #include "tuner/command/script_text.h"
 #include "tuner/record/value_kinds.h"
 #include "tuner/text/document.h"
@@ -51,7 +52,7 @@ std::vector<NamedValue> settings_of_job(const JobCommand& job) {
     if (word.starts_with('{')) {
       add_pairs_in(word, settings);
     } else if (RE2::FullMatch(word, settings_file) && is_readable_file(path) &&
-               fs::file_size(path) <= kMostBytes) {
+               size_of_file(path) <= kMostBytes) {
       add_pairs_in(read_file(path), settings);
     }
   }
@@ -109,9 +110,8 @@ void Withheld::note_public_texts(const JobOrigin& origin, const std::string& spe
   for (const Words* words : {&origin.typed.words, &job.head, &job.script_args}) {
     for (const std::string& word : *words) {
       const std::string value = after_equals(word);
-      std::error_code absent;
       if (word.starts_with("--")) public_text_ += "\n" + word.substr(0, word.find('='));
-      if (fs::exists(job.folder / value, absent)) public_text_ += "\n" + value;
+      if (launcher::job_sees(job.folder / value)) public_text_ += "\n" + value;
       (is_numeric(value) ? open_values_ : whole_values_).insert(value);
     }
   }

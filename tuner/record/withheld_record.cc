@@ -7,6 +7,7 @@
 #include <array>
 #include <utility>
 
+#include "tuner/record/provenance.h"
 #include "tuner/text/document.h"
 #include "tuner/text/spelling.h"
 
@@ -87,7 +88,9 @@ void record_withheld(const Withheld& withheld, const JobOrigin& origin,
   const auto is_the_scripts = [](const auto& each) {
     return each.second.source == ValueSource::kScript;
   };
-  if (std::ranges::none_of(withheld.values(), is_the_scripts)) return;
+  if (std::ranges::none_of(withheld.values(), is_the_scripts) &&
+      !run.settings.contains(kEarlyFilesSetting))
+    return;
   for (std::size_t at = 0; at < typed.words.size(); ++at)
     run.settings[fmt::format("{}{:06}", kTypedWordSetting, at)] = mask.hide(typed.words[at]);
   for (const auto& [name, value] : typed.environment) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "tuner/adopt/find_job.h"
+#include "tuner/record/provenance.h"
 #include "tuner/record/user_command.h"
 #include "tuner/record/withheld_record.h"
 #include "tuner/text/display.h"
@@ -24,10 +25,12 @@ void add_references(const std::string& text, Names& names) {
 }
 
 // The only place where reproducing runs the user's script.
-JobOrigin run_script_again(const launcher::Call& typed, const std::string& named_job) {
+JobOrigin run_script_again(const launcher::Call& typed, const std::string& named_job,
+                           const Recovery& recovery) {
   const fs::path here = fs::current_path();
   fs::current_path(typed.folder);
-  JobOrigin origin{launcher::current_environment(), typed, named_job, find_job(typed, named_job)};
+  JobOrigin origin{launcher::current_environment(), typed, named_job,
+                   find_job(typed, named_job, *recovery.confinement, recovery.views)};
   fs::current_path(here);
   return origin;
 }
@@ -69,16 +72,21 @@ class Recoverer {
 
   // What the script gives today counts, and failing that whatever is set here.
   void ask_script(const Names& names) {
-    if (names.empty()) return;
+    const bool writes_files = run_.settings.contains(kEarlyFilesSetting);
+    if (names.empty() && !writes_files) return;
     std::string why = fmt::format(", which `{}` no longer sets", typed_line());
     const launcher::Call typed = typed_call();
     try {
-      const Withheld found(run_script_again(typed, record_.named_job()));
+      const Withheld found(run_script_again(typed, record_.named_job(), recovery_));
       for (const std::string& name : names) look_among(found, name, /*takes_changed=*/true);
     } catch (const Signalled&) {
       throw;
     } catch (const std::runtime_error& error) {
       why = fmt::format(", and `{}` did not get to its launcher ({})", typed_line(), error.what());
+      if (writes_files) {
+        warn(fmt::format("the job may lack files that `{}` writes before its launcher: {}",
+                         typed_line(), error.what()));
+      }
     }
     take_present(names, why);
   }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tuner/command/confinement.h"
 #include "tuner/reproduce/recipe.h"
 
 namespace partune::tuner {
@@ -12,11 +13,14 @@ namespace partune::tuner {
 struct Recovery {
   std::filesystem::path working_dir;
   bool keeps_environment = false;  // a variable that is set now wins even if its value is another
+  Confinement* confinement = nullptr;  // for the script, whose view it then holds
+  std::filesystem::path views;
 };
 
 // Puts the values into the recipe, from our environment or by running the recorded script up to its
-// launcher, and keeps them out of all further messages. Returns the drift: a line for each that is
-// not as it was. Throws InputError if one that the job needs is not to be had.
+// launcher, which it also does for the files that the script writes, and keeps them out of all
+// further messages. Returns the drift: a line for each that is not as it was. Throws InputError if
+// one that the job needs is not to be had.
 std::vector<std::string> recover_withheld(Recipe& recipe, const Recovery& recovery);
 
 // The drift for a dry run, which runs no script.

@@ -9,6 +9,9 @@
 #include "launcher/launch.h"
 #include "launcher/text.h"
 #include "tuner/command/argument_writer.h"
+#include "tuner/record/provenance.h"
+#include "tuner/record/sweep_files.h"
+#include "tuner/record/withheld_record.h"
 #include "tuner/report/report.h"
 #include "tuner/reproduce/placement.h"
 #include "tuner/reproduce/recovery.h"
@@ -38,7 +41,10 @@ fs::path choose_working_dir(const ReproduceRequest& request, const storage::Run&
       return absolute_path(request.working_dir);
     throw InputError(fmt::format("--working_dir {}: there is no such folder", request.working_dir));
   }
-  if (fs::is_directory(run.working_dir, missing)) return absolute_path(run.working_dir);
+  const bool script_makes_it = run.settings.contains(kEarlyFilesSetting) && !request.dry_run &&
+                               fs::is_directory(WithheldRecord(run).typed().folder, missing);
+  if (script_makes_it || fs::is_directory(run.working_dir, missing))
+    return absolute_path(run.working_dir);
   if (request.action != Action::kExport) {
     warn(
         fmt::format("the sweep ran in {}, which is gone, so this folder stands in for it; "
@@ -115,6 +121,8 @@ fs::path log_parent(const ReproduceRequest& request) {
   return access(beside.c_str(), W_OK) == 0 ? beside : fs::current_path();
 }
 
+fs::path views_in(const fs::path& folder) { return SweepFiles{folder, "reproduce"}.views(); }
+
 launcher::LaunchOptions launch_options(const ReproduceRequest& request, const storage::Run& run,
                                        std::vector<std::string> words,
                                        launcher::Environment environment) {
@@ -140,7 +148,7 @@ void describe(const Recipe& recipe, const launcher::LaunchOptions& options,
 }
 
 int run_job(const ReproduceRequest& request, Recipe recipe, launcher::LaunchOptions options,
-            const fs::path& log_parent) {
+            const Confinement& confinement, const fs::path& log_parent) {
   const bool verifies = request.action == Action::kVerify;
   const fs::path folder =
       new_folder(log_parent, verifies ? "verify" : "reproduce", !request.dry_run);
@@ -173,7 +181,8 @@ int run_job(const ReproduceRequest& request, Recipe recipe, launcher::LaunchOpti
     }
     return launch;
   };
-  if (verifies && !request.dry_run) return verify(recipe, options, install, request.tolerance);
+  if (verifies && !request.dry_run)
+    return verify(recipe, options, confinement, views_in(log_parent), install, request.tolerance);
   return launcher::launch(options, [&](int node) {
     const Launch launch = install(node);
     return launcher::NodeCommand{launch.script_args, launch.env};
@@ -201,7 +210,11 @@ int reproduce(const ReproduceRequest& request) {
   if (!request.output_dir.empty()) redirect_output(recipe, absolute_path(request.output_dir));
   if (request.action == Action::kExport) return export_files(request, recipe, working_dir);
 
-  const Recovery recovery{working_dir, request.keep_environment};
+  Confinement confinement = request.confinement;
+  confinement.add_writable(launcher::split(recipe.run.settings[kWritableSetting], '\n'), {});
+  if (request.action == Action::kVerify && !request.dry_run) confinement.require_possible();
+  const fs::path parent = log_parent(request);
+  const Recovery recovery{working_dir, request.keep_environment, &confinement, views_in(parent)};
   std::vector<std::string> drift;
   if (request.action != Action::kPrint)
     drift =
@@ -214,13 +227,16 @@ int reproduce(const ReproduceRequest& request) {
     fmt::print("{}", render_script(recipe, {working_dir, words, request.overwrite}));
     return 0;
   }
-  const fs::path parent = log_parent(request);
   fs::current_path(working_dir);
   const launcher::LaunchOptions options = launch_options(request, recipe.run, words, environment);
   describe(recipe, options, std::move(drift));
   if (request.action == Action::kRun && !request.overwrite && !request.dry_run)
     check_output_is_free(recipe);
-  return run_job(request, std::move(recipe), options, parent);
+  if (request.action == Action::kRun && confinement.early_lines) {
+    confinement.early_lines->keep_additions();
+    confinement.early_lines.reset();
+  }
+  return run_job(request, std::move(recipe), options, confinement, parent);
 }
 
 }  // namespace partune::tuner

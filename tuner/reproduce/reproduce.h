@@ -7,6 +7,7 @@
 #include <string>
 
 #include "storage/records.h"
+#include "tuner/command/confinement.h"
 
 namespace partune::tuner {
 
@@ -23,6 +24,7 @@ struct ReproduceRequest {
   bool keep_environment = false;
   bool dry_run = false;
   double tolerance = 0.05;
+  Confinement confinement;        // of a trial, and of the script's early lines
   storage::Facts launcher_flags;  // by name, without dashes
 };
 

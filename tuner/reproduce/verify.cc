@@ -6,11 +6,13 @@
 #include <cmath>
 
 #include "launcher/cluster/address.h"
+#include "launcher/text.h"
 #include "tuner/record/provenance.h"
 #include "tuner/run/live_runner.h"
 #include "tuner/text/builtin.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
+#include "tuner/text/files.h"
 
 namespace partune::tuner {
 namespace {
@@ -27,8 +29,13 @@ void print_verdict(int exit_code, const std::string& words, bool saw_metric) {
 class RecordedTrial : public JobSource {
  public:
   RecordedTrial(const Recipe& recipe, const launcher::LaunchOptions& options,
+                const Confinement& confinement, std::filesystem::path views,
                 std::function<storage::Launch(int)> install)
-      : recipe_(recipe), allocation_(options, 1), install_(std::move(install)) {}
+      : recipe_(recipe),
+        allocation_(options, 1),
+        confinement_(confinement),
+        views_(std::move(views)),
+        install_(std::move(install)) {}
 
   const Allocation& allocation() const override { return allocation_; }
 
@@ -53,8 +60,17 @@ class RecordedTrial : public JobSource {
                 .metric = recorded_metric(recipe_.run),
                 .echoes = recorded_echoes(recipe_.run, recipe_.trial),
                 .on_cpu = recipe_.run.hardware.is_cpu,
-                .keeps_output = recipe_.run.settings.contains(kKeepOutputSetting)};
+                .keeps_output = recipe_.run.settings.contains(kKeepOutputSetting),
+                .confinement = confinement_,
+                .views = views_};
+    // The nodes of one run agree on nothing else that tells it from another run.
+    const launcher::LaunchOptions& whole = allocation_.whole();
+    job.view_name =
+        allocation_.machines() == 1
+            ? whole.pod_name
+            : checksum(whole.cluster.master + whole.job_id + launcher::join(whole.cluster.ips));
     job.share.options.environment.emplace("PYTHONUNBUFFERED", "1");
+    job.share.options.log_overwrite = true;  // a second try must not read the first's error
     for (int each = 0; each < std::max(1, job.share.options.simulate_nodes); ++each) {
       job.launches.push_back(install_(node + each));
     }
@@ -70,11 +86,13 @@ class RecordedTrial : public JobSource {
  private:
   const Recipe& recipe_;
   const Allocation allocation_;
+  const Confinement& confinement_;
+  const std::filesystem::path views_;
   const std::function<storage::Launch(int)> install_;
 };
 
-Verdict measure(const Recipe& recipe, TrialRunner& runner) {
-  const TrialOrder order{recipe.trial.id, recipe.trial.config, recipe.policy};
+Verdict measure(const Recipe& recipe, TrialRunner& runner, int earlier_tries) {
+  const TrialOrder order{recipe.trial.id + earlier_tries, recipe.trial.config, recipe.policy};
   storage::Trial unrecorded;
   runner.prepare(order, unrecorded);
   runner.start(order);
@@ -118,11 +136,13 @@ void check_verifiable(const Recipe& recipe) {
 }
 
 int verify(const Recipe& recipe, const launcher::LaunchOptions& options,
+           const Confinement& confinement, const std::filesystem::path& views,
            const std::function<storage::Launch(int node)>& install, double tolerance) {
-  RecordedTrial trial(recipe, options, install);
+  RecordedTrial trial(recipe, options, confinement, views, install);
   return decide_or_follow(trial, {kUsualNodeWaitS}, [&](Machines& machines) {
     LiveRunner runner(trial, machines);
-    const Verdict verdict = measure(recipe, runner);
+    Verdict verdict = measure(recipe, runner, 0);
+    if (verdict.result.cause == search::Cause::kNeedsDownload) verdict = measure(recipe, runner, 1);
     const auto [words, exit_code] =
         compare_with_record(verdict, recipe, options.log_dir, tolerance);
     if (const std::optional<int> signal = runner.signal()) {

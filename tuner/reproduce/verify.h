@@ -2,6 +2,7 @@
 #pragma once
 
 #include "launcher/launch.h"
+#include "tuner/command/confinement.h"
 #include "tuner/reproduce/recipe.h"
 
 namespace partune::tuner {
@@ -13,6 +14,7 @@ void check_verifiable(const Recipe& recipe);
 // verdict and returns the exit code: 1 if the score is off by more than the tolerance, a fraction,
 // or if there is none.
 int verify(const Recipe& recipe, const launcher::LaunchOptions& options,
+           const Confinement& confinement, const std::filesystem::path& views,
            const std::function<storage::Launch(int node)>& install, double tolerance);
 
 }  // namespace partune::tuner

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "storage/records.h"
+#include "tuner/command/confinement.h"
 #include "tuner/run/allocation.h"
 #include "tuner/run/nodes/messages.h"
 #include "tuner/spec/metric.h"
@@ -23,13 +24,20 @@ struct NodeJob {
   bool on_cpu = false;
   std::filesystem::path site_folder;  // that of its Site
   bool keeps_output = false;
-  std::filesystem::path output_lists;  // where TrialOutput notes its folders; may be empty
+  Confinement confinement;
+  std::filesystem::path views;  // the home of its private view
+  std::string view_name;        // the same on all of its nodes
 
   // For the record.
   std::string name;
   int name_count = 1;
   std::int64_t global_batch_size = 0;
   std::vector<storage::Launch> final_launches;
+
+  // The hub is offline for trials, which is its only switch against uploads.
+  void let_download() {
+    for (storage::Launch& launch : launches) launch.env.erase("HF_HUB_OFFLINE");
+  }
 };
 
 class JobSource {
@@ -50,6 +58,9 @@ class JobSource {
   enum class Role { kLeadingTrial, kFollowingTrial, kFollowingRealJob };
   virtual NodeJob set_up(const Assignment& assignment, const search::Config& config, int node,
                          Role role) = 0;
+
+  // True if the source runs the real job by itself once the nodes have parted, as by a script.
+  virtual bool takes_real_job(const NodeJob& /*job*/) { return false; }
 
   // On a node that followed, once the leader has given everyone's exit code and its reason.
   virtual void dismissed(int /*exit_code*/, const std::string& /*reason*/, bool /*saw_metric*/) {}

@@ -92,6 +92,8 @@ std::vector<storage::Launch> LiveRunner::prepare(const TrialOrder& order, storag
   record.global_batch_size = job.global_batch_size;
   std::vector<storage::Launch> launches = job.launches;
   std::ranges::move(job.final_launches, std::back_inserter(launches));
+  assignment.may_download = may_download_;
+  if (may_download_) job.let_download();
   trials_.push_back({order.id, slot_index, std::move(assignment), std::move(job)});
   return launches;
 }
@@ -195,6 +197,7 @@ TrialEnd LiveRunner::conclude(Trial& trial) {
   machines_.forget(trial.id);
   RunningTrial& running = *trial.running;
   add_usage(trial.usage, running.finish());
+  if (discarded_.empty()) discarded_ = describe_file_changes(running.discarded());
   TrialEnd end{trial.id, running.observer().finish(running.elapsed_s(), trial.usage)};
   Verdict& verdict = end.verdict;
   if (verdict.result.score && !trial.job.step_time_label.empty()) {
@@ -208,6 +211,12 @@ TrialEnd LiveRunner::conclude(Trial& trial) {
   if (!trial.abandoned_for.empty()) {  // whatever our own workers made of it
     verdict = interruption(std::move(verdict), signal_ ? Cause::kSignal : Cause::kNodeLost,
                            trial.abandoned_for);
+  }
+  // One trial fills the cache. A job that then still misses something streams its data.
+  if (verdict.result.cause == Cause::kNeedsDownload) {
+    download_misses_ += std::exchange(may_download_, true) ? 0 : 1;
+  } else if (verdict.result.score && trial.assignment.may_download && download_misses_ == 1) {
+    may_download_ = false;
   }
   for (const int node : nodes_of(trial.assignment.slot)) end.hosts.push_back(machines_.label(node));
   if (const std::optional<int> rank = verdict.evidence.rank) {

@@ -30,6 +30,9 @@ class LiveRunner : public TrialRunner {
 
   std::optional<int> signal() const { return signal_; }
 
+  // What the first trial that wrote anything worth naming has lost with its view; empty until then.
+  const std::string& discarded() const { return discarded_; }
+
  private:
   struct Trial {
     std::int64_t id = 0;
@@ -59,6 +62,9 @@ class LiveRunner : public TrialRunner {
   Machines& machines_;
   launcher::SignalQueue signals_;
   std::optional<int> signal_;
+  std::string discarded_;
+  int download_misses_ = 0;
+  bool may_download_ = false;
   std::optional<std::string> unrecovered_loss_;
   std::optional<double> allocation_end_s_;  // as now_s() counts
   std::list<Trial> trials_;

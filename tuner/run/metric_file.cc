@@ -21,25 +21,36 @@ std::string bytes_before(const fs::path& path, std::uint64_t end) {
   return bytes;
 }
 
-void fill_in(std::string& pattern, std::string_view placeholder, std::string_view folder) {
-  const std::size_t at = pattern.find(placeholder);
-  if (at == std::string::npos) return;
+std::string as_pattern(std::string_view path) {
   std::string literal;
-  for (const char letter : folder) {
+  for (const char letter : path) {
     if (std::string_view("*?[\\").find(letter) != std::string_view::npos) literal += '\\';
     literal += letter;
   }
-  pattern.replace(at, placeholder.size(), literal);
+  return literal;
+}
+
+void fill_in(std::string& pattern, std::string_view placeholder, std::string_view folder) {
+  const std::size_t at = pattern.find(placeholder);
+  if (at != std::string::npos) pattern.replace(at, placeholder.size(), as_pattern(folder));
 }
 
 }  // namespace
 
-MetricFile::MetricFile(const NodeJob& job) : pattern_(job.metric.file) {
+MetricFile::MetricFile(const NodeJob& job, const launcher::FileView* view) {
+  std::string pattern = job.metric.file;
   const storage::Launch& launch = job.launches.front();
   const fs::path own = Site{.folder = job.site_folder, .node = launch.node}.private_folder();
-  fill_in(pattern_, "{trial_dir}", own.native());
-  fill_in(pattern_, "{output_dir}", launcher::lookup(launch.env, kOutputVariable).value_or(own));
+  fill_in(pattern, "{trial_dir}", own.native());
+  fill_in(pattern, "{output_dir}", launcher::lookup(launch.env, kOutputVariable).value_or(own));
   std::error_code unreadable;
+  if (view != nullptr) {
+    const fs::path whole = fs::weakly_canonical(
+        as_pattern(fs::current_path().native()) / fs::path(pattern), unreadable);
+    for (const fs::path& store : view->store_folders())
+      patterns_.push_back(as_pattern(store.native()) + whole.native());
+  }
+  patterns_.push_back(pattern);
   for (const fs::path& path : matches()) {
     const std::uint64_t size_bytes = fs::file_size(path, unreadable);
     if (!unreadable)
@@ -49,10 +60,13 @@ MetricFile::MetricFile(const NodeJob& job) : pattern_(job.metric.file) {
 }
 
 std::vector<fs::path> MetricFile::matches() const {
-  glob_t found{};
-  glob(pattern_.c_str(), 0, nullptr, &found);
-  std::vector<fs::path> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
+  std::vector<fs::path> paths;
+  for (const std::string& pattern : patterns_) {
+    glob_t found{};
+    glob(pattern.c_str(), 0, nullptr, &found);
+    paths.insert(paths.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);
+    globfree(&found);
+  }
   return paths;
 }
 

@@ -13,7 +13,7 @@ namespace partune::tuner {
 
 class MetricFile {
  public:
-  explicit MetricFile(const NodeJob& job);  // before the workers start
+  MetricFile(const NodeJob& job, const launcher::FileView* view);  // before the workers start
 
   void read(const std::function<void(std::string_view)>& consume);
 
@@ -27,7 +27,7 @@ class MetricFile {
 
   std::vector<std::filesystem::path> matches() const;
 
-  std::string pattern_;
+  std::vector<std::string> patterns_;  // the user's, and the same within each store of the view
   std::map<std::filesystem::path, Earlier> earlier_;
   std::optional<launcher::LogTail> tail_;
 };

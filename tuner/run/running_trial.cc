@@ -29,6 +29,7 @@ RunningTrial::RunningTrial(std::vector<launcher::Worker> workers, const NodeJob&
     : workers_(with_python_plugin(std::move(workers), job)),
       grace_s_(job.share.options.stop_grace_s),
       failure_grace_s_(job.share.options.failure_grace_s),
+      confinement_(job.confinement),
       observer_(job.metric, for_job(std::move(policy), job)) {
   if (workers_.empty()) return;
   if (!job.step_time_label.empty())
@@ -40,9 +41,10 @@ RunningTrial::RunningTrial(std::vector<launcher::Worker> workers, const NodeJob&
     const auto gpu_log = std::filesystem::path(options.log_dir) / (options.job_id + ".gpu.log");
     monitor_.emplace(options.devices, shape.device_labels, options.enable_gpu_log ? gpu_log : "");
   }
-  output_.emplace(job);
-  if (!job.metric.file.empty()) metric_file_.emplace(job);
-  job_.emplace(workers_, options);
+  const launcher::FileView* view = files_.emplace(job).view();
+  if (!job.metric.file.empty()) metric_file_.emplace(job, view);
+  const auto holds = [this](const launcher::Call& call) { return confinement_.stops_before(call); };
+  job_.emplace(workers_, options, view ? launcher::Tracing{view, holds} : launcher::Tracing{});
   for (const launcher::Worker& worker : workers_) tails_.emplace_back(worker.log);
 }
 
@@ -104,10 +106,24 @@ RunningTrial::Progress RunningTrial::advance() {
     }
     if (step_observer_) step_observer_->worker_exited(rank, ended.code, elapsed_s());
   }
+  if (const std::optional<launcher::Call> call = job_->held_call()) stop_before(*call);
   if (monitor_ && !workers_gone()) monitor_->update([this] { return job_->process_ids(); });
   if (!workers_gone()) probe_workers();
   advanced_s_ = elapsed_s();  // reading a long log is no suspension
   return {.has_exits = !exits.empty(), .has_backlog = !all_read};
+}
+
+// After the steps it is only an epilogue, such as an upload. Before them every trial would meet it.
+void RunningTrial::stop_before(const launcher::Call& call) {
+  read_logs(UINT64_MAX);
+  if (!stop_reason_ && !observer_.has_seen_a_step())
+    throw std::runtime_error(why_stopped_before(call, "the trial"));
+  stop(StopReason::kLingering);
+  kill();
+}
+
+std::vector<launcher::FileChange> RunningTrial::discarded() const {
+  return files_ ? files_->discarded() : std::vector<launcher::FileChange>{};
 }
 
 void RunningTrial::stop(StopReason reason) {

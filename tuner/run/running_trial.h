@@ -11,7 +11,7 @@
 #include "tuner/observe/observer.h"
 #include "tuner/run/job_source.h"
 #include "tuner/run/metric_file.h"
-#include "tuner/run/trial_output.h"
+#include "tuner/run/trial_files.h"
 
 namespace partune::tuner {
 
@@ -31,7 +31,9 @@ class RunningTrial {
     bool has_exits = false;
     bool has_backlog = false;  // output was left unread, so call again at once
   };
-  Progress advance();  // takes in new output and exits
+  // Takes in new output and exits. Throws std::runtime_error if the trial cannot get to its steps
+  // without a program that must not run.
+  Progress advance();
 
   void stop(StopReason reason);  // the first reason stands, but for a failure
   void kill();                   // after stop(), for a user who will not wait out the grace
@@ -40,6 +42,8 @@ class RunningTrial {
   bool workers_gone() const { return !job_ || job_->finished(); }
   launcher::DeviceUsage finish();  // once they are
 
+  std::vector<launcher::FileChange> discarded() const;
+
   // After finish(): the score that this machine's logs give for step_time_label.
   std::optional<double> printed_step_s();
 
@@ -47,6 +51,7 @@ class RunningTrial {
   bool read_logs(std::uint64_t max_bytes_each);
   void discount_suspension();
   void probe_workers();
+  void stop_before(const launcher::Call& call);
 
   std::chrono::steady_clock::time_point launched_ = std::chrono::steady_clock::now();
   double advanced_s_ = 0;
@@ -56,7 +61,8 @@ class RunningTrial {
   const std::vector<launcher::Worker> workers_;
   const double grace_s_;
   const double failure_grace_s_;
-  std::optional<TrialOutput> output_;  // outlives the workers
+  const Confinement confinement_;
+  std::optional<TrialFiles> files_;  // outlives the workers
   std::vector<launcher::LogTail> tails_;
   std::optional<MetricFile> metric_file_;
   TrialObserver observer_;

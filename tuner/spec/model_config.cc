@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "launcher/confine/job_sight.h"
 #include "tuner/spec/model_file.h"
 
 namespace partune::tuner {
@@ -332,8 +333,7 @@ class ShapeReader {
 }  // namespace
 
 Node read_model_config(const std::filesystem::path& path, std::vector<std::string>* notes) {
-  std::error_code ignored;
-  ModelFile file(std::filesystem::is_directory(path, ignored) ? path / "config.json" : path);
+  ModelFile file(launcher::job_sees_folder(path) ? path / "config.json" : path);
   Node shape = ShapeReader(file).read();
   if (notes != nullptr) std::ranges::move(file.notes(), std::back_inserter(*notes));
   return shape;

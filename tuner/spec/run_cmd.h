@@ -66,6 +66,7 @@ struct RunCmd {
   std::vector<std::string> checkpoint_options;  // where the job may find a checkpoint to load
   std::vector<std::string> variables_read;      // dimensions that the script takes from PARTUNE_*
   std::vector<std::string> allowed_in_trials;   // harmful settings, or kinds of them
+  std::vector<std::string> writable;            // paths that trials write for real
   bool passes_local_rank = false;
   bool keeps_trial_output = false;
   bool edit_in_place = false;

@@ -322,6 +322,7 @@ void read_run_cmd_keys(const Field& root, Spec& spec) {
   }
   run_cmd.passes_local_rank = root["pass_local_rank"].maybe_boolean().value_or(false);
   run_cmd.keeps_trial_output = root["keep_trial_output"].maybe_boolean().value_or(false);
+  run_cmd.writable = root["writable"].texts();
   run_cmd.variables_read = read_variables_read(root["reads_variables"], spec);
   run_cmd.output_in_trial_folder = root["output_in_trial_folder"].maybe_boolean().value_or(false);
   run_cmd.edit_in_place = root["edit_in_place"].maybe_boolean().value_or(false);

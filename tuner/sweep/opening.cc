@@ -116,6 +116,7 @@ storage::Run Sweep::describe_run() const {
   run.versions["partune"] = version();
   std::vector<std::string> variables_read = commands_->applied().through_variables;
   std::ranges::transform(variables_read, variables_read.begin(), variable_for);
+  record_confinement(run);
   record_withheld(withheld_, flags_.origin, defining_facts({}), run);
   record_launcher_line(flags_.line, variables_read, withheld_, run);
   note_what_command_needs(withheld_, options.script_args, run);
@@ -142,6 +143,31 @@ storage::Run Sweep::describe_run() const {
   for (const std::string& note : commands_->applied().dropped)
     run.notes[fmt::format("dropped_{}", ++count)] = masked(note);
   return run;
+}
+
+void Sweep::record_confinement(storage::Run& run) const {
+  const Confinement& confinement = flags_.confinement;
+  if (!confinement.writable.empty())
+    run.settings[kWritableSetting] = launcher::join(confinement.writable, "\n");
+  if (!confinement.early_lines) return;
+  std::vector<launcher::FileChange> written = confinement.early_lines->view().changes();
+  std::erase_if(written, std::mem_fn(&launcher::FileChange::is_removed));
+  if (!written.empty()) run.settings[kEarlyFilesSetting] = "";
+  // The command has copies of its argument files.
+  std::erase_if(written, [&](const launcher::FileChange& change) {
+    return commands_->source_files().contains(fs::proximate(change.path));
+  });
+  const auto holds_job = [](const launcher::FileChange& change) {
+    return launcher::lies_in(fs::current_path().native(), change.path.native());
+  };
+  const auto folder = std::ranges::find_if(written, holds_job);
+  const std::string files =
+      folder != written.end() ? folder->path.string() : describe_file_changes(written);
+  if (files.empty()) return;
+  run.notes["early_lines"] = withheld_.mask().hide(fmt::format(
+      "what your script writes before its launcher ({}) was thrown away, and the command may need "
+      "it. Put the changes into the script, or use --launch or `partune reproduce`",
+      files));
 }
 
 void Sweep::record_what_baseline_leaves_out(storage::Run& run) const try {

@@ -7,7 +7,7 @@
 #include "launcher/roles/command.h"
 #include "tuner/adopt/framework.h"
 #include "tuner/record/resume.h"
-#include "tuner/run/trial_output.h"
+#include "tuner/run/trial_files.h"
 #include "tuner/spec/hardware.h"
 #include "tuner/sweep/pod_restarts.h"
 #include "tuner/text/display.h"
@@ -87,6 +87,8 @@ Sweep::Sweep(SweepFlags flags, const launcher::LaunchOptions& options)
                     "have each trial write below {{output_dir}} or {{trial_dir}}",
                     spec_.path.string(), spec_.metric.file));
   }
+  flags_.confinement.add_writable(spec_.run_cmd.writable, options.environment);
+  if (!options.dry_run) flags_.confinement.require_possible();
   if (!options.dry_run) make_ignored_folder(main_files_.folder);
   // Argument files that were left edited must be restored before they are read.
   if (allocation_.machines() == 1 && !options.dry_run) lock();
@@ -108,7 +110,7 @@ void Sweep::lock() {
                     storage::SweepLock::kLeaseS, printable(holder)));
   });
   arguments_.emplace(main_files_.backups());
-  remove_abandoned_output(main_files_.output_lists());
+  remove_abandoned_files(main_files_.views(), spec_.run_cmd.keeps_trial_output);
 }
 
 void Sweep::prepare() {
@@ -244,7 +246,9 @@ NodeJob Sweep::trial_job(const Assignment& assignment, const search::Config& con
               .on_cpu = plan_.problem.hardware.is_cpu,
               .site_folder = folder,
               .keeps_output = spec_.run_cmd.keeps_trial_output,
-              .output_lists = main_files_.output_lists(),
+              .confinement = flags_.confinement,
+              .views = main_files_.views(),
+              .view_name = name,
               .name = name,
               .name_count = name_count,
               .global_batch_size = model.global_batch_size};

@@ -26,7 +26,8 @@ struct SweepFlags {
   std::string algorithm;            // empty: the tuner file's
   LauncherLine line;                // what the user would run without a sweep
   JobOrigin origin;                 // of its words and variables
-  bool launches_winner = false;     // whatever the tuner file says
+  Confinement confinement;
+  bool launches_winner = false;  // whatever the tuner file says
   std::vector<std::string> warm_starts;
   std::vector<std::string> retries;  // trial ids and outcomes
   bool fresh = false;
@@ -74,6 +75,10 @@ class Sweep : public JobSource {
                    const std::string& subfolder = "") const;
   void write_files(std::span<const storage::Launch> launches);
 
+  // If the real job was taken, runs it through the user's script and returns its exit code.
+  bool takes_real_job(const NodeJob& job) override;
+  std::optional<int> run_taken_job();
+
   const Allocation& allocation() const override { return allocation_; }
   Hello introduction() const override;
   Assignment assign(std::int64_t trial_id, const search::Config& config, Slot slot) const override;
@@ -83,6 +88,7 @@ class Sweep : public JobSource {
 
  private:
   void prepare();
+  void record_confinement(storage::Run& run) const;
   void record_what_baseline_leaves_out(storage::Run& run) const;
   void add_warm_starts();
   std::vector<search::RuledOut> remove_duplicates(const search::History& history);
@@ -103,6 +109,7 @@ class Sweep : public JobSource {
   std::optional<storage::SweepLock> lock_;
   std::optional<ArgumentWriter> arguments_;  // while the lock is held
   std::optional<std::int64_t> found_batch_;
+  std::optional<NodeJob> taken_job_;
   Plan plan_;
   std::optional<CommandBuilder> commands_;
   std::unordered_map<std::string, const search::Config*> by_identity_;  // on nodes that follow

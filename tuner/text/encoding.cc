@@ -8,6 +8,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "launcher/confine/job_sight.h"
 #include "launcher/text.h"
 #include "tuner/text/errors.h"
 
@@ -18,7 +19,7 @@ using namespace std::string_view_literals;
 
 // Reads in blocks, as a pipe has no size to check beforehand.
 std::string read_at_most(const std::filesystem::path& path, std::size_t most_mib) {
-  std::ifstream file(path, std::ios::binary);
+  std::ifstream file(launcher::as_job_sees(path), std::ios::binary);
   std::string bytes;
   std::array<char, 65536> block;
   while (file.read(block.data(), block.size()) || file.gcount() > 0) {

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "launcher/confine/job_sight.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
 
@@ -27,8 +28,7 @@ std::string excerpt(const Node& node) {
 }  // namespace
 
 fs::path resolve_path(const fs::path& path, const fs::path& folder) {
-  std::error_code ignored;
-  return !fs::exists(path, ignored) && fs::exists(folder / path, ignored) ? folder / path : path;
+  return !launcher::job_sees(path) && launcher::job_sees(folder / path) ? folder / path : path;
 }
 
 const Node& Field::node() const {

@@ -11,6 +11,7 @@
 #include <cstring>
 #include <memory>
 
+#include "launcher/confine/job_sight.h"
 #include "tuner/text/errors.h"
 
 namespace partune::tuner {
@@ -39,11 +40,12 @@ bool write_all(const fs::path& path, std::string_view content, mode_t mode = 066
 
 bool is_readable_file(const fs::path& path) {
   std::error_code unreadable;
-  return fs::is_regular_file(path, unreadable) && access(path.c_str(), R_OK) == 0;
+  const fs::path seen = launcher::as_job_sees(path);
+  return fs::is_regular_file(seen, unreadable) && access(seen.c_str(), R_OK) == 0;
 }
 
 std::string read_file(const fs::path& path) {
-  const File file(std::fopen(path.c_str(), "rbe"));
+  const File file(std::fopen(launcher::as_job_sees(path).c_str(), "rbe"));
   std::string content;
   std::array<char, 65536> block;
   while (file && !std::feof(file.get()) && !std::ferror(file.get())) {
@@ -77,9 +79,14 @@ void write_file_atomically(const fs::path& path, std::string_view content,
   }
 }
 
+std::uintmax_t size_of_file(const fs::path& path) {
+  std::error_code gone;
+  return fs::file_size(launcher::as_job_sees(path), gone);
+}
+
 fs::perms mode_of(const fs::path& original) {
   std::error_code gone;
-  const fs::file_status status = fs::status(original, gone);
+  const fs::file_status status = fs::status(launcher::as_job_sees(original), gone);
   return fs::is_regular_file(status) ? status.permissions() & fs::perms::all : kPrivateMode;
 }
 

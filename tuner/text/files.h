@@ -1,6 +1,7 @@
 // Whole-file reading and writing, with errors that name the file.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -8,7 +9,9 @@
 
 namespace partune::tuner {
 
+// Those that read see the files as the job does (launcher/confine/job_sight.h).
 bool is_readable_file(const std::filesystem::path& path);
+std::uintmax_t size_of_file(const std::filesystem::path& path);  // the largest value if it is gone
 
 // Throws InputError.
 std::string read_file(const std::filesystem::path& path);

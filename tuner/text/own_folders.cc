@@ -12,13 +12,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool holds_only_views(const fs::path& folder) {
+  std::error_code unreadable;
+  fs::directory_iterator entry(folder, unreadable);
+  return entry != end(entry) && entry->path().native().ends_with(kViewsSuffix) &&
+         entry.increment(unreadable) == end(entry);
+}
+
 bool make_folder_with_mode(const fs::path& spelt, mode_t mode, std::error_code& error) {
   const fs::path folder = (fs::absolute(spelt) / "").parent_path();
   fs::create_directories(folder.parent_path(), error);
   if (error) return false;
   if (mkdir(folder.c_str(), mode) != 0) {
     if (errno != EEXIST) error.assign(errno, std::generic_category());
-    return false;
+    if (error || !holds_only_views(folder)) return false;
   }
   std::ofstream(folder / ".gitignore") << "*\n";
   // A pod that runs as root must not lock out whoever owns the folder around it.

@@ -5,6 +5,9 @@
 
 namespace partune::tuner {
 
+// Of the folder that holds private views. A script's is there before its sweep's folder is set up.
+inline constexpr const char* kViewsSuffix = "_partune_views";
+
 // Both return whether they made the folder. One that exists may be the user's, and stays as it is.
 
 // For a sweep's folder. It reports no failure, since whatever writes there next does.

@@ -151,9 +151,9 @@ class Follower {
   void start(const Assignment& assignment) {
     last_started_id_ = assignment.trial_id;
     const search::Config& config = source_.candidate_of(assignment);
-    const NodeJob job =
-        source_.set_up(assignment, config, group_.self() - assignment.slot.first_node,
-                       JobSource::Role::kFollowingTrial);
+    NodeJob job = source_.set_up(assignment, config, group_.self() - assignment.slot.first_node,
+                                 JobSource::Role::kFollowingTrial);
+    if (assignment.may_download) job.let_download();
     say(fmt::format("Starting trial {}: {}", assignment.trial_id, config.summary()));
     trials_.push_back(
         {assignment.trial_id, assignment.slot.share,
@@ -167,6 +167,7 @@ class Follower {
         source_.set_up(assignment, config, group_.self() - assignment.slot.first_node,
                        JobSource::Role::kFollowingRealJob);
     say("Launching the winner: " + config.summary());
+    if (source_.takes_real_job(job)) return group_.leave({});
     return group_.run_to_end(group_.workers_of(assignment, job), job.share.options);
   }
 

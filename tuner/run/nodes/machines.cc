@@ -99,6 +99,13 @@ class Leader : public Machines {
     return group_.run_to_end(assign(assignment, job), job.share.options);
   }
 
+  void leave_real_job(const Assignment& assignment, const NodeJob& job) override {
+    orders_.phase = Orders::Phase::kFinal;
+    assign(assignment, job);
+    group_.flush();
+    group_.leave({});
+  }
+
   void dismiss(int exit_code, const std::string& reason) override {
     if (is_scattered_) return;
     group_.send(Orders{.phase = Orders::Phase::kOver, .exit_code = exit_code, .reason = reason});

@@ -32,8 +32,10 @@ class Machines {
   virtual std::optional<std::string> loss() { return std::nullopt; }
   virtual void regroup() {}  // throws as NodeGroup::regroup()
 
-  // Either of these ends the others' part. The first returns the job's exit code.
+  // Each of these ends the others' part. The first returns the job's exit code, and the second
+  // leaves the job to each node's JobSource.
   virtual int run_real_job(const Assignment& assignment, const NodeJob& job);
+  virtual void leave_real_job(const Assignment& /*assignment*/, const NodeJob& /*job*/) {}
   virtual void dismiss(int /*exit_code*/, const std::string& /*reason*/) {}
 };
 

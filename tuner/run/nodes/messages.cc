@@ -70,6 +70,7 @@ Json assignment_json(const Assignment& given) {
           {"share", given.slot.share},
           {"nodes", each(given.nodes, offer_json)},
           {"batch", or_null(given.found_batch)},
+          {"download", given.may_download},
           {"stop", or_null(given.stop)}};
 }
 
@@ -81,6 +82,7 @@ Assignment assignment_of(const Json& json) {
       {bounded(json.at("first_node"), 0, kMaxCount), bounded(json.at("share"), 0, kMaxCount)},
       each(array(json.at("nodes")), offer_of)};
   given.slot.nodes = std::ssize(given.nodes);
+  given.may_download = json.value("download", false);
   if (!json.at("batch").is_null()) given.found_batch = bounded(json.at("batch"), 1, INT_MAX);
   if (!json.at("stop").is_null()) {
     given.stop = bounded(json.at("stop"), StopReason::kWorkerFailed, StopReason::kLingering);

@@ -35,6 +35,7 @@ struct Assignment {
   std::vector<launcher::Node> nodes;  // their offers
   std::optional<StopReason> stop;
   std::optional<std::int64_t> found_batch;  // in the sweep that follows gbs
+  bool may_download = false;
 };
 
 // The leader's whole will, so that a follower which misses a version misses nothing.

@@ -1,0 +1,109 @@
+#include "tuner/run/trial_files.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "launcher/confine/disk.h"
+#include "tuner/command/command.h"
+#include "tuner/command/settings.h"
+
+namespace partune::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+using launcher::Reach;
+
+std::vector<fs::path> output_folders(const NodeJob& job) {
+  std::vector<fs::path> folders;
+  for (const storage::Launch& launch : job.launches) {
+    folders.push_back(Site{.folder = job.site_folder, .node = launch.node}.private_folder());
+    std::ranges::copy(output_folders_of(launch), std::back_inserter(folders));
+  }
+  std::error_code unreadable;
+  for (fs::path& folder : folders) folder = fs::weakly_canonical(fs::absolute(folder), unreadable);
+  return folders;
+}
+
+launcher::ViewPlan plan_for(const NodeJob& job) {
+  const launcher::LaunchOptions& options = job.share.options;
+  launcher::Environment environment = options.environment;
+  launcher::overlay(environment, job.launches.front().env);
+  launcher::ViewPlan plan = job.confinement.plan(job.views, job.view_name, environment);
+  plan.node = job.launches.front().node;
+  plan.passages.add({fs::absolute(options.log_dir)});
+  // One in an output folder is read where it lies.
+  if (const std::string& file = job.metric.file; !file.empty() && file.find('{') == file.npos)
+    plan.passages.add({fs::absolute(file), Reach::kContents, /*is_pattern=*/true});
+  return plan;
+}
+
+}  // namespace
+
+TrialFiles::TrialFiles(const NodeJob& job) : outputs_(output_folders(job)) {
+  if (job.confinement.is_off) {
+    make_real_outputs(outputs_, job.keeps_output);
+    return;
+  }
+  launcher::ViewPlan plan = plan_for(job);
+  std::vector<fs::path> real_outputs;
+  for (const fs::path& folder : outputs_) {
+    if (job.keeps_output) plan.passages.add({folder});
+    if (plan.passages.reach_at(folder.native()) > Reach::kOnTheWay) real_outputs.push_back(folder);
+  }
+  make_real_outputs(real_outputs, job.keeps_output);
+  view_.emplace(std::move(plan));
+  for (const fs::path& folder : outputs_) {
+    try {
+      view_->make_folders(folder);
+    } catch (const std::system_error&) {
+      continue;  // is the script's to report, if it does write there
+    }
+  }
+}
+
+void TrialFiles::make_real_outputs(const std::vector<fs::path>& folders, bool are_kept) {
+  std::vector<fs::path> made;
+  std::vector<fs::path> parents;
+  for (const fs::path& folder : folders) {
+    std::error_code unwritable;
+    // Another node may have made the trial's folder, and the last one to leave removes it.
+    std::vector<fs::path> above{folder.parent_path()};
+    while (!fs::exists(above.back().parent_path(), unwritable) && !unwritable)
+      above.push_back(above.back().parent_path());
+    fs::create_directories(above.front(), unwritable);
+    if (!fs::create_directory(folder, unwritable)) continue;
+    made.push_back(folder);
+    parents.insert(parents.end(), above.begin(), above.end());
+  }
+  if (are_kept || made.empty()) return;
+  std::ranges::sort(parents, std::greater{});
+  janitor_.emplace([&] {
+    const bool are_gone = std::ranges::count_if(made, launcher::remove_whole) == std::ssize(made);
+    for (const fs::path& parent : parents) rmdir(parent.c_str());
+    return are_gone;
+  });
+}
+
+std::vector<launcher::FileChange> TrialFiles::discarded() const {
+  std::vector<launcher::FileChange> changes;
+  if (view_) changes = view_->changes();
+  std::erase_if(changes, [&](const launcher::FileChange& change) {
+    return std::ranges::any_of(outputs_, [&](const fs::path& folder) {
+      return launcher::lies_in(folder.native(), change.path.native());
+    });
+  });
+  return changes;
+}
+
+void remove_abandoned_files(const fs::path& views, bool keeps_output) {
+  std::error_code absent;
+  for (const fs::path& view : std::vector<fs::path>(fs::directory_iterator(views, absent), {})) {
+    if (!is_abandoned_view(view.filename())) continue;
+    if (!keeps_output && view.filename().native().starts_with("Job"))
+      launcher::remove_whole(views.parent_path() / view.filename() / "output");
+    launcher::remove_abandoned_view(view);
+  }
+}
+
+}  // namespace partune::tuner

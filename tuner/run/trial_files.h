@@ -1,0 +1,36 @@
+// The files of one trial on one machine: its private view, and the folders that it saves into. A
+// model takes gigabytes, so all go when the trial ends, also if partune is killed.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "launcher/confine/file_view.h"
+#include "tuner/run/job_source.h"
+
+namespace partune::tuner {
+
+class TrialFiles {
+ public:
+  // An output folder that is there already is not ours, and is never removed.
+  explicit TrialFiles(const NodeJob& job);
+
+  const launcher::FileView* view() const { return view_ ? &*view_ : nullptr; }  // if confined
+
+  // What it has written or removed beside its output folders.
+  std::vector<launcher::FileChange> discarded() const;
+
+ private:
+  void make_real_outputs(const std::vector<std::filesystem::path>& folders, bool are_kept);
+
+  std::vector<std::filesystem::path> outputs_;  // each is one node's, within one of the trial's
+  std::optional<launcher::Janitor> janitor_;
+  std::optional<launcher::FileView> view_;
+};
+
+// Removes what trials have left whose partune was killed along with its helpers, as when a job is
+// cancelled. Only for the holder of the sweep's lock, before it starts a trial.
+void remove_abandoned_files(const std::filesystem::path& views, bool keeps_output);
+
+}  // namespace partune::tuner
