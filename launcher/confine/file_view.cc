@@ -154,6 +154,7 @@ FileView::FileView(ViewPlan plan)
   } else {
     lay_out_areas(home, temporary, *layout_);
   }
+  layout_->has_other_writers = plan_.node_count > 1;
   hidden_ = {home};
   for (int disk = 0; disk < Layout::kDiskCount; ++disk) {
     const auto areas = std::span(layout_->areas, layout_->area_count);

@@ -21,6 +21,7 @@ struct ViewPlan {
   // Made if need be, and out of the processes' sight. Each view has a folder there by its name.
   std::filesystem::path home;
   std::string name;
+  int node_count = 1;
   int node = 0;  // views of one name see each other's changes to shared disks
   std::filesystem::path temporary_folder = "/tmp";
   Passages passages;

@@ -108,6 +108,7 @@ struct Layout {
     return without_store(path).size() != path.size();
   }
 
+  bool has_other_writers;  // on other nodes, whose changes raise no doubts here
   int area_count;
   int open_folder_count;
   Stores stores[kDiskCount];

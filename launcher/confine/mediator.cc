@@ -28,11 +28,17 @@ void Mediator::decide(SystemCall& call) {
   call.answer = -error_number;
 }
 
+void Mediator::forget(pid_t thread) {
+  threads_.erase(thread);
+  if (last_memory_.thread() == thread) last_memory_ = Memory(0);
+}
+
 void Mediator::call_began(pid_t thread) {
   const std::optional<Registers> registers = Registers::of(thread);
   if (!registers) return;
   Thread& state = threads_[thread];
-  SystemCall call{.thread = thread, .given = *registers, .scratch = state.scratch};
+  if (last_memory_.thread() != thread) last_memory_ = Memory(thread);
+  SystemCall call{thread, *registers, state.scratch, last_memory_};
   decide(call);
   if (!call.changed) {
     if (call.answer) {

@@ -14,8 +14,8 @@ class Mediator {
       : warden_{ViewEditor(view.layout(), view.passages(), std::move(gives_up))} {}
 
   void call_began(pid_t thread);
-  void call_ended(pid_t thread);                         // only a call that was changed stops again
-  void forget(pid_t thread) { threads_.erase(thread); }  // it has ended or started a program
+  void call_ended(pid_t thread);  // only a call that was changed stops again
+  void forget(pid_t thread);      // it has ended or started a program
 
   Passages& passages() { return warden_.editor.passages(); }
 
@@ -31,6 +31,7 @@ class Mediator {
   void decide(SystemCall& call);
 
   Warden warden_;
+  Memory last_memory_{0};  // opening it again would take a fifth of a stop
   std::unordered_map<pid_t, Thread> threads_;
 };
 

@@ -9,6 +9,7 @@
 
 #include "launcher/confine/call_rules.h"
 #include "launcher/confine/disk.h"
+#include "launcher/confine/quick_look.h"
 #include "launcher/text.h"
 
 namespace partune::launcher {
@@ -26,6 +27,16 @@ std::string start_of_file(const std::string& path, std::size_t size_bytes) {
   return text;
 }
 
+// Most of what comes here is the dynamic loader's search for libraries.
+bool is_plainly_untouched(Warden& warden, SystemCall& call, PathArguments where,
+                          LastLink last_link) {
+  const std::string path = call.memory.read_path(call[where.path]);
+  const bool is_ours_too =
+      path.starts_with('/') && !lies_in(path, "/proc") && !lies_in(path, "/dev");
+  return is_ours_too && would_stand(warden.editor.stores().layout(), AT_FDCWD, path.c_str(),
+                                    last_link == LastLink::kFollowed ? 0 : AT_SYMLINK_NOFOLLOW);
+}
+
 // A folder within a moved one gets a place in the store before a process can hold on to it.
 Location locate_to_read(Warden& warden, SystemCall& call, PathArguments where, LastLink last_link) {
   Stores& stores = warden.editor.stores();
@@ -39,6 +50,7 @@ Location locate_to_read(Warden& warden, SystemCall& call, PathArguments where, L
 
 void stat_through_view(Warden& warden, SystemCall& call, PathArguments where, int buffer,
                        int flags) {
+  if (is_plainly_untouched(warden, call, where, last_link_by(flags))) return;
   const Location place = locate_to_read(warden, call, where, last_link_by(flags));
   if (!place.is_detour && (!place.exists() || place.source_count < 2)) return;
   struct stat status{};
@@ -105,6 +117,9 @@ long begin_listing(Warden& warden, const Location& folder) {
 // The descriptor's own position says how far the listing has come, so the call becomes a seek.
 void list_through_view(Warden& warden, SystemCall& call, bool is_old_call) {
   Stores& stores = warden.editor.stores();
+  const std::string link = call.entry_in_proc(fmt::format("fd/{}", call.integer(0)));
+  if (!stores.layout().has_other_writers && would_stand(stores.layout(), AT_FDCWD, link.c_str(), 0))
+    return;
   const Location folder = stores.locate(call.thread, call.integer(0), ".", LastLink::kFollowed);
   if (!folder.is_folder() || (!folder.is_detour && folder.source_count == 1)) return;
   long position =
@@ -210,6 +225,7 @@ std::string field_in_proc(const std::string& path, std::string_view name) {
 }
 
 void read_through_view(Warden& warden, SystemCall& call, PathArguments where, LastLink last_link) {
+  if (is_plainly_untouched(warden, call, where, last_link)) return;
   const Location place = locate_to_read(warden, call, where, last_link);
   if (place.is_detour) call.set_path(where.path, real_path_of(place));
 }

@@ -44,6 +44,8 @@ class Memory {
  public:
   explicit Memory(pid_t thread) : thread_(thread) {}
 
+  pid_t thread() const { return thread_; }
+
   std::string read(std::uint64_t address, std::size_t size_bytes);
   std::string read_path(std::uint64_t address);
   void write(std::uint64_t address, std::string_view bytes);

@@ -93,8 +93,8 @@ std::string Stores::prepare_folder(std::string_view name) {
 }
 
 std::string Stores::prepare_for(std::string_view name) {
-  prepare_folder(folder_of(name));
-  doubt(locate(folder_of(name)));  // for the time of its last change
+  if (const auto status = status_of(prepare_folder(folder_of(name)))) layout_.doubts.add(*status);
+  doubt(locate(folder_of(name)));
   return own_path(name);
 }
 

@@ -42,7 +42,7 @@ struct SystemCall {
   pid_t thread = 0;
   Registers given;
   std::uint64_t scratch = 0;  // if the thread has none yet, it gets one and makes its call again
-  Memory memory{thread};
+  Memory& memory;
 
   std::optional<Registers> changed;
   std::optional<long> answer;  // the thread gets it; an unchanged call is then not made at all

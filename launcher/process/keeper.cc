@@ -1,6 +1,7 @@
 #include "launcher/process/keeper.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -24,6 +25,7 @@ namespace partune::launcher {
 namespace {
 
 constexpr double kKillRepeatS = 0.05;
+constexpr double kBurstGapS = 60e-6;
 constexpr int kMostEventsInARow = 256;  // a busy tree must not keep us from our orders
 
 Program program_in(std::string_view texts, std::size_t word_count) {
@@ -91,6 +93,7 @@ class Keeper {
     if (pid <= 0) return pid;
     if (WIFSTOPPED(status)) {
       if (tracer_ && tracer_->stopped(pid, status)) report({.held_pid = pid});
+      burst_end_ = Deadline(kBurstGapS);
       return pid;
     }
     if (tracer_) tracer_->ended(pid);
@@ -102,13 +105,20 @@ class Keeper {
     return pid;
   }
 
+  // Stopped calls come in bursts, and waking us up would cost more than handling one.
+  pid_t reap_next() {
+    pid_t pid = 0;
+    while ((pid = reap_one(-1)) == 0 && !burst_end_.passed()) sched_yield();
+    return pid;
+  }
+
   // Returns whether any descendant is left.
   bool reap() {
     // waitpid goes by age, but the pending signal remembers which child ended first.
     signalfd_siginfo first{};
     if (read(child_signals_.get(), &first, sizeof first) > 0) reap_one(first.ssi_pid);
     pid_t pid = 0;
-    for (int count = 0; count < kMostEventsInARow && (pid = reap_one(-1)) > 0;) ++count;
+    for (int count = 0; count < kMostEventsInARow && (pid = reap_next()) > 0;) ++count;
     has_backlog_ = pid > 0;
     return pid >= 0;
   }
@@ -167,6 +177,7 @@ class Keeper {
   Descriptor child_signals_ = child_signal_descriptor();
   std::map<pid_t, std::size_t> running_;
   std::optional<Tracer> tracer_;
+  Deadline burst_end_{0};
   bool has_backlog_ = false;
   bool stopping_ = false;
   Deadline kill_time_ = Deadline::never();

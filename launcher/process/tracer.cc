@@ -44,7 +44,8 @@ void load_call(pid_t process, Registers registers, long number,
 // The program that it has just loaded never runs, so its first instruction is ours to use.
 void start_in_place_of(pid_t process, const Program& program) {
   const Registers start = run_to_call_stop(process);
-  SystemCall call{.thread = process};
+  Memory memory(process);
+  SystemCall call{.thread = process, .memory = memory};
   call.memory.write(start.next_instruction(), Registers::kCallInstruction);
   const auto lend_all = [&](const std::vector<std::string>& texts) {
     std::string pointers;

@@ -35,7 +35,8 @@ def gaps_ms(folder: Path, command: list, task_limit: int = 1, repeats: int = 1) 
     (folder / "worker.sh").write_text(WORKER)
     (folder / "tuner.json").write_text(json.dumps({**TUNER, "task_limit": task_limit}))
     for _ in range(repeats):
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        subprocess.run(command, cwd=folder, check=True, capture_output=True,
+                       env={**os.environ, "PARTUNE_WRITABLE": "times"})
     lines = (folder / "times").read_text().replace(",", ".").splitlines()
     (folder / "times").unlink()
     spans = [[float(word) for word in line.split()] for line in lines]

@@ -30,6 +30,8 @@ launcher::ViewPlan plan_for(const NodeJob& job) {
   launcher::Environment environment = options.environment;
   launcher::overlay(environment, job.launches.front().env);
   launcher::ViewPlan plan = job.confinement.plan(job.views, job.view_name, environment);
+  plan.node_count =
+      job.launches.size() > 1 ? 1 : job.share.shape.nodes;  // simulated ones share all
   plan.node = job.launches.front().node;
   plan.passages.add({fs::absolute(options.log_dir)});
   // One in an output folder is read where it lies.

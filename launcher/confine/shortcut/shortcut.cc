@@ -13,6 +13,7 @@
 #include <cstdlib>
 
 #include "launcher/confine/path_walk.h"
+#include "launcher/confine/quick_look.h"
 
 namespace partune::launcher {
 namespace {
@@ -38,13 +39,6 @@ int as_from_libc(long result) {
   return -1;
 }
 
-// Whether the view agrees with what the kernel said of the original.
-bool stands(const char* path, long result, std::uint64_t device, std::uint64_t inode) {
-  if (result < 0)
-    return result != -ENOENT && result != -ENOTDIR && result != -ELOOP && result != -EACCES;
-  return !layout->doubts.has(device, inode) && !layout->doubts.has_name_in(path);
-}
-
 // False if only the tracer can answer.
 bool locate(int folder_fd, const char* path, bool follows_link, ShortLocation& found) {
   PathWalk(*layout, 0, found)
@@ -53,6 +47,28 @@ bool locate(int folder_fd, const char* path, bool follows_link, ShortLocation& f
 }
 
 long absence(const ShortLocation& found) { return found.error != 0 ? -found.error : -ENOENT; }
+
+// A script may have copied the whole data set, which a loader then reads from the base store.
+[[gnu::noinline]] long open_in_base_store(int folder_fd, const char* path, int flags) {
+  Layout::Path name;
+  if (*path != '/') {
+    const long size =
+        folder_fd == AT_FDCWD ? direct_call(SYS_getcwd, name.data(), kShortPathBytes) : 0;
+    if (size <= 2) return -1;
+    name.resize(size - 1);
+  }
+  Layout::Path stored;
+  if (!name.append(*path == '/' ? "" : "/", path)) return -1;
+  const Layout::Path& store = layout->stores[layout->area_of(name.view()).disk].base;
+  if (store.size() == 0 || !stored.assign(store.view(), name.view())) return -1;
+  const long fd = direct_call(SYS_openat, AT_FDCWD, stored.as_path(), flags);
+  struct stat status;
+  if (fd < 0 || (direct_call(SYS_fstat, fd, &status) == 0 && S_ISREG(status.st_mode) &&
+                 presence_stands(*layout, name.view(), status)))
+    return fd;
+  direct_call(SYS_close, fd);
+  return -1;
+}
 
 [[gnu::noinline]] long open_in_view(int folder_fd, const char* path, int flags, long original) {
   ShortLocation found;
@@ -68,9 +84,12 @@ int open_file(int folder_fd, const char* path, int flags, mode_t mode) {
   if (layout == nullptr || (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) != 0)
     return as_from_libc(traced_call(SYS_openat, folder_fd, path, flags, mode));
   const long fd = direct_call(SYS_openat, folder_fd, path, flags);
-  struct stat status{};
+  if (fd == -ENOENT) {
+    if (const long stored = open_in_base_store(folder_fd, path, flags); stored >= 0) return stored;
+  }
+  struct stat status;
   if (fd >= 0) direct_call(SYS_fstat, fd, &status);
-  return as_from_libc(stands(path, fd, status.st_dev, status.st_ino)
+  return as_from_libc(answer_stands(*layout, folder_fd, path, fd, status)
                           ? fd
                           : open_in_view(folder_fd, path, flags, fd));
 }
@@ -92,18 +111,15 @@ int stat_file(int folder_fd, const char* path, struct stat* status, int flags) {
   if (layout == nullptr || (flags & AT_EMPTY_PATH) != 0)
     return as_from_libc(traced_call(SYS_newfstatat, folder_fd, path, status, flags));
   const long result = direct_call(SYS_newfstatat, folder_fd, path, status, flags);
-  const bool is_right =
-      result == 0 ? stands(path, 0, status->st_dev, status->st_ino) : stands(path, result, 0, 0);
-  return as_from_libc(is_right ? result : stat_in_view(folder_fd, path, status, flags, result));
+  return as_from_libc(answer_stands(*layout, folder_fd, path, result, *status)
+                          ? result
+                          : stat_in_view(folder_fd, path, status, flags, result));
 }
 
 // For the calls that do not say which file they met. False if the tracer should answer.
 bool is_untouched(int folder_fd, const char* path, int flags) {
   if (layout == nullptr || (flags & AT_EMPTY_PATH) != 0) return false;
-  struct stat status{};
-  const long result =
-      direct_call(SYS_newfstatat, folder_fd, path, &status, flags & AT_SYMLINK_NOFOLLOW);
-  if (stands(path, result, status.st_dev, status.st_ino)) return true;
+  if (would_stand(*layout, folder_fd, path, flags)) return true;
   ShortLocation found;
   return locate(folder_fd, path, (flags & AT_SYMLINK_NOFOLLOW) == 0, found) && !found.is_detour &&
          found.source_count < 2;

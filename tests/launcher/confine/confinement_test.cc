@@ -140,6 +140,7 @@ TEST_F(Confinement, ViewsSeeTheirBaseAndNotEachOther) {
 TEST_F(Confinement, NodesOfOneTrialShareWhatTheyWriteToASharedDisk) {
   ViewPlan other = plan();
   other.node = 1;
+  other.node_count = 2;
   const FileView reader(other);
   {
     const FileView writer(plan());
