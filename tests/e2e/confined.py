@@ -70,9 +70,9 @@ class Restricted(Partune):
             status = path.lstat()
             is_file = path.is_file() and not path.is_symlink()
             return status.st_mode, is_file and (status.st_mtime_ns, path.read_bytes())
-        ours = {"partune-sweep", *but}
         return {path: describe(path) for top in (self.folder, self.home / "tmp")
-                for path in top.rglob("*") if not any(map(path.relative_to(top).parts[0].startswith, ours))}
+                for path in top.rglob("*")
+                if not str(path.relative_to(top)).startswith(("partune-sweep", *but))}
 
     def close(self):
         super().close()

@@ -45,7 +45,8 @@ if __name__ == "__main__":
     lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_steps=6, callbacks=[saver],
                       enable_progress_bar=False).fit(model, torch.utils.data.DataLoader(
                           torch.ones(64, 8), 2, num_workers=2, multiprocessing_context="spawn"))
-    assert torch.equal(Model.load_from_checkpoint("ckpt/model.ckpt").layer.weight, model.layer.weight)
+    again = Model.load_from_checkpoint("ckpt/model.ckpt")
+    assert torch.equal(again.layer.weight, model.layer.weight)
 """
 PADDLE = """
 import os, numpy, paddle
@@ -84,7 +85,7 @@ def user():
 def test_a_trial_trains_saves_and_loads(user, script, need, prefix, saved):
     need()
     user.write("train.py", script + ENDING)
-    for name in ("checkpoint-1/model.safetensors", "model.safetensors", "model.ckpt", "model.pdparams"):
+    for name in ("checkpoint-1/weights", "model.safetensors", "model.ckpt", "model.pdparams"):
         user.write(f"ckpt/{name}", "real")
     before = user.users_files("torchinductor")
     result = user.run("tune", "--framework", "none", "--vary_env", "SEED=1,2", "--task_limit", 1,

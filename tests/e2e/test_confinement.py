@@ -1,4 +1,4 @@
-"""Whatever a trial or a script's early lines do, the user's files and processes stay as they were."""
+"""Whatever a trial or a script's early lines do, the user's files and processes are safe."""
 
 import os
 import signal

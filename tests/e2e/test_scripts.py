@@ -50,7 +50,8 @@ def test_a_dry_run_never_trains(user, text, job):
     assert user.notes() == []
 
 
-@pytest.mark.parametrize("command", ["nice engine --workers 1", "timeout 99 yolo train --workers 1"])
+@pytest.mark.parametrize("command", ["nice engine --workers 1",
+                                     "timeout 99 yolo train --workers 1"])
 def test_nor_does_one_behind_a_wrapper(user, command):
     dry_run(user, *command.split())
     assert user.notes() == []
@@ -69,7 +70,8 @@ def test_what_only_prepares_runs(user, text):
     assert user.notes() == ["prepared"]
 
 
-@pytest.mark.parametrize("line", ["python3 - <<'EOF'\nimport main\nEOF", "python3 -c 'import main'"])
+@pytest.mark.parametrize("line", ["python3 - <<'EOF'\nimport main\nEOF",
+                                  "python3 -c 'import main'"])
 def test_a_job_that_stands_in_the_script_is_refused(user, line):
     user.write("go.sh", f"python3 -c 'import index'\n{line}\necho done\n")
     assert "a file of its own" in dry_run(user, "bash", "go.sh", expect=2).stderr
@@ -97,7 +99,8 @@ def test_launch_runs_the_script_itself_with_the_winners_settings(user):
     assert {tuple(trial[1:3]) for trial in trials} == {("rows", "True")}
     assert real == ["2", "rows", "True", later[1]] and later[1] != trials[0][3]
     assert [path.name for path in (user.folder / "runs").iterdir()] == [later[1].split("/")[1]]
-    assert "images/s: 200" in result.stdout and "200" in (user.folder / "stage/train.log").read_text()
+    assert "images/s: 200" in result.stdout
+    assert "200" in (user.folder / "stage/train.log").read_text()
 
 
 def test_reproduce_gets_what_the_script_writes_and_replaces_nothing(user):
@@ -116,7 +119,8 @@ def test_reproduce_gets_what_the_script_writes_and_replaces_nothing(user):
 
 def test_the_printed_command_outlasts_a_generated_config(user):
     user.write("main.py", trainer("note(open(option('--config')).read().count('seed'))"))
-    user.write("go.sh", """echo '{"seed": 3}' >c.json; python3 main.py --config c.json --workers 1""")
+    user.write("go.sh", """echo '{"seed": 3}' >c.json
+                           python3 main.py --config c.json --workers 1""")
     assert "thrown away" not in user.tune("--", "bash", "go.sh").stdout
     line = user.json("report", "partune-sweep/tune.db", "--format", "json")["best"]["user_command"]
     subprocess.run(["sh", "-c", line], cwd=user.folder, env=user.environment(), check=True)
@@ -131,7 +135,8 @@ def test_launch_waits_for_a_job_in_the_background_and_stands_in_for_a_missing_la
 
 def test_each_node_runs_its_script_with_the_real_torchrun(partune):
     need_pytorch2()
-    partune.write("main.py", trainer("note(os.environ['RANK'], workers, 'PARTUNE_TRIAL' in os.environ)"))
+    partune.write("main.py",
+                  trainer("note(os.environ['RANK'], workers, 'PARTUNE_TRIAL' in os.environ)"))
     partune.write("go.sh", f"""{PREFIX}/bin/torchrun --nnodes 2 --node_rank $1 --nproc_per_node 1 \\
         --master_addr 127.0.0.1 --master_port {free_port()} main.py --workers 1 && touch done.$1""")
     notes = partune.folder / "notes"
