@@ -68,6 +68,8 @@ constexpr Flag kFlags[] = {
     {"pass_local_rank", "", "", "give the script --local_rank=N as its first argument", kOurs},
     {"in_place_of", "NAME", "",
      "set up workers as python, deepspeed or torch.distributed.launch would", kOurs},
+    {"wrapper", "WORDS", "", "start each worker behind this command, such as 'taskset -c 0-7'",
+     kOurs},
     {"keep_proxy", "", "", "pass http_proxy and https_proxy on to the workers", kOurs},
     {"stop_grace", "SECONDS", "", "the time between TERM and KILL (default 30; 3 after a failure)",
      kOurs},

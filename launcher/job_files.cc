@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "launcher/log.h"
 #include "launcher/roles/command.h"
 #include "launcher/text.h"
 
@@ -22,7 +23,8 @@ JobFiles::JobFiles(const LaunchOptions& options) : options_(options) {
     throw UsageError(fmt::format("cannot write logs to {}: {}; choose another --log_dir",
                                  options.log_dir, error.code().message()));
   }
-  if (node_log_) write_all(node_log_.get(), join(assignments(options.environment), "\n") + "\n");
+  if (node_log_)
+    write_all(node_log_.get(), filtered(join(assignments(options.environment), "\n")) + "\n");
 }
 
 JobFiles::~JobFiles() {

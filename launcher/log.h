@@ -10,7 +10,8 @@ enum class LogLevel { kDebug, kInfo, kWarning, kError, kCritical };
 
 void set_log_level(LogLevel lowest_shown);
 
-// Every message, and the output of a dry run, passes through it from now on.
+// Every message, the output of a dry run and each list of a worker's variables passes through it
+// from now on.
 using LogFilter = std::string (*)(std::string_view message);
 void set_log_filter(LogFilter filter);
 std::string filtered(std::string_view message);

@@ -83,6 +83,7 @@ void read_command(const ParsedWords& parsed, Settings& settings, LaunchOptions& 
   options.script = parsed.command.front();
   options.script_is_module = settings.boolean("module") && !settings.boolean("run_path");
   options.script_args.assign(parsed.command.begin() + 1, parsed.command.end());
+  options.wrapper = split(settings.text("wrapper"), ' ');
   options.python = settings.text("python", default_python(options.environment));
   if (options.script_is_module) return;
   if (options.script == "ipu") {

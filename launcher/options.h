@@ -116,6 +116,7 @@ struct LaunchOptions {
   bool script_is_module = false;  // -m
   std::vector<std::string> script_args;
   std::string python;
+  std::vector<std::string> wrapper;  // a command, such as taskset's, that starts each worker
   std::string log_dir = "log";
   std::string job_id = "default";
   bool log_overwrite = false;

@@ -233,6 +233,16 @@ void Writer::save_progress(const Run& run) {
   });
 }
 
+void Writer::add_settings(const Facts& settings) {
+  if (settings.empty()) return;
+  transact([&] {
+    for (const auto& [name, value] : settings) {
+      execute(*database_, "INSERT OR IGNORE INTO run_facts VALUES (?, 'setting', ?, ?)", run_id_,
+              name, value);
+    }
+  });
+}
+
 void Writer::add_pruned(std::span<const search::RuledOut> pruned) {
   if (!pruned.empty()) transact([&] { insert_pruned(*database_, pruned); });
 }

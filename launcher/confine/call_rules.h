@@ -7,6 +7,7 @@
 
 #include "launcher/confine/system_call.h"
 #include "launcher/confine/view_editor.h"
+#include "launcher/process/proc_files.h"
 
 namespace partune::launcher {
 
@@ -54,7 +55,5 @@ inline LastLink last_link_by(int flags) {
 }
 void read_through_view(Warden& warden, SystemCall& call, PathArguments where, LastLink last_link);
 bool is_confined_process(pid_t process);
-std::string link_target(const std::string& path);                           // empty if it is none
-std::string field_in_proc(const std::string& path, std::string_view name);  // after "name:"
 
 }  // namespace partune::launcher

@@ -35,6 +35,11 @@ constexpr Client kClients[] = {
 constexpr std::string_view kCopiers =
     "scp,rsync,aws,gsutil,gcloud,rclone,azcopy,s5cmd,s3cmd,ossutil";
 
+// They do other things too, but these subcommands publish.
+constexpr std::string_view kUploads =
+    "git push,wandb sync,wandb artifact,hf upload,hf upload-large-folder,huggingface-cli upload,"
+    "huggingface-cli upload-large-folder,modelscope upload,swanlab sync,dvc push";
+
 bool is_among(std::string_view word, std::string_view list) {
   return std::ranges::count(split(list), word) > 0;
 }
@@ -115,6 +120,7 @@ std::optional<std::string> acts_elsewhere(std::span<const std::string> words) {
   const std::span<const std::string> arguments = words.subspan(1);
   if (is_among(name, kCopiers))
     return copies_outwards(arguments) ? std::optional(name) : std::nullopt;
+  if (!arguments.empty() && is_among(name + " " + arguments.front(), kUploads)) return name;
   const Client* client = client_named(name);
   if (client == nullptr) return std::nullopt;
   const std::string first = arguments.empty() ? "" : arguments.front();

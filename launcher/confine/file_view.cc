@@ -10,6 +10,7 @@
 
 #include "launcher/confine/disk.h"
 #include "launcher/confine/mounts.h"
+#include "launcher/confine/read_log.h"
 #include "launcher/confine/view_editor.h"
 
 // The build puts the shortcut's file between them.
@@ -22,6 +23,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kTemporaryPrefix = "partune-view-";
 constexpr std::string_view kNodePrefix = "node_";
+constexpr std::size_t kSharedBytes = ReadLog::kOffset + sizeof(ReadLog);
 constexpr const char* kTemporaryLink = "temporary";
 
 // In memory, so that no disk's rule against programs applies.
@@ -94,25 +96,24 @@ void list_changes(const fs::path& stored, const fs::path& name, std::vector<File
   }
 }
 
-bool have_same_content(const std::string& one, const std::string& other) {
-  std::ifstream first(one, std::ios::binary);
-  std::ifstream second(other, std::ios::binary);
+bool starts_with_content(const std::string& file, const std::string& start) {
+  std::ifstream whole(file, std::ios::binary);
+  std::ifstream part(start, std::ios::binary);
   using Bytes = std::istreambuf_iterator<char>;
-  return std::equal(Bytes(first), Bytes(), Bytes(second), Bytes());
+  return std::mismatch(Bytes(part), Bytes(), Bytes(whole), Bytes()).first == Bytes();
 }
 
-void add_if_missing(const Stores& records, const std::string& name,
-                    std::vector<FileChange>& differing) {
-  const Location place = records.locate(name);
+void list_losses(const Stores& records, const fs::path& name, std::vector<FileChange>& losses) {
   const std::optional<struct stat> real = status_of(name);
-  if (real && S_ISREG(real->st_mode) && place.exists() && S_ISREG(place.mode) &&
-      !have_same_content(name, real_path_of(place)))
-    differing.push_back({name, false, bytes_in(real_path_of(place))});
-  if (!place.exists() || (real && !(place.is_folder() && S_ISDIR(real->st_mode)))) return;
-  if (!place.is_folder()) return copy_entry(real_path_of(place), name, UINT64_MAX, {});
-  if (!real) check_call(mkdir(name.c_str(), (place.mode & 07777) | S_IRWXU));
-  for (const FolderEntry& entry : records.entries_of(place))
-    add_if_missing(records, name + "/" + entry.name, differing);
+  const Location place = records.locate(name.native());
+  if (!real || S_ISLNK(real->st_mode)) return;
+  if (!place.exists() || place.is_folder() != S_ISDIR(real->st_mode)) {
+    losses.push_back({name, true});
+  } else if (place.is_folder()) {
+    for (const fs::path& path : paths_in(name)) list_losses(records, path, losses);
+  } else if (S_ISREG(real->st_mode) && !starts_with_content(real_path_of(place), name)) {
+    losses.push_back({name, false, static_cast<std::uint64_t>(real->st_size)});
+  }
 }
 
 }  // namespace
@@ -122,14 +123,14 @@ FileView::FileView(ViewPlan plan)
       shortcut_(nameless_file("partune-shortcut")),
       layout_file_(nameless_file("partune-view")) {
   const std::string failure = "cannot make a private view of the files in " + plan_.home.string();
-  void* memory = ftruncate(layout_file_.get(), sizeof(Layout)) != 0
-                     ? MAP_FAILED
-                     : mmap(nullptr, sizeof(Layout), PROT_READ | PROT_WRITE, MAP_SHARED,
-                            layout_file_.get(), 0);
+  void* memory =
+      ftruncate(layout_file_.get(), kSharedBytes) != 0
+          ? MAP_FAILED
+          : mmap(nullptr, kSharedBytes, PROT_READ | PROT_WRITE, MAP_SHARED, layout_file_.get(), 0);
   if (memory == MAP_FAILED ||
       !write_all(shortcut_.get(), {partune_shortcut_start, partune_shortcut_end}))
     throw_errno(failure);
-  layout_.reset(static_cast<Layout*>(memory), [](Layout* each) { munmap(each, sizeof(Layout)); });
+  layout_.reset(static_cast<Layout*>(memory), [](Layout* each) { munmap(each, kSharedBytes); });
 
   const fs::path home = fs::weakly_canonical(fs::absolute(plan_.home));
   const fs::path node_folder = home / plan_.name / fmt::format("{}{}", kNodePrefix, plan_.node);
@@ -221,16 +222,28 @@ std::vector<FileChange> FileView::changes() const {
   std::vector<FileChange> changes;
   for (const fs::path& store : store_folders()) list_changes(store, "/", changes);
   std::erase_if(changes, [&](const FileChange& change) {
-    return std::ranges::count(hidden_, change.path.native()) > 0;
+    return std::ranges::count(hidden_, change.path.native()) > 0 ||
+           (change.is_removed && !status_of(change.path));
   });
   return changes;
 }
 
-std::vector<FileChange> FileView::keep_additions() const {
-  std::vector<FileChange> differing;
-  for (const FileChange& change : changes())
-    add_if_missing(Stores(*layout_), change.path, differing);
-  return differing;
+std::vector<fs::path> FileView::files_read() const {
+  const auto& log = *reinterpret_cast<const ReadLog*>(reinterpret_cast<const char*>(layout_.get()) +
+                                                      ReadLog::kOffset);
+  std::vector<fs::path> files;
+  for (const Layout::Path& path :
+       std::span(log.paths, std::clamp<int>(log.count, 0, ReadLog::kMostFiles))) {
+    if (path.size() > 0 && path.size() < sizeof path)
+      files.push_back(name_of_real(path.view()).lexically_normal());
+  }
+  return files;
+}
+
+std::vector<FileChange> FileView::losses() const {
+  std::vector<FileChange> losses;
+  for (const FileChange& change : changes()) list_losses(Stores(*layout_), change.path, losses);
+  return losses;
 }
 
 std::string FileView::preload_path() const { return path_for_others(shortcut_); }

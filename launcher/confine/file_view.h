@@ -47,9 +47,12 @@ class FileView {
   void make_folders(const std::filesystem::path& path);  // as a process would
   std::vector<FileChange> changes() const;               // but not those of the base
 
-  // Copies to the real disk each file and folder of the view that is missing there. Returns the
-  // files that are there with other content, and stay so.
-  std::vector<FileChange> keep_additions() const;
+  // The first few hundred that the processes have opened to read, but for installed software.
+  // Static programs are not heard of.
+  std::vector<std::filesystem::path> files_read() const;
+
+  // What of the user's would be gone or overwritten if the changes were real.
+  std::vector<FileChange> losses() const;
 
   // Those that make reads fast. Without them a process is confined all the same.
   void add_variables(Environment& environment) const;

@@ -49,11 +49,11 @@ class FixedText {
 
   // Both return false if the pieces do not fit.
   template <typename... Pieces>
-  bool append(Pieces... pieces) {
+  bool append(const Pieces&... pieces) {
     return (append_one(pieces) && ...);
   }
   template <typename... Pieces>
-  bool assign(Pieces... pieces) {
+  bool assign(const Pieces&... pieces) {
     size_ = 0;
     return append(pieces...);
   }

@@ -73,7 +73,7 @@ Reach reach_of(const Passage& passage, std::string_view path) {
 
 }  // namespace
 
-Passages::Passages() {
+void Passages::add_shared_memory() {
   for (const char* folder : {"/dev/shm", "/dev/hugepages", "/dev/mqueue"})
     add({folder, Reach::kSharedMemory});
 }

@@ -28,9 +28,8 @@ struct Passage {
 
 class Passages {
  public:
-  Passages();  // with shared memory
-
   void add(Passage passage);
+  void add_shared_memory();
 
   // The caches of models, data sets and compilers, for a process with these variables and folder.
   void add_caches(const Environment& environment, const std::filesystem::path& working_folder);

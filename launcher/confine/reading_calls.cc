@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 
 #include "launcher/confine/call_rules.h"
 #include "launcher/confine/disk.h"
@@ -19,13 +18,6 @@ namespace {
 constexpr long kFirstPosition = 1 << 30;
 constexpr long kEndPosition = INT32_MAX - 1;
 constexpr std::size_t kMostListings = 256;
-
-std::string start_of_file(const std::string& path, std::size_t size_bytes) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string text(size_bytes, '\0');
-  text.resize(std::max<ssize_t>(read(file.get(), text.data(), size_bytes), 0));
-  return text;
-}
 
 // Most of what comes here is the dynamic loader's search for libraries.
 bool is_plainly_untouched(Warden& warden, SystemCall& call, PathArguments where,
@@ -210,19 +202,6 @@ CallRule plain_read(const char* name, PathArguments where,
 }
 
 }  // namespace
-
-std::string link_target(const std::string& path) {
-  std::error_code none;
-  return std::filesystem::read_symlink(path, none);
-}
-
-std::string field_in_proc(const std::string& path, std::string_view name) {
-  const std::string text = "\n" + start_of_file(path, 4096);
-  const std::size_t start = text.find(fmt::format("\n{}:", name));
-  if (start == std::string::npos) return "";
-  const std::string_view rest = std::string_view(text).substr(start + name.size() + 2);
-  return std::string(trim(rest.substr(0, rest.find('\n'))));
-}
 
 void read_through_view(Warden& warden, SystemCall& call, PathArguments where, LastLink last_link) {
   if (is_plainly_untouched(warden, call, where, last_link)) return;

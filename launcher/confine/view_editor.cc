@@ -10,7 +10,7 @@
 namespace partune::launcher {
 namespace {
 
-// A larger file is not copied merely to get another mode, time or name.
+// A larger file is not copied merely to get another mode or time.
 constexpr off_t kMostBytesToAlter = 64 << 20;
 
 void require_existing(const Location& place) {
@@ -264,15 +264,11 @@ void ViewEditor::link(const Location& from, const Location& to) {
   if (from.is_folder()) refuse(to.ends_in_slash ? ENOENT : EPERM);
   const bool is_real = is_made_for_real(to, Reach::kNewFiles);
   const std::string target = path_to_create(to, false);
-  std::string source = real_path_of(from);
+  const std::string source = real_path_of(from);
   // A true link to an original would let it be written through.
   if (is_real ? !is_removed_for_real(from) : is_removed_for_real(from))
     return copy_entry(source, target, kAllBytes, gives_up_);
-  if (!is_real && !stores_.is_own(from)) {
-    const std::optional<std::string> copy = path_to_alter(from);
-    if (!copy) return stores_.mark(to.name.view(), source);
-    source = *copy;
-  }
+  if (!is_real && !stores_.is_own(from)) return stores_.mark(to.name.view(), source);
   check_call(::link(source.c_str(), target.c_str()));
 }
 

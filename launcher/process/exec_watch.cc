@@ -12,6 +12,7 @@
 #include "launcher/deadline.h"
 #include "launcher/process/descriptor.h"
 #include "launcher/process/process_tree.h"
+#include "launcher/process/surroundings.h"
 
 namespace partune::launcher {
 namespace {
@@ -85,7 +86,7 @@ Watched run_until(const Call& command, const FileView* view,
       }
       if (is_wanted(call)) {
         freeze(tree);
-        return {std::move(call)};
+        return {std::move(call), 0, wrapper_for(pid), has_own_input(pid)};
       }
       if (is_traced) tree.resume(pid);
     }
@@ -95,7 +96,7 @@ Watched run_until(const Call& command, const FileView* view,
 }
 
 Watched run_replacing(const Call& command, SignalQueue& signals, double stop_grace_s,
-                      const std::function<std::optional<Call>(const Call&)>& replace) {
+                      const std::function<std::optional<Replacement>(const Call&)>& replace) {
   const Descriptor output = copy_of(STDOUT_FILENO);
   const Descriptor errors = copy_of(STDERR_FILENO);
   Program program = in_shell(kStarter, command, command.environment);
@@ -104,6 +105,7 @@ Watched run_replacing(const Call& command, SignalQueue& signals, double stop_gra
   ProcessTree tree({&program, 1}, kAwaitLeftovers, {.holds = is_the_scripts, .slows_shells = true});
 
   Watched watched;
+  bool is_watching = true;
   while (!tree.finished()) {
     signals.wait(std::array{tree.event_fd()}, Deadline::never().left_s());
     while (const std::optional<int> signal = signals.take()) {
@@ -112,19 +114,22 @@ Watched run_replacing(const Call& command, SignalQueue& signals, double stop_gra
     }
     for (const WorkerExit& exit : tree.poll()) watched.exit_code = as_shell_code(exit.code);
     for (const pid_t pid : tree.take_held()) {
-      if (watched.call) break;  // the trace has ended, and they have gone on
+      if (!is_watching) break;  // the trace has ended, and they have gone on
       const Call call = call_of(pid);
-      watched.call = replace(call);
-      if (!watched.call) {
+      const std::optional<Replacement> replacement = replace(call);
+      if (!replacement) {
         tree.resume(pid);
         continue;
       }
+      watched.call = replacement->call;
+      is_watching = !replacement->ends_watch;
       const std::vector<std::string>& words = watched.call->words;
       const std::string executable =
           words.front() == call.words.front()
               ? std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/exe").string()
               : words.front();
-      tree.replace(pid, {executable, words, assignments(watched.call->environment)});
+      tree.replace(pid, {executable, words, assignments(watched.call->environment)},
+                   replacement->ends_watch);
     }
   }
   return watched;

@@ -16,6 +16,10 @@ class FileView;
 struct Watched {
   std::optional<Call> call;  // the one that was wanted
   int exit_code = 0;         // of the command, if it ended without it or went on
+
+  // Of the call that run_until stopped at; see surroundings.h.
+  std::vector<std::string> wrapper;
+  bool has_own_input = false;
 };
 
 // Shows `is_wanted` every program that the command or a descendant starts. At the first that it
@@ -25,10 +29,15 @@ struct Watched {
 Watched run_until(const Call& command, const FileView* view,
                   const std::function<bool(const Call&)>& is_wanted);
 
-// Runs the command to its end, unconfined and with our own output, and passes signals on. The first
-// program for which `replace` returns a call gives way to that call, whose first word is a path if
-// it is another. What the command leaves in the background is waited for. Needs tracing.
+struct Replacement {
+  Call call;                // its first word is a path, if it is another than before
+  bool ends_watch = false;  // the rest of the command then runs untraced
+};
+
+// Runs the command to its end, unconfined and with our own output, and passes signals on. A program
+// for which `replace` returns something gives way to that, and what it starts is not watched. What
+// the command leaves in the background is waited for. Needs tracing.
 Watched run_replacing(const Call& command, SignalQueue& signals, double stop_grace_s,
-                      const std::function<std::optional<Call>(const Call&)>& replace);
+                      const std::function<std::optional<Replacement>(const Call&)>& replace);
 
 }  // namespace partune::launcher

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "launcher/confine/file_view.h"
+#include "launcher/log.h"
 #include "launcher/process/process_tree.h"
 #include "launcher/text.h"
 
@@ -18,7 +19,8 @@ constexpr int kDefaultEnvLimit = 48000;
 void write_private(const std::filesystem::path& path, bool truncate, std::string_view text) {
   // ext4 flushes a file that was truncated and rewritten as it is closed, but not a new one.
   if (truncate) unlink(path.c_str());
-  if (!write_all(open_log(path, truncate, Readers::kOwner).get(), text)) {
+  // A script may pack up its whole folder, with these files in it.
+  if (!write_all(open_log(path, truncate, Readers::kOwner).get(), filtered(text))) {
     throw_errno("cannot write " + path.string());
   }
 }
@@ -45,11 +47,13 @@ Program prepare(const Worker& worker, const LaunchOptions& options, const FileVi
   }
   if (const auto path = lookup(worker.env, "PADDLE_BACKUP_ENV_PATH")) back_up(environment, *path);
   if (view != nullptr) view->add_variables(environment);
-  const std::string& name = worker.argv.at(0);
+  std::vector<std::string> argv = options.wrapper;
+  argv.insert(argv.end(), worker.argv.begin(), worker.argv.end());
+  const std::string& name = argv.at(0);
   // A name that is not on PATH must not fall to a file in the working directory.
   const std::string unfound = name.find('/') == std::string::npos ? "" : name;
   return {.executable = find_program(name, lookup(environment, "PATH")).value_or(unfound),
-          .argv = worker.argv,
+          .argv = argv,
           .environment = assignments(environment),
           .output_fd = output_fd};
 }

@@ -140,8 +140,8 @@ class Keeper {
         channel_ = -1;
         stop(0);
       } else if (order.word_count > 0) {
-        tracer_->replace(order.held_pid,
-                         program_in(message.substr(sizeof order), order.word_count));
+        tracer_->replace(order.held_pid, program_in(message.substr(sizeof order), order.word_count),
+                         order.ends_trace);
       } else if (order.held_pid != 0) {
         tracer_->resume(order.held_pid);
       } else if (order.signal == 0) {

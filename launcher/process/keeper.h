@@ -16,6 +16,7 @@ struct KeeperOrder {
   double grace_s = 0;
   pid_t held_pid = 0;  // if set, the order is only that this process goes on
   std::size_t word_count = 0;
+  bool ends_trace = false;  // of the whole tree, and not only of that program
 };
 
 struct KeeperReport {

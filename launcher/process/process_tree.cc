@@ -59,8 +59,9 @@ void ProcessTree::order(const KeeperOrder& order) const {
   send(channel_.get(), &order, sizeof order, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-void ProcessTree::replace(pid_t held, const Program& program) const {
-  const KeeperOrder order{.held_pid = held, .word_count = program.argv.size()};
+void ProcessTree::replace(pid_t held, const Program& program, bool ends_trace) const {
+  const KeeperOrder order{
+      .held_pid = held, .word_count = program.argv.size(), .ends_trace = ends_trace};
   std::string message(reinterpret_cast<const char*>(&order), sizeof order);
   message.append(program.executable).append(1, '\0');
   for (const auto* texts : {&program.argv, &program.environment}) {

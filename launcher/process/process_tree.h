@@ -26,7 +26,7 @@ class ProcessTree {
   // The processes that Tracing::holds has held up to the last poll(), each once.
   std::vector<pid_t> take_held() { return std::exchange(held_, {}); }
   void resume(pid_t held) const { order({.held_pid = held}); }
-  void replace(pid_t held, const Program& program) const;  // which keeps its descriptors
+  void replace(pid_t held, const Program& program, bool ends_trace) const;  // see KeeperOrder
 
   bool finished() const { return keeper_ == 0; }
   std::vector<pid_t> process_ids() const;

@@ -141,12 +141,15 @@ void Tracer::resume(pid_t process) {
   if (held_.erase(process) > 0) go_on(process);
 }
 
-void Tracer::replace(pid_t process, const Program& program) {
+void Tracer::replace(pid_t process, const Program& program, bool ends_trace) {
   try {
     start_in_place_of(process, program);
   } catch (const std::exception&) {
     kill(process, SIGKILL);  // rather than have it run with other settings than were announced
   }
+  ptrace(PTRACE_DETACH, process, nullptr, nullptr);
+  ended(process);
+  if (!ends_trace) return;
   is_leaving_ = true;
   for (const pid_t thread : traced_) ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr);
   for (const pid_t shell : shells_.release_all()) go_on(shell);

@@ -24,9 +24,9 @@ class Tracer {
   bool stopped(pid_t thread, int status);
   void ended(pid_t thread);
 
-  // For a held process. The second has it start another program in its place, and ends the trace.
+  // For a held process. The second has it start another program in its place, untraced.
   void resume(pid_t process);
-  void replace(pid_t process, const Program& program);
+  void replace(pid_t process, const Program& program, bool ends_trace);
 
   bool wants_another_look();  // call it whenever nothing has happened
 

@@ -105,6 +105,19 @@ Environment torchelastic_variables(const LaunchOptions& options, const Seat& sea
   return variables;
 }
 
+// A worker that stands for one of a scheduler's tasks must not inherit the first task's numbers.
+Environment task_variables(const LaunchOptions& options, const Seat& seat) {
+  Environment variables;
+  for (const char* name : {"SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}) {
+    if (options.environment.contains(name)) variables[name] = to_string(seat.rank);
+  }
+  for (const char* name : {"SLURM_LOCALID", "OMPI_COMM_WORLD_LOCAL_RANK",
+                           "OMPI_COMM_WORLD_NODE_RANK", "MPI_LOCALRANKID"}) {
+    if (options.environment.contains(name)) variables[name] = to_string(seat.local_rank);
+  }
+  return variables;
+}
+
 // The worker sees only its own device.
 Environment virtual_rank_variables(const LaunchOptions& options, const Seat& seat) {
   Environment variables{{"LOCAL_RANK", "0"}};
@@ -202,6 +215,8 @@ std::vector<Worker> collective_workers(const LaunchOptions& options, const Clust
     if (like == kLikePython && seat.world_size == 1)
       variables =
           device_variables(options.devices, seat.node().devices, 0, seat.device_count(options));
+    if (like == kLikePython && seat.world_size > 1)
+      overlay(variables, task_variables(options, seat));
     if (options.torchrun.virtual_local_rank && !options.per_node)
       overlay(variables, virtual_rank_variables(options, seat));
     return with_role(base, options, "workerlog." + seat.suffix(), seat.suffix(), variables);

@@ -17,7 +17,7 @@ def option(name, default=None):
     return sys.argv[sys.argv.index(name) + 1] if name in sys.argv else default
 def note(*facts):
     with open(os.environ["NOTES"], "a") as notes:
-        print(*facts, file=notes)
+        notes.write(" ".join(map(str, facts)) + "\\n")
 workers = int(option("--workers", 1))
 {before}
 for step in range(1, 13):

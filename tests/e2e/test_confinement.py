@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -125,6 +126,13 @@ def test_nothing_is_left_after_kill_9(user, with_helpers):
     assert user.users_files("partune-") == before and not list(user.home.glob("tmp/partune-view*"))
 
 
+def test_a_dry_run_leaves_nothing_in_shared_memory(user):
+    staged = Path("/dev/shm", user.home.name)
+    user.write("train.sh", f"set -e; cp -r data {staged}; python3 train.py --workers 1")
+    user.tune("--dry_run", "--", "bash", "train.sh")
+    assert not staged.exists()
+
+
 CACHER = trainer("""
 import pathlib
 for name in ("own_cache/index", os.environ["HOME"] + "/.cache/torch/hub/model"):
@@ -189,14 +197,14 @@ def test_where_the_kernel_will_not_confine_nothing_runs_unless_asked(user, call,
 
 @pytest.mark.parametrize("line", ["ray stop --force", "tmux kill-session -t train", "scancel 7",
                                   "docker rm -f job", "ssh node7 pkill -f train.py",
-                                  "aws s3 sync ckpt s3://bucket/ckpt"])
+                                  "aws s3 sync ckpt s3://bucket/ckpt", "docker login -p hunter2"])
 def test_a_script_stops_before_a_daemon_unless_that_may_run(user, line):
     program = line.split()[0]
     user.write(f"tools/{program}", '#!/bin/sh\necho "$@" >>"$NOTES"\n').chmod(0o755)
     user.write("train.sh", f"PATH=$PWD/tools:$PATH\n{line}\npython3 train.py --workers 1\n")
     stopped = user.tune("--dry_run", "--", "bash", "train.sh", expect=2)
-    assert f"`{line}`" in stopped.stderr and f"--let_run {program}" in stopped.stderr
-    assert not user.notes()
+    assert f"before `{program}" in stopped.stderr and f"--let_run {program}" in stopped.stderr
+    assert "hunter2" not in stopped.stderr and not user.notes()
     user.tune("--dry_run", "--let_run", program, "--", "bash", "train.sh")
     assert user.notes() == [line.split(" ", 1)[1]]
 

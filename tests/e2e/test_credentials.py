@@ -71,6 +71,19 @@ def has_run(tuning):
     return (tuning.folder / "runs.jsonl").exists()
 
 
+def test_the_lists_of_a_workers_variables_hold_no_value(tuning):
+    """A script may pack up its whole folder."""
+    tuning.run(f"{VARY} -- torchrun train.py --workers 1", env={"HF_TOKEN": TOKEN})
+    lists = [path.read_text() for path in tuning.folder.glob("sweep/Job*/*env*")]
+    assert len(lists) >= 4 and all("$HF_TOKEN" in text and TOKEN not in text for text in lists)
+
+
+def test_a_default_that_the_script_spells_out_is_shown(tuning):
+    tuning.partune.write("go.sh", "python3 train.py --workers 1 --arch ${ARCH:-resnet50}")
+    tuning.run(f"{VARY} -- bash go.sh")
+    assert tuning.report()["best"]["user_command"].endswith("--workers 4 --arch resnet50")
+
+
 def test_an_inherited_value_is_shown_by_its_name_wherever_it_stands(tuning):
     tuning.partune.write("go.sh", 'python3 train.py --a "$T" --b="$T" c="$T" '
                                   '--d "https://me:$T@host.invalid/x y" --workers 1\n')
@@ -140,10 +153,10 @@ def test_a_variable_that_was_never_exported(tuning, lines):
     tuning.partune.write("go.sh", f'{lines}\npython3 train.py --workers 1 \\\n  --login "$KEY"\n')
     result = tuning.run(f"{VARY} -- bash go.sh")
     assert leaks(tuning.partune, "sweep/tune.db", result) == []
-    assert tuning.report()["best"]["command"][-3] == "$KEY"
+    assert tuning.report()["best"]["command"][-1] == "$KEY"
     assert "No drift" in reproduce(tuning).stderr
     run, = tuning.runs()
-    assert run["argv"][1] == TOKEN and "KEY" not in run["env"]
+    assert run["argv"][-1] == TOKEN and "KEY" not in run["env"]
 
 
 def test_values_that_were_typed(tuning):
@@ -153,7 +166,7 @@ def test_values_that_were_typed(tuning):
     assert "needs API_KEY, KEY" in reproduce(tuning, expect=2).stderr
     reproduce(tuning, env={"KEY": TOKEN, "API_KEY": "DUMMYtyped"})
     run, = tuning.runs()
-    assert (run["argv"][1], run["env"]["KEY"]) == ("DUMMYtyped", TOKEN)
+    assert (run["argv"][-1], run["env"]["KEY"]) == ("DUMMYtyped", TOKEN)
 
 
 def test_a_script_that_overrides_an_inherited_variable(tuning):
@@ -216,7 +229,8 @@ def test_a_log_line_that_is_kept_as_evidence(tuning):
     job = (tuning.folder / "train.py").read_text().replace(
         "speed = 100", "assert workers != 4, 'x' * 1000 + os.environ['KEY'] * 200\nspeed = 100")
     tuning.partune.write("train.py", job)
-    result = tuning.run(f"{VARY} -- python3 train.py --workers 1", env={"KEY": TOKEN})
+    result = tuning.run(f"{VARY} -- python3 train.py --workers 1", env={"KEY": TOKEN},
+                        expect=1)
     assert "$KEY" in tuning.report()["trials"][1]["evidence"]
     assert leaks(tuning.partune, "sweep/tune.db", result) == []
     assert "needs KEY" in reproduce(tuning, expect=2).stderr  # since train.py names it

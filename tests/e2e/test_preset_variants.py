@@ -175,8 +175,8 @@ def test_deepspeed_under_the_trainer_is_measured_by_the_trainers_bar(partune):
 def test_deepspeed_chat_gets_its_local_rank_and_no_flags_of_the_trainer(partune):
     trial, = trials(partune, "deepspeed", "--zero_stage", "3", "--deepspeed",
                     "--enable_tensorboard")
-    assert trial.argv == ["--local_rank=0", "--deepspeed", "--per_device_train_batch_size", "1",
-                          "--zero_stage", "0", "--gradient_accumulation_steps", "8"]
+    assert trial.argv == ["--local_rank=0", "--zero_stage", "0", "--deepspeed",
+                          "--per_device_train_batch_size", "1", "--gradient_accumulation_steps", "8"]
 
 
 def test_nanotron_has_no_zero_with_gradients_in_fp32(partune):
@@ -326,7 +326,7 @@ def test_megatron_bridge(partune):
 
 @pytest.mark.parametrize("args, expected", [
     (["fit"], ["--trainer.accumulate_grad_batches 8", "--data.batch_size 1"]),
-    (["fit", "--model.batch_size=4"], ["--model.batch_size 1"]),
+    (["fit", "--model.batch_size=4"], ["--model.batch_size=1"]),
     (["loader.batch_size=4"], ["loader.batch_size=1", "++trainer.accumulate_grad_batches=8"]),
     (["--config-name", "big"], ["data.batch_size=1", "hydra.run.dir=/"]),
     (["--batch_size", "4"], ["--batch_size 1", "--accumulate_grad_batches 8"]),

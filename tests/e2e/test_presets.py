@@ -127,10 +127,10 @@ def test_torchtitan(partune):
         partune, "torchtitan", "--job.config_file", "a.toml", "--checkpoint.enable",
         "--training.local-batch-size", "9", workers=4, pp_degree=2, vpp_degree=2, sharding_degree=2,
         sharding_stage=3, micro_batch_size=2, use_recompute=True, recompute_granularity="core_attn")
-    assert flags(trial, "--parallelism.data_parallel_shard_degree", "--training.local_batch_size",
+    assert flags(trial, "--parallelism.data_parallel_shard_degree", "--training.local-batch-size",
                  "--parallelism.pipeline_parallel_microbatch_size", "--training.global_batch_size",
                  "--parallelism.pipeline_parallel_schedule", "--activation_checkpoint.mode",
-                 "--parallelism.fsdp_reshard_after_forward", "--training.local-batch-size") == \
+                 "--parallelism.fsdp_reshard_after_forward", "--training.local_batch_size") == \
         ["2", "8", "2", "16", "Interleaved1F1B", "selective", "always", None]
     assert "--checkpoint.no_enable" in trial.argv and "--checkpoint.enable" not in trial.argv
     assert trial.value("--job.dump_folder") == trial.env["PARTUNE_OUTPUT_DIR"]

@@ -182,9 +182,8 @@ def test_the_object_forms(partune):
                              "absent": {"flag": "--never", "value": 1, "if_given": "nothing"}},
         }).runs
     assert [run.argv for run in runs] == [
-        ["data.txt", "--tensor_parallel", "2", "model.kind=split", "--fast", "--tags", "c"],
-        ["data.txt", "--tensor_parallel", "1", "model.kind=whole", "--replicas", "2",
-         "--tags", "c"]]
+        ["--tensor-parallel=2", "--fast", "data.txt", "--tags", "c", "model.kind=split"],
+        ["--tensor-parallel=1", "data.txt", "--tags", "c", "model.kind=whole", "--replicas", "2"]]
     assert [run.env["TP"] for run in runs] == ["x2", "x1"]
 
 

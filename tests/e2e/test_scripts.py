@@ -1,5 +1,6 @@
 """Finding the job in a shell script without running it, and running the script with the winner."""
 
+import os
 import subprocess
 import sys
 
@@ -42,6 +43,8 @@ def dry_run(user, *command, **options):
     ("mkdir train\nyolo detect train --workers 1\nyolo export", "yolo detect train"),
     ("engine --workers 1 | tee log\necho done", "engine"),
     ("nice -n 5 ./bin/engine --workers 1", "engine"),
+    ("python3 main.py --workers 1\ntorchrun score.py", "main.py"),
+    ("python3 main.py --lr 1\naccelerate launch -m lm_eval", "main.py"),
     ("cp /bin/echo fit; ./fit --workers 1 >>$NOTES", "fit"),
 ])
 def test_a_dry_run_never_trains(user, text, job):
@@ -62,6 +65,10 @@ def test_nor_does_one_behind_a_wrapper(user, command):
     "if true; then\n python3 index.py && torchrun main.py --workers 1\nelse\n python3 main.py\nfi",
     "go() { torchrun main.py --workers 1; }\nP=index.py\npython3 $P\ngo",
     "python3 - <<EOF\nimport index\nEOF\nN=$(python3 -c 'print(1)')\npython3 main.py --workers $N",
+    "python3 index.py; python3 main.py --workers 1",
+    "PORT=$(python3 index.py); python3 main.py",
+    "cp index.py train_tokenizer.py; python3 train_tokenizer.py; python3 main.py --workers 1",
+    "cp index.py prepare.py; bash -c 'python3 prepare.py; true'; ./bin/engine --workers 1",
     "stats --all\n./bin/engine --workers 1",
 ])
 def test_what_only_prepares_runs(user, text):
@@ -78,22 +85,31 @@ def test_a_job_that_stands_in_the_script_is_refused(user, line):
     assert user.notes() == ["prepared"]
 
 
+def test_a_misspelt_job_is_refused_before_it_trains(user):
+    user.write("go.sh", "python3 main.py --workers 1")
+    result = user.tune("--dry_run", "--job", "mian.py", "--", "bash", "go.sh", expect=2)
+    assert "--job mian.py" in result.stderr and user.notes() == []
+
+
 GENERATING = """set -e
 OUT=runs/$(date +%s%N)
+mkdir lock; trap "rmdir $PWD/lock" EXIT
 mkdir -p $OUT stage; cd stage
 echo rows >rows.txt
-echo '{"seed": 3}' >config.json
+echo '{"seed": 3, "out": "../'$OUT'"}' >config.json
 python3 ../main.py --config config.json --workers 1 --tag $OUT 2>&1 | tee train.log
 echo later $OUT >>$NOTES
 exit 7
 """
-READER = trainer("note(workers, open('rows.txt').read().strip(), "
-                 "'\"seed\": 3' in open(option('--config')).read(), option('--tag'))")
+READER = trainer("""import json
+note(workers, open("rows.txt").read().strip(),
+     os.path.isdir(json.load(open(option("--config")))["out"]), option("--tag"))""")
 
 
 def test_launch_runs_the_script_itself_with_the_winners_settings(user):
     user.write("main.py", READER)
     user.write("go.sh", GENERATING)
+    user.tune("--", "bash", "go.sh")
     result = user.tune("--launch", "--", "bash", "go.sh", expect=7)
     *trials, real, later = map(str.split, user.notes())
     assert {tuple(trial[1:3]) for trial in trials} == {("rows", "True")}
@@ -103,7 +119,7 @@ def test_launch_runs_the_script_itself_with_the_winners_settings(user):
     assert "200" in (user.folder / "stage/train.log").read_text()
 
 
-def test_reproduce_gets_what_the_script_writes_and_replaces_nothing(user):
+def test_reproduce_runs_a_script_that_writes_files_unless_that_would_lose_one(user):
     user.write("main.py", READER)
     user.write("go.sh", "rm -rf kept\n" + GENERATING)
     user.write("kept/model", "real")
@@ -112,9 +128,49 @@ def test_reproduce_gets_what_the_script_writes_and_replaces_nothing(user):
     assert "Verified" in user.run("reproduce", "partune-sweep/tune.db", "--verify").stdout
     assert user.users_files() == before
     count = len(user.notes())
+    assert "the removal of" in user.run("reproduce", "partune-sweep/tune.db", expect=2).stderr
+    assert user.users_files() == before
+    user.run("reproduce", "partune-sweep/tune.db", "--overwrite", expect=7)
+    real, later = map(str.split, user.notes()[count:])
+    assert real == ["2", "rows", "True", later[1]] and not (user.folder / "lock").exists()
+
+
+def test_launch_puts_the_settings_into_every_start_of_the_job(user):
+    user.write("main.py", trainer("'PARTUNE_TRIAL' in os.environ or note(*sys.argv[1:])"))
+    user.write("go.sh", """for seed in 1 2; do python3 main.py --workers 1 --seed $seed; done
+                           python3 main.py --workers 1 --seed 1 --resume
+                           python3 main.py --workers 3 --seed 1""")
+    assert "keeps its own settings" in user.tune("--launch", "--", "bash", "go.sh").stderr
+    assert user.notes() == ["--workers 2 --seed 1", "--workers 2 --seed 2",
+                            "--workers 2 --seed 1 --resume", "--workers 3 --seed 1"]
+
+
+def test_launch_is_refused_if_the_script_would_remove_the_sweep(user):
+    user.write("go.sh", "rm -rf partune-*; python3 main.py --workers 1")
+    assert "--sweep_dir" in user.tune("--launch", "--", "bash", "go.sh", expect=2).stderr
+
+
+def test_trials_and_commands_keep_the_scripts_limits(user):
+    user.write("main.py", trainer("import resource; note(resource.getrlimit(resource.RLIMIT_NOFILE)"
+                                  "[0], len(os.sched_getaffinity(0)), os.nice(0))"))
+    cpu = min(os.sched_getaffinity(0))
+    user.write("go.sh", f"ulimit -Sn 333; nice -n 3 taskset -c {cpu} python3 main.py --workers 1")
+    user.tune("--", "bash", "go.sh")
     user.run("reproduce", "partune-sweep/tune.db")
-    assert [note.split()[:3] for note in user.notes()[count:]] == [["2", "rows", "True"]]
-    assert (user.folder / "kept/model").read_text() == "real"
+    line = user.json("report", "partune-sweep/tune.db", "--format", "json")["best"]["user_command"]
+    subprocess.run(["sh", "-c", line], cwd=user.folder, env=user.environment(), check=True)
+    assert len(user.notes()) > 3 and set(user.notes()) == {f"333 1 {min(os.nice(0) + 3, 19)}"}
+
+
+@pytest.mark.parametrize("line, is_refused", [
+    ("echo rows | python3 main.py --workers 1", True),
+    ("timeout 99 python3 main.py --workers 1 <index.py", True),
+    ("while read n; do python3 main.py --workers 1; done <<<1", False),
+    ("python3 main.py --workers 1 </dev/null &", False),
+])
+def test_input_that_trials_would_lack_is_refused(user, line, is_refused):
+    user.write("go.sh", line + "\ntrue")
+    assert ("a pipe" in dry_run(user, "bash", "go.sh", expect=2 * is_refused).stderr) == is_refused
 
 
 def test_the_printed_command_outlasts_a_generated_config(user):

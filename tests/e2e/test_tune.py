@@ -23,7 +23,7 @@ def test_the_gain_the_changes_and_the_command(tuning):
     assert best["gain"]["low"] < 7 < best["gain"]["high"]
     assert best["gain"]["lead"] == pytest.approx(7)
     assert best["changes"] == [{"name": "--workers", "before": "1", "after": "8"}]
-    assert best["user_command"] == "A='b c' python3 train.py --workers 8 --output_dir out"
+    assert best["user_command"] == "A='b c' python3 train.py --workers=8 --output_dir out"
     assert all(trial["predicted_memory_mib"] is None for trial in report["trials"])
     assert sum(trial["config"] == {"workers": 1} for trial in report["trials"]) == 2
 
@@ -104,7 +104,7 @@ def test_a_tuned_variable_is_in_the_command_and_a_secret_is_nowhere(tuning):
     result = tuning.run("--vary_env BOOST=2,3 --metric images/s -- "
                         "env BOOST=1 HF_TOKEN=hf_secret python3 train.py")
     assert tuning.report()["best"]["user_command"] == \
-        ': "${HF_TOKEN:?}" && BOOST=3 HF_TOKEN="$HF_TOKEN" python3 train.py'
+        'test "${HF_TOKEN:?}" && BOOST=3 HF_TOKEN="$HF_TOKEN" python3 train.py'
     assert "BOOST 1 -> 3" in result.stdout and "command needs HF_TOKEN" in result.stdout
     assert tuning.runs()[0]["env"]["HF_TOKEN"] == "hf_secret"
     assert b"hf_secret" not in (tuning.folder / "sweep" / "tune.db").read_bytes()

@@ -118,7 +118,7 @@ def test_the_returned_command_has_the_scripts_variables(tuning):
                                   "DB_PASSWORD=1234\n/usr/bin/python3 train.py\n")
     tuning.run(f"{VARY} -- bash go.sh", env={"GONE": "1"})
     assert tuning.report()["best"]["user_command"] == (
-        ': "${DB_PASSWORD:?}" && env -u GONE DB_PASSWORD="$DB_PASSWORD" '
+        'test "${DB_PASSWORD:?}" && env -u GONE DB_PASSWORD="$DB_PASSWORD" '
         "MAX_TOKENS=4096 TOKENIZER_PATH=/t /usr/bin/python3 train.py")
 
 

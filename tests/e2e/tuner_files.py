@@ -42,8 +42,10 @@ class Run:
 
     def value(self, flag):
         """The flag's only value; None if the flag is absent."""
-        assert self.argv.count(flag) <= 1, self.argv
-        return self.argv[self.argv.index(flag) + 1] if flag in self.argv else None
+        values = [joined if equals else self.argv[at + 1] for at, (name, equals, joined)
+                  in enumerate(word.partition("=") for word in self.argv) if name == flag]
+        assert len(values) <= 1, self.argv
+        return values[0] if values else None
 
 
 def sweep(partune, *script_args, workers=2, script="train.py", flags=(), env=None, expect=0,

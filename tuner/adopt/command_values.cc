@@ -175,6 +175,9 @@ Value CommandValues::reference(const std::string& text) const {
                                                      : Value{};
     if (!search::is_null(value)) break;
   }
+  const auto* word = std::get_if<std::string>(&value);
+  if (const auto flag = word ? parse_boolean(*word) : std::nullopt; flag && text[end] != '~')
+    value = *flag;
   if (end == text.size()) return value;
   if (text[end] == ':') return search::is_null(value) ? typed_value(text.substr(end + 2)) : value;
   const RE2 pattern(text.substr(end + 1), RE2::Quiet);

@@ -4,13 +4,11 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "launcher/confine/daemons.h"
 #include "launcher/process/exec_watch.h"
 #include "launcher/process/spawn.h"
-#include "storage/scratch_folder.h"
-#include "tuner/adopt/job_spotter.h"
+#include "tuner/adopt/script_call.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
@@ -21,9 +19,6 @@ namespace {
 using launcher::Call;
 using launcher::Starter;
 using Kind = Starter::Kind;
-
-// So that a script which names a launcher that is not installed stops there, too.
-constexpr std::string_view kStandIns = "torchrun,accelerate,deepspeed";
 
 // The call as it should be written: on the far side of the remote program.
 [[noreturn]] void refuse_out_of_reach(const Call& call, const std::string& launcher_line) {
@@ -82,43 +77,6 @@ void restore_variables(const Call& typed, const std::string& stand_ins,
     path.erase(at, stand_ins.size() + 1);
 }
 
-// The command as it is run, with stand-ins for the launchers that it may lack.
-class ScriptCall {
- public:
-  explicit ScriptCall(Call typed) : call_(std::move(typed)) {
-    for (const std::string& name : launcher::split(kStandIns)) {
-      std::ofstream(folder_.path() / name) << "#!/bin/sh\nsleep 1\nexit 127\n";
-      std::filesystem::permissions(folder_.path() / name, std::filesystem::perms::owner_all);
-    }
-    std::string& path = call_.environment.try_emplace("PATH", "/usr/bin:/bin").first->second;
-    path += ":" + stand_ins();
-    // Or LLaMA-Factory would train in its own process on one device.
-    call_.environment["FORCE_TORCHRUN"] = "1";
-    const std::string& name = call_.words.front();
-    const std::string file = name.find('/') == name.npos ? name : (call_.folder / name).string();
-    if (launcher::read_shell_script(call_.folder / name) && !launcher::find_program(file, path))
-      call_.words.insert(call_.words.begin(), "bash");
-  }
-
-  const Call& call() const { return call_; }
-  std::string stand_ins() const { return folder_.path(); }
-
-  // Returns whether one of them stood for the launcher.
-  bool take_out_stand_in(Words& words) const {
-    bool has_one = false;
-    for (std::string& word : words) {
-      if (!word.starts_with(stand_ins())) continue;
-      word = std::filesystem::path(word).filename();
-      has_one = true;
-    }
-    return has_one;
-  }
-
- private:
-  storage::ScratchFolder folder_;
-  Call call_;
-};
-
 void refuse_if_no_job(const Call& call, const JobSpotter& spotter, const Confinement& confinement) {
   const Starter starter = launcher::starter_of(call.words);
   if (starter.kind == Kind::kRemote && carries_job(call.words))
@@ -132,7 +90,7 @@ void refuse_if_no_job(const Call& call, const JobSpotter& spotter, const Confine
   }
 }
 
-JobCommand run_up_to_job(const Call& typed, bool is_script, const std::string& named_job,
+JobCommand run_up_to_job(const Call& typed, bool is_script, const JobHints& hints,
                          Confinement& confinement, const std::filesystem::path& views) {
   confinement.require_possible();
   say(fmt::format(
@@ -146,7 +104,7 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const std::string& n
         confinement.plan(views, name_for_script_view(), typed.environment));
   }
   const auto& early_lines = confinement.early_lines;
-  JobSpotter spotter(typed.words, named_job);
+  JobSpotter spotter(typed.words, hints);
   launcher::Watched watched = launcher::run_until(
       script.call(), early_lines ? &early_lines->view() : nullptr, [&](const Call& call) {
         // What is no daemon's client, such as mpirun, starts a program that we could not tune.
@@ -159,7 +117,8 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const std::string& n
   if (!watched.call) {
     throw InputError(fmt::format(
         "`{}` ended with exit code {} before it started {}. {}", shell_join(typed.words),
-        watched.exit_code, named_job.empty() ? "a launcher or a training script" : named_job,
+        watched.exit_code,
+        hints.named_job.empty() ? "a launcher or a training script" : hints.named_job,
         watched.exit_code != 0 ? "Its own messages are above"
                                : "To have every trial run it as a whole, pass --as_is"));
   }
@@ -176,7 +135,7 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const std::string& n
                     "to a file, and pass the file",
                     word));
   }
-  spotter.check_is_the_job(job.script);
+  spotter.check_is_the_job(job);
   job.was_spotted = true;
   job.shell_text = spotter.shell_text();
   if (spotter.tool()) {
@@ -185,13 +144,23 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const std::string& n
     job.launcher = starter.name;
     keep_outer_words({tool.begin() + (starter.is_module ? 0 : starter.name_at), tool.end()}, job);
   }
+  if (watched.has_own_input) {
+    throw InputError(
+        "the script gives the job its input through a pipe or a redirection, which neither trials "
+        "nor the printed command "
+        "would get. Have the job read a file by its name, or pass --as_is");
+  }
+  if (!watched.wrapper.empty()) {
+    job.flags.insert(job.flags.end(), {"--wrapper", join(watched.wrapper, " ")});
+    job.head.insert(job.head.begin(), watched.wrapper.begin(), watched.wrapper.end());
+  }
   if (!is_script) keep_outer_words(typed.words, job);
   return job;
 }
 
 }  // namespace
 
-JobCommand find_job(const Call& typed, const std::string& named_job, Confinement& confinement,
+JobCommand find_job(const Call& typed, const JobHints& hints, Confinement& confinement,
                     const std::filesystem::path& views) {
   const Starter starter = launcher::starter_of(typed.words);
   if (starter.kind == Kind::kRemote) refuse_out_of_reach(typed, "");
@@ -205,38 +174,8 @@ JobCommand find_job(const Call& typed, const std::string& named_job, Confinement
   const bool starts_another = starter.kind == Kind::kTool || is_wrapper(name);
   const bool is_script = !starts_another && (launcher::is_shell(name) ||
                                              launcher::read_shell_script(program.value_or(name)));
-  return starts_another || is_script
-             ? run_up_to_job(typed, is_script, named_job, confinement, views)
-             : whole_program(typed);
-}
-
-int run_script(const Call& typed, const std::string& named_job,
-               const launcher::LaunchOptions& options,
-               const std::function<void(Words&, launcher::Environment&)>& adjust) {
-  const ScriptCall script(typed);
-  JobSpotter spotter(typed.words, named_job, /*is_quiet=*/true);
-  const auto put_in = [&](Call call) -> std::optional<Call> {
-    if (!spotter(call) || launcher::starter_of(call.words).kind == Kind::kRemote)
-      return std::nullopt;
-    const bool lacks_launcher = script.take_out_stand_in(call.words);
-    std::filesystem::current_path(call.folder);
-    JobCommand job = take_apart(call);
-    call.words.resize(call.words.size() - job.script_args.size());
-    adjust(job.script_args, call.environment);
-    call.words.insert(call.words.end(), job.script_args.begin(), job.script_args.end());
-    if (!lacks_launcher) return call;
-    call.words = job.launch_words();
-    call.words.insert(call.words.begin(), {std::filesystem::read_symlink("/proc/self/exe"),
-                                           "launch", "--log_dir", options.log_dir});
-    launcher::overlay(call.environment, job.launcher_variables);
-    return call;
-  };
-  launcher::SignalQueue signals;
-  const launcher::Watched watched =
-      launcher::run_replacing(script.call(), signals, options.stop_grace_s, put_in);
-  if (watched.call) return watched.exit_code;
-  throw std::runtime_error(fmt::format("`{}` ended with exit code {} before it started the job",
-                                       shell_join(typed.words), watched.exit_code));
+  return starts_another || is_script ? run_up_to_job(typed, is_script, hints, confinement, views)
+                                     : whole_program(typed);
 }
 
 }  // namespace partune::tuner

@@ -310,32 +310,46 @@ TunerDraft infer_tuner_file(const TuneRequest& request, const JobCommand& job,
   return draft;
 }
 
-bool save_tuner_file(const TunerDraft& draft, const fs::path& path, bool fresh) {
+InferredFile::InferredFile(const TunerDraft& draft, fs::path path, bool fresh)
+    : path_(std::move(path)) {
   const std::string inferred = checksum_of(draft.root);
-  std::error_code absent;
-  if (fs::exists(path, absent)) {
-    const Node saved = load_document(path).root;
-    const std::string origin = saved.find(kChecksumKey) ? saved.find(kChecksumKey)->text : "";
-    const bool is_edited = origin != checksum_of(saved);
-    if (origin == inferred) return is_edited;
-    if (is_edited && !fresh) {
-      throw InputError(
-          fmt::format("{} has your edits, but was written for another command or other flags. Pass "
-                      "--fresh to put it aside, or choose another --sweep_dir",
-                      path.string()));
-    }
-    if (is_edited) {
-      const fs::path kept =
-          path.parent_path() / fmt::format("tune.edited-{}.json", checksum_of(saved));
-      write_file_atomically(kept, read_file(path), mode_of(path));
-      say("Your edited tuner file is now " + kept.string());
-    }
-  }
   Node root = draft.root;
   root.set(kChecksumKey, Node::from_value(inferred));
-  make_ignored_folder(path.parent_path());
-  write_file_atomically(path, write_document(root, Syntax::kJson));
-  return false;
+  text_ = write_document(root, Syntax::kJson);
+  if (!is_readable_file(path_)) return;
+  Document saved;
+  try {
+    saved = load_document(path_);
+  } catch (const InputError&) {
+    if (!fresh) throw;
+  }
+  const Node* origin = saved.root.find(kChecksumKey);
+  const bool has_edits = origin == nullptr || origin->text != checksum_of(saved.root);
+  is_saved_ = origin != nullptr && origin->text == inferred;
+  is_edited_ = is_saved_ && has_edits;
+  replaces_edits_ = !is_saved_ && has_edits;
+  if (is_saved_) text_ = saved.text;
+  if (replaces_edits_ && !fresh) {
+    throw InputError(
+        fmt::format("{} has your edits, but was written for another command or other flags. Pass "
+                    "--fresh to put it aside, or choose another --sweep_dir",
+                    path_.string()));
+  }
+}
+
+Document InferredFile::document() const { return parse_document(text_, Syntax::kJson, path_); }
+
+void InferredFile::save() const {
+  if (is_saved_) return;
+  if (replaces_edits_) {
+    const std::string edited = read_file(path_);
+    const fs::path kept =
+        path_.parent_path() / fmt::format("tune.edited-{}.json", checksum(edited));
+    write_file_atomically(kept, edited, mode_of(path_));
+    say("Your edited tuner file is now " + kept.string());
+  }
+  make_ignored_folder(path_.parent_path());
+  write_file_atomically(path_, text_);
 }
 
 }  // namespace partune::tuner

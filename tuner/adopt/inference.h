@@ -15,8 +15,23 @@ namespace partune::tuner {
 TunerDraft infer_tuner_file(const TuneRequest& request, const JobCommand& job,
                             const launcher::JobShape& shape);
 
-// Writes the draft, unless the file holds the user's edits of the same one. Edits of another draft
-// are refused, or with `fresh` put aside. Returns whether edits are in use. Throws InputError.
-bool save_tuner_file(const TunerDraft& draft, const std::filesystem::path& path, bool fresh);
+// The tuner file of `partune tune`: the draft, or the user's edits of that same draft.
+class InferredFile {
+ public:
+  // Edits of another draft are refused, or with `fresh` put aside when this one is saved. Throws
+  // InputError.
+  InferredFile(const TunerDraft& draft, std::filesystem::path path, bool fresh);
+
+  bool is_edited() const { return is_edited_; }
+  Document document() const;
+  void save() const;
+
+ private:
+  std::filesystem::path path_;
+  std::string text_;
+  bool is_edited_ = false;
+  bool is_saved_ = false;
+  bool replaces_edits_ = false;
+};
 
 }  // namespace partune::tuner

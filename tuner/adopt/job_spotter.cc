@@ -33,8 +33,8 @@ Role role_by_name(const std::string& script) {
   std::string training;
   const bool tells = RE2::PartialMatch(
       to_lower(file_name(script)),
-      "(train|fine_?tun|sft)|prep|download|convert|tokeniz|setup|install|^(?:gen|make|create|"
-      "check|plot|eval|merge|export)\\w*(?:train|fine_?tun|sft)",
+      "(train|fine_?tun|sft)|prep|download|convert|tokeniz|setup|install|^(?:gen|make|create)\\w*"
+      "(?:train|fine_?tun|sft)|^(?:check|plot|eval|merge|export)",
       &training);
   if (!tells) return Role::kUnknown;
   return training.empty() ? Role::kPreparation : Role::kTraining;
@@ -130,14 +130,54 @@ bool JobSpotter::is_training_code() {
   return command != nullptr && !command->is_substituted && !outline_.program_may_follow(*command);
 }
 
-void JobSpotter::check_is_the_job(const std::string& script) const {
-  if (!named_job_.empty() || tool_ || role_by_name(script) == Role::kTraining) return;
-  for (const std::string& other : other_scripts(script)) {
-    if (!other.ends_with(".py") || role_by_name(other) != Role::kTraining) continue;
+bool JobSpotter::has_jobs_settings(const std::string& text) const {
+  const auto is_given = [&](const std::string& name) {
+    return RE2::PartialMatch(
+        text, R"([\s.+]-*)" + option_pattern(name.substr(name.rfind('.') + 1)) + R"(([\s=]|$))");
+  };
+  return std::ranges::any_of(varied_, is_given) ||
+         matches(
+             text,
+             R"(\s--(lr|learning.rate|(num.(train.)?|max.)?epochs|do.train|per.device.train.batch.size)\b)");
+}
+
+// By a later line that has the settings which this one lacks.
+bool JobSpotter::is_followed_by_job(const std::string& name) const {
+  const ScriptOutline::Command* command = outline_.command_for(name);
+  return command != nullptr &&
+         outline_.may_follow(*command, [&](const ScriptOutline::Command& later) {
+           return has_jobs_settings(later.text) && !later.text.starts_with("echo");
+         });
+}
+
+void JobSpotter::check_is_the_job(const JobCommand& job) const {
+  const std::string name = file_name(job.script);
+  if (!named_job_.empty() && !tool_ && name != file_name(named_job_) &&
+      !std::ranges::count(job.script_args, file_name(named_job_), file_name)) {
+    throw InputError(fmt::format(
+        "--job {}: the script does not name it, and was stopped as it started {}. Correct the name",
+        named_job_, name));
+  }
+  if (!named_job_.empty() || tool_ || role_by_name(name) == Role::kTraining ||
+      has_jobs_settings(" " + join(job.script_args, " ")))
+    return;
+  const ScriptOutline::Command* own = outline_.command_for(name);
+  const auto may_follow_job = [&](const std::string& other) {
+    const ScriptOutline::Command* command = outline_.command_for(other);
+    return own != nullptr &&
+           outline_.may_follow(*own, [&](const auto& each) { return &each == command; });
+  };
+  const bool is_launched = job.launcher != "python";
+  for (const std::string& other : other_scripts(name)) {
+    const Role role = role_by_name(other);
+    if (!other.ends_with(".py") || role == Role::kPreparation ||
+        (is_launched && role != Role::kTraining) ||
+        (role != Role::kTraining && !may_follow_job(other)))
+      continue;
     throw InputError(
         fmt::format("the script starts {0}, and also names {1}. To tune {1}, pass --job {1}, which "
                     "lets {0} run first. To tune {0}, pass --job {0}",
-                    file_name(script), other));
+                    name, other));
   }
 }
 
@@ -165,21 +205,37 @@ bool JobSpotter::is_training(const Call& call, const Starter& starter) const {
   const std::string& path = call.words[starter.name_at];
   if (tool_) return matches(to_lower(path), "swift|axolotl|llamafactory|paddleformers");
   const std::string name = file_name(path);
-  if (!named_job_.empty()) return name == file_name(named_job_);
+  const bool has_settings = has_jobs_settings(" " + join(call.words, " "));
+  if (!named_job_.empty()) {
+    // A misspelt name must not let the training run.
+    const bool is_unheard_of =
+        !shell_text_.empty() && shell_text_.find(file_name(named_job_)) == std::string::npos;
+    return name == file_name(named_job_) ||
+           (is_unheard_of && has_settings && !is_followed_by_job(name));
+  }
   // The commands that packages install, such as pip and conda.
   if (!starter.is_module && !name.ends_with(".py"))
     return is_training_command(std::span(call.words).subspan(starter.name_at));
-  if (starter.is_module && matches(name, R"(^(pip|venv|conda|wandb|site|sysconfig)\b)"))
+  if (starter.is_module &&
+      matches(
+          name,
+          R"(^(pip|venv|conda|wandb|site|sysconfig|http|json|tensorboard|nltk|spacy|compileall)\b)"))
     return false;
 
   const Role role = role_by_name(name);
   const ScriptOutline::Command* command = outline_.command_for(name);
   const bool leads_to_launcher =
       command != nullptr ? outline_.launcher_may_follow(*command, name) : !launcher_line_.empty();
-  // The only script is the job, whatever its name.
-  const bool is_job =
-      role == Role::kTraining ||
-      (!leads_to_launcher && (role == Role::kUnknown || other_scripts(name).empty()));
+  // The only script is the job, whatever its name. But make does not show what else it will run.
+  const bool is_alone = other_scripts(name).empty() &&
+                        !matches(typed_.front(), "(^|/)(make|just)$") &&
+                        (command == nullptr || !outline_.program_may_follow(*command));
+  const bool is_asked = command != nullptr && command->is_substituted;
+  const bool is_job = has_settings
+                          ? role != Role::kPreparation || is_alone
+                          : !is_asked && !is_followed_by_job(name) &&
+                                (role == Role::kTraining ||
+                                 (!leads_to_launcher && (role == Role::kUnknown || is_alone)));
   if (!is_job && !is_quiet_) {
     say(
         fmt::format("{0} is taken for a preparation, and runs. If it is the job, press Ctrl-C and "

@@ -10,17 +10,24 @@
 
 namespace partune::tuner {
 
+struct JobHints {
+  std::string named_job;  // the script that the user calls the job; empty to go by the rest
+  Words varied;           // the names that the user searches, which the job's words may have
+};
+
 class JobSpotter {
  public:
-  // `named_job` is the script that the user calls the job; empty to go by the scripts' names.
-  JobSpotter(Words typed, std::string named_job, bool is_quiet = false)
-      : typed_(std::move(typed)), named_job_(std::move(named_job)), is_quiet_(is_quiet) {}
+  JobSpotter(Words typed, JobHints hints, bool is_quiet = false)
+      : typed_(std::move(typed)),
+        named_job_(std::move(hints.named_job)),
+        varied_(std::move(hints.varied)),
+        is_quiet_(is_quiet) {}
 
   // Whether to stop at this call. Unless quiet, says so when it lets a Python script run.
   bool operator()(const launcher::Call& call);
 
   // Throws InputError if the shell scripts name another script that is more likely the job.
-  void check_is_the_job(const std::string& script) const;
+  void check_is_the_job(const JobCommand& job) const;
 
   const std::string& shell_text() const { return shell_text_; }
   // "train.sh, line 12"; empty if the scripts name no launcher.
@@ -33,10 +40,13 @@ class JobSpotter {
   bool is_training(const launcher::Call& call, const launcher::Starter& starter) const;
   bool is_training_command(std::span<const std::string> words) const;
   bool is_training_code();
+  bool has_jobs_settings(const std::string& text) const;
+  bool is_followed_by_job(const std::string& name) const;
   Words other_scripts(const std::string& script) const;
 
   Words typed_;
   std::string named_job_;
+  Words varied_;
   bool is_quiet_;
   ScriptOutline outline_;
   int inline_python_count_ = 0;

@@ -58,10 +58,14 @@ LauncherFlags read_launcher_flags(std::span<const std::string> words, std::strin
 
 void start_as_plain_program(JobCommand& job) {
   job.flags.insert(job.flags.end(), {"--in_place_of", "python"});
-  const std::string tasks =
-      launcher::lookup(job.environment, "SLURM_STEP_TASKS_PER_NODE").value_or("");
-  if (launcher::to_int(tasks.substr(0, tasks.find_first_of("(,"))) > 1) return;
-  job.flags.insert(job.flags.end(), {"--nproc_per_node", "1"});
+  // Each task of a scheduler is a worker. mpirun comes first, since it may run within a Slurm step.
+  std::optional<int> tasks;
+  for (const char* name :
+       {"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"}) {
+    const std::string counts = launcher::lookup(job.environment, name).value_or("");
+    if (!tasks) tasks = launcher::to_int(counts.substr(0, counts.find_first_of("(,")));
+  }
+  job.flags.insert(job.flags.end(), {"--nproc_per_node", std::to_string(tasks.value_or(1))});
 }
 
 std::filesystem::path hugging_face_home(const launcher::Environment& environment) {

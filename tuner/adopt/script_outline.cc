@@ -142,6 +142,7 @@ bool ScriptOutline::may_follow(const Command& now,
                                const std::function<bool(const Command&)>& is_it) const {
   bool has_left = now.text.starts_with("exec ");
   for (const Command& other : commands_) {
+    if (other.script > now.script) continue;  // one that it has called, and that has ended
     const bool is_elsewhere = other.script != now.script || other.function != now.function;
     if (!is_elsewhere && (&other < &now || has_left || are_alternatives(now, other))) continue;
     // Of a line that is joined by &&, the part after ours may follow.
@@ -159,6 +160,10 @@ bool ScriptOutline::launcher_may_follow(const Command& now, const std::string& n
   return may_follow(now, [&](const Command& other) {
     // Two functions that run one script are two ways of doing so.
     const bool is_other_way = other.function != now.function && naming(name)(other);
+    static const RE2 evaluates(R"([\s/](\w*eval\w*|test\w*|infer\w*|predict\w*)(\.py|\s|$))");
+    static const RE2 trains("train|fine_?tun|sft");
+    if (RE2::PartialMatch(other.text, evaluates) && !RE2::PartialMatch(other.text, trains))
+      return false;
     return !is_other_way && (names_launcher(other) || uses_variable_with(other, names_launcher));
   });
 }

@@ -25,11 +25,11 @@ class ScriptOutline {
   // The one after so many others that give Python its code on the line or in a here-document.
   const Command* inline_python(int earlier_count) const;
 
+  bool may_follow(const Command& now, const std::function<bool(const Command&)>& is_it) const;
   bool launcher_may_follow(const Command& now, const std::string& name) const;
   bool program_may_follow(const Command& now) const;  // a launcher, a script, or one with a path
 
  private:
-  bool may_follow(const Command& now, const std::function<bool(const Command&)>& is_it) const;
   bool uses_variable_with(const Command& command,
                           const std::function<bool(const Command&)>& has_it) const;
 

@@ -164,9 +164,13 @@ std::vector<NamedValue> ShellVariables::from_elsewhere(
                      RE2::Latin1);
     re2::StringPiece rest(text_);
     for (std::string word; RE2::FindAndConsume(&rest, filled, &word);) {
-      if (!comes_from_elsewhere(word, exported, 0)) continue;
+      const bool is_its_default = word.find("-" + value + "}") != std::string::npos;
+      if (is_its_default || !comes_from_elsewhere(word, exported, 0)) continue;
       std::string name = variable_name_for(setting);
       RE2::FullMatch(word, one_variable, &name);
+      if (RE2::PartialMatch(text_, R"(\$\{)" + RE2::QuoteMeta(name) + ":?[-=]\"?" +
+                                       RE2::QuoteMeta(value) + R"("?\})"))
+        continue;
       found.push_back({name, value});
     }
   }

@@ -7,8 +7,10 @@
 
 #include "tuner/cli/console.h"
 #include "tuner/cli/paddle_files.h"
+#include "tuner/record/job_inputs.h"
 #include "tuner/record/resume.h"
 #include "tuner/report/report.h"
+#include "tuner/report/wording.h"
 #include "tuner/run/live_runner.h"
 #include "tuner/sweep/pod_restarts.h"
 #include "tuner/text/display.h"
@@ -61,6 +63,20 @@ class DiscardNotice : public SweepListener {
   bool has_said_ = false;
 };
 
+// So that a later run notices when one of the files has changed.
+class InputRecorder : public SweepListener {
+ public:
+  InputRecorder(LiveRunner& runner, storage::Writer& store) : runner_(runner), store_(store) {}
+
+  void trial_ended(const SweepState& /*state*/, const storage::Trial& /*trial*/) override {
+    store_.add_settings(stamps_of_inputs(runner_.take_new_inputs()));
+  }
+
+ private:
+  LiveRunner& runner_;
+  storage::Writer& store_;
+};
+
 struct Searched {
   Report report;
   std::optional<int> exit_code;  // if it was stopped, to be resumed later
@@ -82,7 +98,8 @@ Searched search_and_report(Sweep& sweep, Machines& machines) {
   const SweepRules rules{sweep.kind().limits(sweep.spec()), !sweep.flags().keep_going,
                          sweep.withheld().mask()};
   DiscardNotice discards(runner, console);
-  const SweepListeners listeners{&console, &discards, &paddle_files};
+  InputRecorder inputs(runner, store);
+  const SweepListeners listeners{&inputs, &console, &discards, &paddle_files};
   const SweepState state = run_loop(sweep.plan().problem, rules, runner, store, run, listeners);
   paddle_files.search_ended(state);
 
@@ -117,6 +134,27 @@ void go_on_after_batch_search(Sweep& sweep, const Report& report) {
   sweep.go_on_with_batch(*batch);
 }
 
+// The user's own settings would be called the best, though nothing was compared with them.
+void require_a_rival(const Report& report) {
+  const storage::Trial* failed = nullptr;
+  bool has_baseline = false;
+  for (const storage::Trial& trial : report.trials) {
+    if (!trial.counts() || !trial.result) continue;
+    const bool is_own = trial.config.identity() == report.winner()->config.identity();
+    has_baseline |=
+        is_own && storage::first_purpose(trial, report.trials) == search::Purpose::kBaseline;
+    if (!is_own && trial.result->score) return;
+    // To run out of memory says something true of a candidate.
+    if (!is_own && trial.result->outcome != search::Outcome::kOom) failed = &trial;
+  }
+  if (!has_baseline || failed == nullptr) return;
+  throw std::runtime_error(fmt::format(
+      "every trial but those of your own settings failed, so nothing was compared with them. Trial "
+      "{} ({}) ended with:\n  {}\nIts logs are in {}",
+      failed->id, failed->config.summary(), describe_result(*failed),
+      (report.database.parent_path() / failed->log_dir).string()));
+}
+
 void announce(Sweep& sweep, const Report& report) {
   // The command that we print must work even if we do not run it.
   sweep.write_files(launches_to_run(sweep, report));
@@ -146,8 +184,8 @@ int launch_stored_winner(Sweep& sweep, Machines& machines) {
     sweep.go_on_with_batch(make_report(store, database).run.model.global_batch_size);
   }
   storage::Run run = sweep.describe_run();
-  check_resumable(database, store.runs(), store.trials(), sweep.flags().allow_changes,
-                  sweep.withheld(), sweep.defining_facts({}), run);
+  check_resumable(database, store.runs(), store.trials(), sweep.strictness(), sweep.withheld(),
+                  sweep.defining_facts({}), run);
   const Report report = current_report(sweep, store);
   if (report.best_launches.empty()) {
     throw InputError(database.string() + " has no winner for run_only to launch; search first");
@@ -178,6 +216,7 @@ int decide(Sweep& sweep, Machines& machines) {
                       report.ranking.standings.empty() ? "succeeded" : "met the requirements",
                       shell_quote(report.database.string())));
     }
+    require_a_rival(report);
     write_file_atomically(sweep.files().best_json(), render_best_json(report));
     announce(sweep, report);
     if (sweep.spec().run_best) return launch_winner(sweep, machines, report);

@@ -13,6 +13,7 @@
 #include "tuner/report/wording.h"
 #include "tuner/spec/preset.h"
 #include "tuner/text/display.h"
+#include "tuner/text/encoding.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/files.h"
 #include "tuner/text/spelling.h"
@@ -113,6 +114,27 @@ Words writable_in_earlier_file(const std::filesystem::path& tuner_file) {
   return paths != nullptr ? to_words(*paths) : Words{};
 }
 
+JobHints hints_of(const TuneFlags& flags) {
+  JobHints hints{flags.job_script};
+  for (const std::string& each : flags.request.vary)
+    hints.varied.push_back(each.substr(0, each.find('=')));
+  return hints;
+}
+
+// Its real run would take the results with it, as `git clean -x` does.
+void refuse_if_script_removes(const Confinement& confinement,
+                              const std::filesystem::path& sweep_folder) {
+  if (!confinement.early_lines) return;
+  const std::filesystem::path folder = std::filesystem::weakly_canonical(sweep_folder);
+  for (const launcher::FileChange& loss : confinement.early_lines->view().losses()) {
+    if (!loss.is_removed || !launcher::lies_in(folder.native(), loss.path.native())) continue;
+    throw InputError(
+        fmt::format("the script removes {}, and with it the sweep's results. For --launch, name a "
+                    "--sweep_dir that it leaves alone",
+                    loss.path.string()));
+  }
+}
+
 LauncherLine line_of(const JobCommand& job, const launcher::Call& here) {
   LauncherLine line{.folder = job.folder == here.folder ? "" : job.folder.string(),
                     .head = job.head,
@@ -189,20 +211,27 @@ int run_tune(Arguments args) {
     throw InputError("write your command after --, as in `partune tune -- bash train.sh`");
   TuneFlags flags;
   if (!parse_tune_flags({args.begin(), dashes}, flags)) return 0;
+  for (const std::string& word : std::span(args.begin(), dashes)) {
+    if (!is_utf8(word))
+      throw InputError(
+          fmt::format("\"{}\" is not UTF-8 text; type it again in a UTF-8 terminal", word));
+  }
   make_paths_absolute(flags);
 
   const launcher::Call here{
       {dashes + 1, args.end()}, launcher::current_environment(), std::filesystem::current_path()};
   const launcher::Call typed = unwrapped(here);
   JobOrigin& origin =
-      flags.sweep.origin = {here.environment, typed, flags.job_script, whole_program(typed)};
+      flags.sweep.origin = {here.environment, typed, hints_of(flags), whole_program(typed)};
   mask_messages(Withheld(origin).mask());  // finding the job says what it runs
   Confinement& confinement = flags.sweep.confinement;
   confinement.add_writable(std::exchange(confinement.writable, {}), typed.environment);
-  confinement.add_writable(writable_in_earlier_file(flags.sweep.tuner_file), typed.environment);
+  if (!flags.sweep.fresh)
+    confinement.add_writable(writable_in_earlier_file(flags.sweep.tuner_file), typed.environment);
   const SweepFiles files{flags.sweep.tuner_file.parent_path(), "tune"};
-  if (!flags.as_is) origin.job = find_job(typed, flags.job_script, confinement, files.views());
+  if (!flags.as_is) origin.job = find_job(typed, origin.hints, confinement, files.views());
   mask_messages(Withheld(origin).mask());
+  if (flags.sweep.launches_winner) refuse_if_script_removes(confinement, files.folder);
   const JobCommand& job = origin.job;
   Words words = job.launch_words();
   if (flags.dry_run) words.insert(words.begin(), "--dry_run");
@@ -213,9 +242,12 @@ int run_tune(Arguments args) {
 
   const TunerDraft draft =
       infer_tuner_file(flags.request, job, Allocation(*options, 1).share().shape);
-  const bool is_edited = save_tuner_file(draft, flags.sweep.tuner_file, flags.sweep.fresh);
+  const InferredFile& file =
+      flags.sweep.inferred.emplace(draft, flags.sweep.tuner_file, flags.sweep.fresh);
+  const bool is_edited = file.is_edited();
   flags.sweep.line = line_of(job, here);
   Sweep sweep(flags.sweep, *options);
+  confinement.early_lines.reset();  // the sweep ends the script's view before its real job
   const std::string summary = printable(describe_job(draft.title, sweep.plan().problem));
   fmt::print(flags.dry_run ? stdout : stderr, "{}\n", summary);
   std::fflush(stdout);
@@ -223,6 +255,7 @@ int run_tune(Arguments args) {
   for (const std::string& note : is_edited ? Words{} : draft.notes) say("Note: " + note);
   for (const std::string& warning : draft.warnings) warn(warning);
   if (flags.dry_run) {
+    file.save();
     show_first_trial(sweep);
     return 0;
   }

@@ -182,16 +182,13 @@ void CommandDraft::change_files(const MemberVisit& change) {
 
 void CommandDraft::apply_to_flag(const Edit& edit, const Node& value) {
   Words& args = launch_.script_args;
-  if (edit.form == Form::kSwitch) {
-    remove_flag(args, edit.target, Operands::kNone);
-    if (is_truthy(value)) args.push_back(edit.target);
-    return;
-  }
-  const bool takes_list = edit.takes_list || value.is_list();
-  remove_flag(args, edit.target, takes_list ? Operands::kMany : Operands::kOne);
-  if (value.is_null()) return;
-  args.push_back(edit.target);
-  append(args, to_words(value));
+  const bool is_switch = edit.form == Form::kSwitch;
+  const Operands operands = is_switch                            ? Operands::kNone
+                            : edit.takes_list || value.is_list() ? Operands::kMany
+                                                                 : Operands::kOne;
+  if (is_switch ? !is_truthy(value) : value.is_null())
+    return remove_flag(args, edit.target, operands);
+  set_flag(args, edit.target, is_switch ? Words{} : to_words(value), operands);
 }
 
 void CommandDraft::apply_to_file(const BoundEdit& bound, Node value) {

@@ -27,7 +27,9 @@ std::string own_script_prefix() {
 
 // Python's compiled files, and the folders and sockets that libraries make to talk to themselves.
 bool is_worth_naming(const FileChange& change) {
-  if (std::ranges::count(change.path, "__pycache__") > 0) return false;
+  if (std::ranges::count(change.path, "__pycache__") > 0 ||
+      std::ranges::count(change.path, ".git") > 0)
+    return false;
   return change.is_removed || change.size_bytes > 0;
 }
 
@@ -57,19 +59,6 @@ void EarlyLines::enter(const fs::path& folder) {
     fs::create_directories(folder);
   }
   fs::current_path(folder);
-}
-
-void EarlyLines::keep_additions() {
-  const fs::path here = fs::current_path();
-  lent_folders_.reset();
-  const std::vector<FileChange> differing = view_.keep_additions();
-  fs::current_path(here);
-  if (const std::string files = describe_file_changes(differing); !files.empty()) {
-    warn(
-        fmt::format("the script's early lines would have rewritten {}, but nothing of yours is "
-                    "replaced. If the job needs the new content, run the script itself",
-                    files));
-  }
 }
 
 void Confinement::add_writable(std::span<const std::string> paths,
@@ -119,11 +108,14 @@ std::string why_stopped_before(const launcher::Call& call, std::string_view who)
   };
   std::vector<std::string> words(std::ranges::find_if(call.words, is_program), call.words.end());
   if (!words.empty()) words.front() = program;
+  // The rest may hold a password.
+  const bool is_cut = words.size() > 2;
+  if (is_cut) words.resize(words[1].starts_with('-') ? 1 : 2);
   return fmt::format(
       "{0} was stopped before `{1}`, because {2} acts through a daemon or on another host, where "
       "partune cannot keep it from your files and jobs. Leave that line out while you tune, or "
       "accept the risk with --let_run {2}",
-      who, shell_join(words), program);
+      who, shell_join(words) + (is_cut ? " ..." : ""), program);
 }
 
 std::string describe_file_changes(std::vector<FileChange> changes) {

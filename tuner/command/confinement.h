@@ -25,9 +25,6 @@ class EarlyLines {
   // Makes it our working folder. If only the script has made it, it exists empty while we do.
   void enter(const std::filesystem::path& folder);
 
-  // For a real job that does not start through the script. Nothing of the user's is replaced.
-  void keep_additions();
-
  private:
   launcher::FileView view_;
   launcher::JobSight sight_{view_};

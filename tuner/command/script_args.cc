@@ -26,6 +26,20 @@ bool gives_value_to(std::string_view word, std::string_view name) {
   return names_option(key, name) || same_option(key.substr(key.rfind('.') + 1), name);
 }
 
+// A script may take all that follows "--", or the pairs of KEY VALUE at the end, for something
+// else.
+Words::iterator place_for_new_flag(Words& words) {
+  const auto dashes = std::ranges::find(words, "--");
+  const auto last_flag = std::find_if(std::reverse_iterator(dashes), words.rend(), is_flag);
+  if (dashes != words.end() || last_flag == words.rend()) return dashes;
+  const auto is_key = [](const std::string& word) {
+    static const RE2 key(R"([A-Z_]+(\.[A-Z_0-9]+)+|[a-z_]+(\.[a-z_0-9]+)+)");
+    return RE2::FullMatch(word, key) && !has_document_extension(word);
+  };
+  const bool ends_in_pair = words.end() - last_flag.base() >= 2 && is_key(words.end()[-2]);
+  return ends_in_pair ? last_flag.base() - 1 : words.end();
+}
+
 }  // namespace
 
 bool is_flag(std::string_view word) {
@@ -108,6 +122,31 @@ void remove_flag(Words& words, std::string_view name, Operands operands) {
     }
     word = words.erase(word, end);
   }
+}
+
+void set_flag(Words& words, std::string_view name, const Words& values, Operands operands) {
+  const auto is_it = [&](const std::string& word) { return is_flag_named(word, name); };
+  const auto is_joined = [](const std::string& word) {
+    return word.find('=') != std::string::npos;
+  };
+  const auto last = std::find_if(words.rbegin(), words.rend(), is_it);
+  const bool is_given = last != words.rend();
+  const auto at = is_given ? last.base() - 1 : place_for_new_flag(words);
+  Words setting{is_given ? at->substr(0, at->find('=')) : std::string(name)};
+  Words flags;
+  std::ranges::copy_if(words, std::back_inserter(flags), is_flag);
+  const bool joins =
+      is_given ? is_joined(*at) : !flags.empty() && std::ranges::all_of(flags, is_joined);
+  if (joins && values.size() == 1) {
+    setting.front() += "=" + values.front();
+  } else {
+    setting.insert(setting.end(), values.begin(), values.end());
+  }
+  Words after(at, words.end());
+  words.erase(at, words.end());
+  for (Words* part : {&words, &after}) remove_flag(*part, name, operands);
+  for (const Words* part : {&setting, &after})
+    words.insert(words.end(), part->begin(), part->end());
 }
 
 }  // namespace partune::tuner

@@ -48,4 +48,7 @@ bool has_flag(const Words& words, std::string_view name);
 enum class Operands { kNone, kOne, kMany };
 void remove_flag(Words& words, std::string_view name, Operands operands);
 
+// Gives it these values where it last stands and as it is spelt there, or else adds it.
+void set_flag(Words& words, std::string_view name, const Words& values, Operands operands);
+
 }  // namespace partune::tuner

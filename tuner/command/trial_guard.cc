@@ -57,7 +57,7 @@ TrialGuard::TrialGuard(const Spec& spec, const BoundCommand& command)
   }
 }
 
-// The tuner file allows it, or sets it for trials itself.
+// The tuner file allows it, searches it, or sets it for trials itself.
 bool TrialGuard::is_wanted(const std::string& key, const Node& value) const {
   const auto sets_it = [&](const BoundEdit& bound) {
     const Edit& edit = bound.edit;
@@ -69,7 +69,12 @@ bool TrialGuard::is_wanted(const std::string& key, const Node& value) const {
   const auto allows_it = [&](const std::string& name) {
     return key_matches(key, name) || names_option("--" + name, key);
   };
+  const auto searches_it = [&](const BoundEdit& bound) {
+    return same_option(key,
+                       bound.edit.form == Edit::Form::kFile ? bound.edit.key : bound.edit.target);
+  };
   return std::ranges::any_of(spec_.run_cmd.allowed_in_trials, allows_it) ||
+         std::ranges::any_of(command_.dimensions, searches_it) ||
          std::ranges::any_of(command_.search_stage, sets_it);
 }
 

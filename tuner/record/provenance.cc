@@ -138,6 +138,7 @@ storage::Facts launcher_facts(const launcher::LaunchOptions& options,
                               const launcher::JobShape& shape) {
   storage::Facts flags;
   if (options.script_is_module) flags["m"] = "";
+  if (!options.wrapper.empty()) flags["wrapper"] = launcher::join(options.wrapper, " ");
   if (options.per_node) flags["per_node"] = "";
   if (options.environment.contains("http_proxy") || options.environment.contains("https_proxy"))
     flags["keep_proxy"] = "";

@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <iterator>
 #include <unordered_set>
+#include <utility>
 
 #include "storage/reader.h"
+#include "tuner/record/job_inputs.h"
 #include "tuner/record/provenance.h"
 #include "tuner/record/user_command.h"
 #include "tuner/record/withheld_record.h"
@@ -68,13 +70,22 @@ storage::Facts shown_environment(const storage::Run& run) {
   return variables;
 }
 
+void note_changes(const std::vector<std::string>& changes,
+                  const std::vector<storage::Trial>& trials, storage::Run& run) {
+  const std::string note = fmt::format("trials up to {} ran before these changes: {}",
+                                       trials.back().id, fmt::join(changes, "; "));
+  warn(note);
+  std::string& notes = run.notes[kChangesNote];
+  notes += (notes.empty() ? "" : ". ") + note;
+}
+
 bool holds_a_result(const storage::Trial& trial) { return trial.result && !trial.set_aside; }
 
 }  // namespace
 
 void check_resumable(const std::filesystem::path& database,
                      const std::vector<storage::Run>& earlier_runs,
-                     const std::vector<storage::Trial>& trials, bool allow_changes,
+                     const std::vector<storage::Trial>& trials, Strictness strictness,
                      const Withheld& withheld, const storage::Facts& true_defining,
                      storage::Run& run) {
   // Correcting a mistake that kept every trial from working needs no flag.
@@ -83,10 +94,17 @@ void check_resumable(const std::filesystem::path& database,
   if (last.notes.contains(kChangesNote)) run.notes[kChangesNote] = last.notes.at(kChangesNote);
   if (last.defining.empty()) return;  // imported: nothing is known to compare with
 
+  const bool allow_changes = strictness.allows_changes;
+  run.settings.merge(stamps_today(last));
+  InputChanges inputs = changes_of_inputs(last, run, withheld);
+  if (!strictness.minds_variables) inputs.of_command.clear();  // the drift below names them
+  if (!strictness.minds_files && !inputs.of_files.empty())
+    note_changes(std::exchange(inputs.of_files, {}), trials, run);
+
   std::vector<std::string> drift =
       describe_changes(shown_environment(last), shown_environment(run));
   std::ranges::move(WithheldRecord(last).changes(withheld), std::back_inserter(drift));
-  if (!drift.empty()) {
+  if (!drift.empty() && inputs.of_command.empty()) {
     warn(fmt::format("the environment differs from the earlier trials': {}",
                      fmt::join(drift, "; ")));
   }
@@ -96,8 +114,11 @@ void check_resumable(const std::filesystem::path& database,
       return fact.first.starts_with(kArgumentFileFact) && !last.defining.contains(fact.first);
     });
   }
-  const std::vector<std::string> changes = describe_changes(
+  std::vector<std::string> changes = describe_changes(
       without_trial_length(with_todays_preset(last, run)), without_trial_length(run.defining));
+  const bool has_same_inputs = inputs.of_command.empty() && inputs.of_files.empty();
+  std::ranges::move(inputs.of_command, std::back_inserter(changes));
+  std::ranges::move(inputs.of_files, std::back_inserter(changes));
   if (changes.empty()) return;
   const auto path_of = [](const storage::Run& each) {
     return std::filesystem::path(each.working_dir) / each.tuner_file;
@@ -110,7 +131,7 @@ void check_resumable(const std::filesystem::path& database,
         "one its own folder with --sweep_dir",
         database.string(), path_of(last).lexically_normal().string(), fmt::join(changes, "\n  ")));
   }
-  if (!allow_changes && is_new_preset(last, run)) {
+  if (!allow_changes && has_same_inputs && is_new_preset(last, run)) {
     throw InputError(fmt::format(
         "{} was begun with another version of its preset, which gave trials other settings than "
         "today's does. Your tuner file is unchanged. Pass --allow_changes to keep those trials and "
@@ -124,11 +145,7 @@ void check_resumable(const std::filesystem::path& database,
         "with its trials anyway",
         database.string(), fmt::join(changes, "\n  ")));
   }
-  const std::string note = fmt::format("trials up to {} ran before these changes: {}",
-                                       trials.back().id, fmt::join(changes, "; "));
-  warn(note);
-  std::string& notes = run.notes[kChangesNote];
-  notes += (notes.empty() ? "" : ". ") + note;
+  note_changes(changes, trials, run);
 }
 
 void mark_out_of_space(const Spec& spec, const search::Problem& problem,

@@ -20,12 +20,19 @@ inline constexpr const char* kEchoNote = "not_echoed";
 // The note of every run since a change was allowed.
 inline constexpr const char* kChangesNote = "changed";
 
+struct Strictness {
+  bool allows_changes = false;
+  // Otherwise another folder, variable or file that trials read only earns a note.
+  bool minds_variables = false;
+  bool minds_files = false;
+};
+
 // Throws InputError, naming what changed, if the trials on record measured something else than
-// `run` would. With allow_changes it warns instead, and leaves a note in `run`. `true_defining`
-// is its defining facts with the withheld values in them.
+// `run` would. Where changes are allowed it warns instead, and leaves a note in `run`.
+// `true_defining` is its defining facts with the withheld values in them.
 void check_resumable(const std::filesystem::path& database,
                      const std::vector<storage::Run>& earlier_runs,
-                     const std::vector<storage::Trial>& trials, bool allow_changes,
+                     const std::vector<storage::Trial>& trials, Strictness strictness,
                      const Withheld& withheld, const storage::Facts& true_defining,
                      storage::Run& run);
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <map>
 #include <set>
+#include <unordered_map>
 
 #include "tuner/command/script_args.h"
 #include "tuner/command/settings.h"
@@ -84,6 +85,14 @@ void add_keys(const Node& node, const std::string& name, std::vector<Option>& op
   for (const Node& member : node.children) add_keys(member, name + member.key + ".", options);
 }
 
+// Where each name last stands.
+using Places = std::unordered_map<std::string, std::size_t>;
+Places places_of(const std::vector<Option>& options) {
+  Places places;
+  for (std::size_t at = 0; at < options.size(); ++at) places[key_of_name(options[at].name)] = at;
+  return places;
+}
+
 // Its options and the keys of its files. Of a repeated one, only the last is there.
 std::vector<Option> named_settings(const storage::Run& run, const Launch& launch) {
   std::vector<Option> options = options_of(launch.script_args);
@@ -100,12 +109,11 @@ std::vector<Option> named_settings(const storage::Run& run, const Launch& launch
       if (referenced_names(content).empty()) throw;  // a withheld value may be part of its syntax
     }
   }
+  const Places places = places_of(options);
   std::vector<Option> last;
-  for (Option& option : options) {
-    std::erase_if(last, [&](const Option& each) {
-      return key_of_name(each.name) == key_of_name(option.name);
-    });
-    if (!option.name.empty()) last.push_back(std::move(option));
+  for (std::size_t at = 0; at < options.size(); ++at) {
+    if (!options[at].name.empty() && places.at(key_of_name(options[at].name)) == at)
+      last.push_back(std::move(options[at]));
   }
   return last;
 }
@@ -211,10 +219,10 @@ void note_what_command_needs(const Withheld& withheld, std::span<const std::stri
 }
 
 void record_defaults(const Launch& own, const Launch& restated, storage::Run& run) {
-  const std::vector<Option> given = named_settings(run, own);
+  const Places given = places_of(named_settings(run, own));
   for (const Option& option : named_settings(run, restated)) {
     // A switch that is added is never a default.
-    if (find_option(given, option.name) == given.end() && !option.value.empty())
+    if (!given.contains(key_of_name(option.name)) && !option.value.empty())
       run.settings[std::string(kDefaultSetting) + option.name] = option.value;
   }
 }
@@ -228,19 +236,21 @@ std::vector<SettingChange> changes_between(const storage::Run& run, const Launch
     });
   };
   std::vector<SettingChange> changes;
-  std::vector<Option> after = named_settings(run, tuned);
+  const std::vector<Option> after = named_settings(run, tuned);
+  Places unmatched = places_of(after);
   for (const Option& before : named_settings(run, own)) {
-    const auto found = find_option(after, before.name);
-    if (found == after.end()) {
+    const auto place = unmatched.extract(key_of_name(before.name));
+    if (!place) {
       changes.push_back({before.name, shown(before.value), before.value.empty() ? "off" : kNotSet});
       continue;
     }
+    const Option* found = &after[place.mapped()];
     if (!mean_the_same(before.value, found->value) && !is_a_copy(found->value) &&
         before.value != "auto")
       changes.push_back({before.name, shown(before.value), shown(found->value)});
-    after.erase(found);
   }
   for (const Option& added : after) {
+    if (!unmatched.contains(key_of_name(added.name))) continue;
     const std::optional<std::string> usual = default_of(run, added.name);
     if (usual != added.value)
       changes.push_back(

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "storage/records.h"
-#include "tuner/adopt/job_command.h"
+#include "tuner/adopt/job_spotter.h"
 #include "tuner/adopt/shell_variables.h"
 #include "tuner/text/mask.h"
 
@@ -17,8 +17,8 @@ namespace partune::tuner {
 struct JobOrigin {
   launcher::Environment inherited;  // partune's own
   launcher::Call typed;             // with the VAR=value in front of it in its environment
-  std::string named_job;            // as for find_job()
-  JobCommand job;                   // what the typed command led to
+  JobHints hints;
+  JobCommand job;  // what the typed command led to
 };
 
 // Of a command that is its own job, in our environment and folder.

@@ -21,6 +21,8 @@ constexpr const char* kDefiningDigestSetting = "defining_digest ";
 constexpr std::string_view kTypedWordSetting = "typed_word ";
 constexpr std::string_view kTypedVariableSetting = "typed_variable ";
 constexpr const char* kTypedFolderSetting = "typed_folder";
+constexpr std::string_view kOwnArgumentSetting = "own_argument ";
+constexpr const char* kVariedSetting = "varied_names";
 constexpr const char* kNamedJobSetting = "typed_job";
 
 // In the order of ValueSource.
@@ -98,15 +100,20 @@ void record_withheld(const Withheld& withheld, const JobOrigin& origin,
       run.settings[std::string(kTypedVariableSetting) + name] = withheld.stored_value(name, value);
   }
   run.settings[kTypedFolderSetting] = typed.folder;
-  run.settings[kNamedJobSetting] = origin.named_job;
+  run.settings[kNamedJobSetting] = origin.hints.named_job;
+  run.settings[kVariedSetting] = join(origin.hints.varied);
+  for (std::size_t at = 0; const std::string& word : origin.job.script_args)
+    run.settings[fmt::format("{}{:06}", kOwnArgumentSetting, at++)] = mask.hide(word);
 }
 
 WithheldRecord::WithheldRecord(const storage::Run& run)
     : salt_(launcher::lookup(run.settings, kSaltSetting).value_or("")),
       typed_{.folder = launcher::lookup(run.settings, kTypedFolderSetting).value_or("")},
-      named_job_(launcher::lookup(run.settings, kNamedJobSetting).value_or("")) {
+      hints_{launcher::lookup(run.settings, kNamedJobSetting).value_or(""),
+             launcher::split(launcher::lookup(run.settings, kVariedSetting).value_or(""))} {
   for (const auto& [key, value] : run.settings) {
     if (key.starts_with(kTypedWordSetting)) typed_.words.push_back(value);
+    if (key.starts_with(kOwnArgumentSetting)) own_args_.push_back(value);
     if (key.starts_with(kTypedVariableSetting))
       typed_.environment[key.substr(kTypedVariableSetting.size())] = value;
     if (!key.starts_with(kWithheldSetting)) continue;

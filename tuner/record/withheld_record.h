@@ -29,7 +29,8 @@ class WithheldRecord {
 
   // With references. Its environment has only the variables that were typed in front of it.
   const launcher::Call& typed() const { return typed_; }
-  const std::string& named_job() const { return named_job_; }
+  const JobHints& hints() const { return hints_; }
+  const Words& own_args() const { return own_args_; }  // that it gave its job; with references
 
   // A line for each value that is another now, or that is gone: "HF_TOKEN has another value".
   std::vector<std::string> changes(const Withheld& now) const;
@@ -39,7 +40,8 @@ class WithheldRecord {
   std::map<std::string, ValueSource> sources_;
   storage::Facts digests_;
   launcher::Call typed_;
-  std::string named_job_;
+  JobHints hints_;
+  Words own_args_;
 };
 
 // The earlier run, made fit for check_resumable() against `run`: its defining facts differ from

@@ -52,7 +52,7 @@ std::vector<std::string> launcher_words(const storage::Run& run, const Facts& gi
   const auto devices = run.launcher.find("devices");
   if (devices != run.launcher.end() && are_visible(devices->second, environment))
     flags.insert(*devices);
-  for (const char* name : {"role", "in_place_of"}) {
+  for (const char* name : {"role", "in_place_of", "wrapper"}) {
     if (run.launcher.contains(name)) flags[name] = run.launcher.at(name);
   }
   flags["nproc_per_node"] = std::to_string(run.hardware.gpus_per_node);

@@ -25,12 +25,12 @@ void add_references(const std::string& text, Names& names) {
 }
 
 // The only place where reproducing runs the user's script.
-JobOrigin run_script_again(const launcher::Call& typed, const std::string& named_job,
+JobOrigin run_script_again(const launcher::Call& typed, const JobHints& hints,
                            const Recovery& recovery) {
   const fs::path here = fs::current_path();
   fs::current_path(typed.folder);
-  JobOrigin origin{launcher::current_environment(), typed, named_job,
-                   find_job(typed, named_job, *recovery.confinement, recovery.views)};
+  JobOrigin origin{launcher::current_environment(), typed, hints,
+                   find_job(typed, hints, *recovery.confinement, recovery.views)};
   fs::current_path(here);
   return origin;
 }
@@ -77,7 +77,7 @@ class Recoverer {
     std::string why = fmt::format(", which `{}` no longer sets", typed_line());
     const launcher::Call typed = typed_call();
     try {
-      const Withheld found(run_script_again(typed, record_.named_job(), recovery_));
+      const Withheld found(today_.emplace(run_script_again(typed, record_.hints(), recovery_)));
       for (const std::string& name : names) look_among(found, name, /*takes_changed=*/true);
     } catch (const Signalled&) {
       throw;
@@ -98,6 +98,8 @@ class Recoverer {
     refuse_without(missing({names.begin(), names.end()}, true), why);
   }
 
+  const std::optional<JobOrigin>& today() const { return today_; }
+  const Words& own_args() const { return record_.own_args(); }
   std::string typed_line() const { return shell_join(record_.typed().words); }
 
   // With their other spellings.
@@ -176,6 +178,7 @@ class Recoverer {
   const WithheldRecord record_;
   Withheld present_;
   Facts values_;
+  std::optional<JobOrigin> today_;
 };
 
 void put_values(const Facts& values, Recipe& recipe) {
@@ -205,7 +208,7 @@ std::vector<std::string> needed_names(const Recipe& recipe) {
   return {names.begin(), names.end()};
 }
 
-std::vector<std::string> recover_withheld(Recipe& recipe, const Recovery& recovery) {
+Recovered recover_withheld(Recipe& recipe, const Recovery& recovery) {
   const std::vector<std::string> needed = needed_names(recipe);
   Recoverer recoverer(recipe, recovery);
   recoverer.require(needed);
@@ -218,7 +221,9 @@ std::vector<std::string> recover_withheld(Recipe& recipe, const Recovery& recove
       values.emplace(name, *plain);
   }
   put_values(values, recipe);
-  return recoverer.drift();
+  OwnJob own{recoverer.own_args(), recipe.run.argument_files};
+  for (std::string& word : own.script_args) word = with_values(word, values);
+  return {recoverer.drift(), recoverer.today(), std::move(own)};
 }
 
 std::vector<std::string> preview_withheld(const Recipe& recipe, const Recovery& recovery) {

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "tuner/command/confinement.h"
+#include "tuner/command/todays_job.h"
+#include "tuner/record/withheld.h"
 #include "tuner/reproduce/recipe.h"
 
 namespace partune::tuner {
@@ -17,11 +19,16 @@ struct Recovery {
   std::filesystem::path views;
 };
 
-// Puts the values into the recipe, from our environment or by running the recorded script up to its
-// launcher, which it also does for the files that the script writes, and keeps them out of all
-// further messages. Returns the drift: a line for each that is not as it was. Throws InputError if
-// one that the job needs is not to be had.
-std::vector<std::string> recover_withheld(Recipe& recipe, const Recovery& recovery);
+struct Recovered {
+  std::vector<std::string> drift;  // a line for each value that is not as it was
+  std::optional<JobOrigin> today;  // if the script ran
+  OwnJob own;                      // as it started the job for the sweep
+};
+
+// Puts the values into the recipe, and keeps them out of all further messages. They come from our
+// environment, or by running the recorded script up to its launcher, which it also does if that
+// writes files. Throws InputError if one that the job needs is not to be had.
+Recovered recover_withheld(Recipe& recipe, const Recovery& recovery);
 
 // The drift for a dry run, which runs no script.
 std::vector<std::string> preview_withheld(const Recipe& recipe, const Recovery& recovery);

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "launcher/launch.h"
 #include "launcher/text.h"
+#include "tuner/adopt/real_script.h"
 #include "tuner/command/argument_writer.h"
 #include "tuner/record/provenance.h"
 #include "tuner/record/sweep_files.h"
@@ -189,6 +191,25 @@ int run_job(const ReproduceRequest& request, Recipe recipe, launcher::LaunchOpti
   });
 }
 
+// The job needs what the script writes, and only the script knows how to clean up after itself.
+int run_through_script(const ReproduceRequest& request, const TunedScript& script,
+                       Confinement& confinement, launcher::LaunchOptions options) {
+  const std::string line = shell_join(script.typed.words);
+  const std::string losses = confinement.early_lines
+                                 ? describe_file_changes(confinement.early_lines->view().losses())
+                                 : "";
+  if (!losses.empty() && !request.overwrite) {
+    throw InputError(fmt::format(
+        "this job needs files that `{}` writes, and on its way that script would overwrite or "
+        "remove something of yours: {}. Pass --overwrite to run it all the same",
+        line, losses));
+  }
+  options.log_dir = new_folder(options.log_dir, "reproduce", true);
+  confinement.early_lines.reset();
+  say(fmt::format("Running it through `{}`", line));
+  return run_tuned_script(script, options);
+}
+
 }  // namespace
 
 int reproduce(const ReproduceRequest& request) {
@@ -215,10 +236,11 @@ int reproduce(const ReproduceRequest& request) {
   if (request.action == Action::kVerify && !request.dry_run) confinement.require_possible();
   const fs::path parent = log_parent(request);
   const Recovery recovery{working_dir, request.keep_environment, &confinement, views_in(parent)};
-  std::vector<std::string> drift;
-  if (request.action != Action::kPrint)
-    drift =
-        request.dry_run ? preview_withheld(recipe, recovery) : recover_withheld(recipe, recovery);
+  Recovered recovered;
+  if (request.action != Action::kPrint) {
+    recovered = request.dry_run ? Recovered{preview_withheld(recipe, recovery)}
+                                : recover_withheld(recipe, recovery);
+  }
   const launcher::Environment environment =
       restored_environment(recipe.run, launcher::current_environment(), request.keep_environment);
   const std::vector<std::string> words =
@@ -227,15 +249,29 @@ int reproduce(const ReproduceRequest& request) {
     fmt::print("{}", render_script(recipe, {working_dir, words, request.overwrite}));
     return 0;
   }
-  fs::current_path(working_dir);
-  const launcher::LaunchOptions options = launch_options(request, recipe.run, words, environment);
-  describe(recipe, options, std::move(drift));
-  if (request.action == Action::kRun && !request.overwrite && !request.dry_run)
-    check_output_is_free(recipe);
-  if (request.action == Action::kRun && confinement.early_lines) {
-    confinement.early_lines->keep_additions();
-    confinement.early_lines.reset();
+  const bool writes_files = recovered.today && recipe.run.settings.contains(kEarlyFilesSetting);
+  fs::current_path(writes_files ? recovered.today->job.folder : working_dir);
+  launcher::LaunchOptions options = launch_options(request, recipe.run, words, environment);
+  describe(recipe, options, std::move(recovered.drift));
+  std::vector<Launch> todays = recipe.launches;
+  for (Launch& launch : writes_files ? std::span(todays) : std::span<Launch>())
+    launch = carry_over(launch, recovered.own, recovered.today->job.script_args, parent)
+                 .value_or(launch);
+  const std::vector<Launch> recorded = std::exchange(recipe.launches, todays);
+  const bool is_real = request.action == Action::kRun && !request.dry_run;
+  if (is_real && !request.overwrite) check_output_is_free(recipe);
+  const bool is_placed = request.launcher_flags.size() > request.launcher_flags.count("log_dir");
+  if (is_real && writes_files && is_placed) {
+    warn(
+        "with launcher flags the job does not start through your script, so it may lack files that "
+        "the script writes");
+  } else if (is_real && writes_files) {
+    options.log_dir = parent;
+    const JobOrigin& today = *recovered.today;
+    return run_through_script(request, {today.typed, today.hints, recovered.own, recorded.front()},
+                              confinement, options);
   }
+  if (is_real) confinement.early_lines.reset();
   return run_job(request, std::move(recipe), options, confinement, parent);
 }
 

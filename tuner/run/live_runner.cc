@@ -17,6 +17,7 @@ namespace {
 using search::Cause;
 
 constexpr double kSignalSpreadS = 2;
+constexpr std::size_t kMostInputs = 1024;  // a loader reads others in each trial
 
 Verdict interruption(Verdict verdict, Cause cause, std::string line) {
   return {.result = {.outcome = search::Outcome::kInterrupted,
@@ -197,7 +198,13 @@ TrialEnd LiveRunner::conclude(Trial& trial) {
   machines_.forget(trial.id);
   RunningTrial& running = *trial.running;
   add_usage(trial.usage, running.finish());
-  if (discarded_.empty()) discarded_ = describe_file_changes(running.discarded());
+  if (const std::optional<TrialFiles>& files = running.files()) {
+    if (discarded_.empty()) discarded_ = describe_file_changes(files->discarded());
+    for (std::filesystem::path& file : files->inputs()) {
+      if (inputs_.size() < kMostInputs && inputs_.insert(file).second)
+        new_inputs_.push_back(std::move(file));
+    }
+  }
   TrialEnd end{trial.id, running.observer().finish(running.elapsed_s(), trial.usage)};
   Verdict& verdict = end.verdict;
   if (verdict.result.score && !trial.job.step_time_label.empty()) {

@@ -4,6 +4,7 @@
 #include <list>
 #include <memory>
 #include <set>
+#include <utility>
 
 #include "launcher/process/signals.h"
 #include "tuner/run/nodes/machines.h"
@@ -32,6 +33,9 @@ class LiveRunner : public TrialRunner {
 
   // What the first trial that wrote anything worth naming has lost with its view; empty until then.
   const std::string& discarded() const { return discarded_; }
+
+  // The files that trials on this machine have first read since the last call.
+  std::vector<std::filesystem::path> take_new_inputs() { return std::exchange(new_inputs_, {}); }
 
  private:
   struct Trial {
@@ -63,6 +67,8 @@ class LiveRunner : public TrialRunner {
   launcher::SignalQueue signals_;
   std::optional<int> signal_;
   std::string discarded_;
+  std::set<std::filesystem::path> inputs_;
+  std::vector<std::filesystem::path> new_inputs_;
   int download_misses_ = 0;
   bool may_download_ = false;
   std::optional<std::string> unrecovered_loss_;

@@ -122,10 +122,6 @@ void RunningTrial::stop_before(const launcher::Call& call) {
   kill();
 }
 
-std::vector<launcher::FileChange> RunningTrial::discarded() const {
-  return files_ ? files_->discarded() : std::vector<launcher::FileChange>{};
-}
-
 void RunningTrial::stop(StopReason reason) {
   // Workers that have just failed may have been hit by the same signal as we were.
   if (stop_reason_ == StopReason::kWorkerFailed) observer_.stopping(reason, elapsed_s());

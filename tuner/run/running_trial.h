@@ -42,7 +42,7 @@ class RunningTrial {
   bool workers_gone() const { return !job_ || job_->finished(); }
   launcher::DeviceUsage finish();  // once they are
 
-  std::vector<launcher::FileChange> discarded() const;
+  const std::optional<TrialFiles>& files() const { return files_; }  // if it has workers here
 
   // After finish(): the score that this machine's logs give for step_time_label.
   std::optional<double> printed_step_s();

@@ -14,6 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 using launcher::Reach;
 
+const auto kOwnStart = fs::file_time_type::clock::now();
+
 std::vector<fs::path> output_folders(const NodeJob& job) {
   std::vector<fs::path> folders;
   for (const storage::Launch& launch : job.launches) {
@@ -34,6 +36,7 @@ launcher::ViewPlan plan_for(const NodeJob& job) {
       job.launches.size() > 1 ? 1 : job.share.shape.nodes;  // simulated ones share all
   plan.node = job.launches.front().node;
   plan.passages.add({fs::absolute(options.log_dir)});
+  plan.passages.add_shared_memory();
   // One in an output folder is read where it lies.
   if (const std::string& file = job.metric.file; !file.empty() && file.find('{') == file.npos)
     plan.passages.add({fs::absolute(file), Reach::kContents, /*is_pattern=*/true});
@@ -42,7 +45,8 @@ launcher::ViewPlan plan_for(const NodeJob& job) {
 
 }  // namespace
 
-TrialFiles::TrialFiles(const NodeJob& job) : outputs_(output_folders(job)) {
+TrialFiles::TrialFiles(const NodeJob& job)
+    : outputs_(output_folders(job)), own_folder_(fs::absolute(job.share.options.log_dir)) {
   if (job.confinement.is_off) {
     make_real_outputs(outputs_, job.keeps_output);
     return;
@@ -96,6 +100,31 @@ std::vector<launcher::FileChange> TrialFiles::discarded() const {
     });
   });
   return changes;
+}
+
+bool TrialFiles::is_input(const fs::path& file) const {
+  // Code has a check of its own. Hidden files and installed ones are the tools', and not the job's.
+  const bool is_here = launcher::lies_in(file.native(), fs::current_path().native());
+  const auto is_a_tools = [&](const fs::path& name) {
+    return name == ".git" || (!is_here && (name.native().starts_with('.') || name == "lib" ||
+                                           name == "share" || name == "bin" || name == "ssl"));
+  };
+  if (file.extension() == ".py" || file.filename() == "pyvenv.cfg" ||
+      std::ranges::any_of(file, is_a_tools) ||
+      launcher::lies_in(file.native(), own_folder_.native()) ||
+      view_->real_path(file) != launcher::as_job_sees(file))
+    return false;
+  // Where trials write for real, only its time tells that a file is not theirs.
+  std::error_code gone;
+  const Reach reach = view_->passages().reach_at(fs::weakly_canonical(file, gone).native());
+  return reach <= Reach::kOnTheWay ||
+         (reach == Reach::kEverything && fs::last_write_time(file, gone) < kOwnStart);
+}
+
+std::vector<fs::path> TrialFiles::inputs() const {
+  std::vector<fs::path> files = view_ ? view_->files_read() : std::vector<fs::path>{};
+  std::erase_if(files, [&](const fs::path& file) { return !is_input(file); });
+  return files;
 }
 
 void remove_abandoned_files(const fs::path& views, bool keeps_output) {

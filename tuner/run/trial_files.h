@@ -21,10 +21,16 @@ class TrialFiles {
   // What it has written or removed beside its output folders.
   std::vector<launcher::FileChange> discarded() const;
 
+  // The user's files that it has read and not written, other than code and caches.
+  std::vector<std::filesystem::path> inputs() const;
+
  private:
   void make_real_outputs(const std::vector<std::filesystem::path>& folders, bool are_kept);
 
+  bool is_input(const std::filesystem::path& file) const;
+
   std::vector<std::filesystem::path> outputs_;  // each is one node's, within one of the trial's
+  std::filesystem::path own_folder_;
   std::optional<launcher::Janitor> janitor_;
   std::optional<launcher::FileView> view_;
 };

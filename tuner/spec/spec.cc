@@ -126,7 +126,10 @@ void read_keys(const Field& root, Spec& spec) {
 }  // namespace
 
 Spec load_spec(const std::filesystem::path& path, const CommandFacts& command) {
-  Document document = load_document(path);
+  return read_spec(load_document(path), path, command);
+}
+
+Spec read_spec(Document document, const std::filesystem::path& path, const CommandFacts& command) {
   Spec spec{.path = path, .json = to_compact_json(document.root)};
 
   const Node root = apply_preset(document.root, path, command);

@@ -9,6 +9,7 @@
 #include "tuner/command/interpreter.h"
 #include "tuner/record/code_version.h"
 #include "tuner/record/foreign_history.h"
+#include "tuner/record/job_inputs.h"
 #include "tuner/record/provenance.h"
 #include "tuner/record/resume.h"
 #include "tuner/record/score_scale.h"
@@ -30,16 +31,24 @@ constexpr const char* kClusterSize = "cluster size";
 // Beyond this, statically ruled-out configurations are stored only as counts.
 constexpr std::size_t kMaxListedRuledOut = 10'000;
 
+std::string without_dates(std::string text) {
+  static const RE2 stamp(R"(\d{2,4}([-_:.]\d\d){2,}([-_:.T]\d+)*|\d{6,}([-_T]\d+)*)");
+  RE2::GlobalReplace(&text, stamp, "DATE");
+  return text;
+}
+
 // "./a.json" and "a.json" are one command.
 // A shell script often puts the date into the names of its outputs, and is still the same job.
 std::string normal_command(std::vector<std::string> words, bool is_from_script) {
   const RE2 names_output(
       "(?i)-[-\\w.]*(dir|save|load|out|log|name|path|file)[-\\w]*(=.*)?|[\\w.]*(dir|name)=.*");
-  const RE2 stamp(R"(\d{2,4}([-_:.]\d\d){2,}([-_:.T]\d+)*|\d{6,}([-_T]\d+)*)");
   bool follows_output = false;
   for (std::string& word : words) {
     const bool is_output = RE2::FullMatch(word, names_output);
-    if (is_from_script && (is_output || follows_output)) RE2::GlobalReplace(&word, stamp, "DATE");
+    std::error_code absent;
+    const bool is_new_path =
+        word.find('/') != word.npos && !fs::exists(word.substr(word.find('=') + 1), absent);
+    if (is_from_script && (is_output || follows_output || is_new_path)) word = without_dates(word);
     follows_output = is_output;
     if (word.starts_with("./")) word = fs::path(word).lexically_normal();
   }
@@ -56,6 +65,7 @@ storage::Facts Sweep::defining_facts(const Mask& mask) const {
   storage::Facts facts = spec_.defining_keys;
   for (auto& [key, value] : facts) value = with_names(mask.hide(value));
   facts["command"] = normal_command(std::move(command), flags_.line.is_from_script);
+  if (!options.wrapper.empty()) facts["limits"] = launcher::join(options.wrapper, " ");
   facts[kClusterSize] =
       fmt::format("{} x {} {}", shape.nodes, shape.devices_per_node, shape.device_kind);
   facts["script checksum"] = script_checksum(options.script).value_or("");
@@ -63,7 +73,10 @@ storage::Facts Sweep::defining_facts(const Mask& mask) const {
   for (const std::string& path : other_argument_files(options.script_args))
     files.emplace(path, read_file(path));
   for (const auto& [path, content] : files) {
-    facts[fmt::format("{}{}, checksum", kArgumentFileFact, path)] = checksum(mask.hide(content));
+    const bool is_generated = launcher::as_job_sees(path) != path;
+    facts[fmt::format("{}{}, checksum", kArgumentFileFact,
+                      is_generated ? without_dates(path) : path)] =
+        checksum(mask.hide(is_generated ? without_dates(content) : content));
   }
   if (!gpus_.empty()) {
     facts["GPU model"] = gpus_.front().model;
@@ -145,10 +158,21 @@ storage::Run Sweep::describe_run() const {
   return run;
 }
 
+// A real job that has been launched rewrites its checkpoints, which trials may have read.
+Strictness Sweep::strictness() const {
+  const bool is_inferred = flags_.inferred.has_value();
+  return {flags_.allow_changes, is_inferred,
+          is_inferred && !fs::exists(main_files_.folder / "best_cfg")};
+}
+
 void Sweep::record_confinement(storage::Run& run) const {
   const Confinement& confinement = flags_.confinement;
   if (!confinement.writable.empty())
     run.settings[kWritableSetting] = launcher::join(confinement.writable, "\n");
+  record_sources_of_script(flags_.origin,
+                           confinement.early_lines ? confinement.early_lines->view().files_read()
+                                                   : std::vector<fs::path>{},
+                           run);
   if (!confinement.early_lines) return;
   std::vector<launcher::FileChange> written = confinement.early_lines->view().changes();
   std::erase_if(written, std::mem_fn(&launcher::FileChange::is_removed));
@@ -218,12 +242,12 @@ std::pair<storage::Writer, storage::Run> Sweep::begin_run() {
   storage::Run run = describe_run();
   std::vector<storage::Trial> trials = store.trials();
   const std::vector<storage::Run> runs = store.runs();
-  check_resumable(own.database(), runs, trials, flags_.allow_changes, withheld_, defining_facts({}),
-                  run);
+  check_resumable(own.database(), runs, trials, strictness(), withheld_, defining_facts({}), run);
   const ForeignHistory foreign(spec_, own, plan_.problem, trials);
   mark_out_of_space(spec_, plan_.problem, trials);
   set_aside(retries, trials);
   set_aside_cut_short(spec_.limits, runs.empty() ? nullptr : &runs.back(), trials);
+  if (flags_.inferred) flags_.inferred->save();
   store.save_standing(trials);
   note_changed_code(runs, trials, run);
 

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "launcher/process/tracing.h"
 #include "launcher/roles/command.h"
 #include "tuner/adopt/framework.h"
+#include "tuner/adopt/real_script.h"
 #include "tuner/record/resume.h"
 #include "tuner/run/trial_files.h"
 #include "tuner/spec/hardware.h"
@@ -20,7 +22,9 @@ namespace {
 namespace fs = std::filesystem;
 
 Spec requested_spec(const SweepFlags& flags, const launcher::LaunchOptions& options) {
-  Spec spec = load_spec(flags.tuner_file, facts_of_command(flags.tuner_file, options));
+  Spec spec =
+      read_spec(flags.inferred ? flags.inferred->document() : load_document(flags.tuner_file),
+                flags.tuner_file, facts_of_command(flags.tuner_file, options));
   spec.run_best |= flags.launches_winner;
   if (!flags.algorithm.empty()) set_algorithm(spec, flags.algorithm);
   if (!options.auto_parallel_config.empty()) add_cluster_of(options.auto_parallel_config, spec);
@@ -295,6 +299,23 @@ NodeJob Sweep::set_up(const Assignment& assignment, const search::Config& config
     write_copies(job.final_launches);  // a report of an unfinished sweep gives a command too
     return job;
   }
+}
+
+bool Sweep::takes_real_job(const NodeJob& job) {
+  if (flags_.origin.job.was_spotted && job.launches.size() == 1 && !launcher::why_not_traceable())
+    taken_job_ = job;
+  return taken_job_.has_value();
+}
+
+std::optional<int> Sweep::run_taken_job() {
+  if (!taken_job_) return std::nullopt;
+  const JobOrigin& origin = flags_.origin;
+  const TunedScript script{origin.typed,
+                           origin.hints,
+                           {origin.job.script_args, commands_->source_files()},
+                           taken_job_->launches.front()};
+  flags_.confinement.early_lines.reset();
+  return run_tuned_script(script, taken_job_->share.options);
 }
 
 void Sweep::write_files(std::span<const storage::Launch> launches) {

@@ -10,9 +10,11 @@
 #include "launcher/devices/card.h"
 #include "storage/sweep_lock.h"
 #include "storage/writer.h"
+#include "tuner/adopt/inference.h"
 #include "tuner/command/argument_writer.h"
 #include "tuner/command/command.h"
 #include "tuner/plan/sweep_kind.h"
+#include "tuner/record/resume.h"
 #include "tuner/record/sweep_files.h"
 #include "tuner/record/user_command.h"
 #include "tuner/run/job_source.h"
@@ -22,6 +24,8 @@ namespace partune::tuner {
 // What the command line adds to the tuner file.
 struct SweepFlags {
   std::filesystem::path tuner_file;
+  std::optional<InferredFile>
+      inferred;                     // by `partune tune`; it is saved once the sweep is accepted
   std::filesystem::path sweep_dir;  // empty: the tuner file's folder
   std::string algorithm;            // empty: the tuner file's
   LauncherLine line;                // what the user would run without a sweep
@@ -63,6 +67,7 @@ class Sweep : public JobSource {
   // Opens the record, takes in what it holds, and adds this invocation to it.
   std::pair<storage::Writer, storage::Run> begin_run();
   storage::Run describe_run() const;
+  Strictness strictness() const;
   storage::Facts defining_facts(const Mask& mask) const;
 
   NodeJob first_trial();  // of a new sweep; writes nothing

@@ -62,8 +62,8 @@ std::string shell_join(std::span<const std::string> words) {
 std::string shell_guard(std::span<const std::string> names) {
   std::string guard;
   for (const std::string& name : std::set(names.begin(), names.end()))
-    guard += fmt::format(" \"${{{}:?}}\"", name);
-  return guard.empty() ? "" : ":" + guard + " && ";
+    guard += fmt::format("${{{}:?}}", name);
+  return guard.empty() ? "" : "test \"" + guard + "\" && ";
 }
 
 void say(std::string_view line) { std::fputs((printable(masked(line)) + "\n").c_str(), stderr); }

@@ -14,6 +14,7 @@
 
 #include "launcher/confine/path_walk.h"
 #include "launcher/confine/quick_look.h"
+#include "launcher/confine/read_log.h"
 
 namespace partune::launcher {
 namespace {
@@ -23,13 +24,19 @@ constexpr std::size_t kShortPathBytes = 1024;
 using ShortLocation = BasicLocation<kShortPathBytes>;
 
 const Layout* layout = nullptr;
+ReadLog* read_log = nullptr;
 
 [[gnu::constructor]] void map_layout() {
   const char* path = std::getenv(kLayoutVariable);
-  const long fd = path ? direct_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC) : -1;
+  const long fd = path ? traced_call(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC) : -1;
   if (fd < 0) return;
   const void* mapped = mmap(nullptr, sizeof(Layout), PROT_READ, MAP_SHARED, fd, 0);
-  if (mapped != MAP_FAILED) layout = static_cast<const Layout*>(mapped);
+  void* log =
+      mmap(nullptr, sizeof(ReadLog), PROT_READ | PROT_WRITE, MAP_SHARED, fd, ReadLog::kOffset);
+  if (mapped != MAP_FAILED && log != MAP_FAILED) {
+    read_log = static_cast<ReadLog*>(log);
+    layout = static_cast<const Layout*>(mapped);
+  }
   direct_call(SYS_close, fd);
 }
 
@@ -48,21 +55,30 @@ bool locate(int folder_fd, const char* path, bool follows_link, ShortLocation& f
 
 long absence(const ShortLocation& found) { return found.error != 0 ? -found.error : -ENOENT; }
 
+// False if it starts at a descriptor, or is too long.
+bool spell_out(int folder_fd, const char* path, Layout::Path& whole) {
+  if (*path == '/') return whole.assign(path);
+  const long size =
+      folder_fd == AT_FDCWD ? direct_call(SYS_getcwd, whole.data(), kShortPathBytes) : 0;
+  if (size <= 0) return false;
+  whole.resize(size > 2 ? size - 1 : 0);
+  return whole.append("/", path);
+}
+
+[[gnu::noinline]] void note_read(int folder_fd, const char* path, const struct stat& file) {
+  Layout::Path whole;
+  if (spell_out(folder_fd, path, whole)) read_log->add(whole.view(), file);
+}
+
 // A script may have copied the whole data set, which a loader then reads from the base store.
-[[gnu::noinline]] long open_in_base_store(int folder_fd, const char* path, int flags) {
+[[gnu::noinline]] long open_in_base_store(int folder_fd, const char* path, int flags,
+                                          struct stat& status) {
   Layout::Path name;
-  if (*path != '/') {
-    const long size =
-        folder_fd == AT_FDCWD ? direct_call(SYS_getcwd, name.data(), kShortPathBytes) : 0;
-    if (size <= 2) return -1;
-    name.resize(size - 1);
-  }
   Layout::Path stored;
-  if (!name.append(*path == '/' ? "" : "/", path)) return -1;
+  if (!spell_out(folder_fd, path, name)) return -1;
   const Layout::Path& store = layout->stores[layout->area_of(name.view()).disk].base;
   if (store.size() == 0 || !stored.assign(store.view(), name.view())) return -1;
   const long fd = direct_call(SYS_openat, AT_FDCWD, stored.as_path(), flags);
-  struct stat status;
   if (fd < 0 || (direct_call(SYS_fstat, fd, &status) == 0 && S_ISREG(status.st_mode) &&
                  presence_stands(*layout, name.view(), status)))
     return fd;
@@ -80,18 +96,26 @@ long absence(const ShortLocation& found) { return found.error != 0 ? -found.erro
                         : absence(found);
 }
 
+long open_to_read(int folder_fd, const char* path, int flags, struct stat& status) {
+  long fd = direct_call(SYS_openat, folder_fd, path, flags);
+  if (fd == -ENOENT) {
+    const long stored = open_in_base_store(folder_fd, path, flags, status);
+    if (stored >= 0) return stored;
+  }
+  if (fd >= 0) direct_call(SYS_fstat, fd, &status);
+  if (answer_stands(*layout, folder_fd, path, fd, status)) return fd;
+  fd = open_in_view(folder_fd, path, flags, fd);
+  if (fd >= 0) direct_call(SYS_fstat, fd, &status);
+  return fd;
+}
+
 int open_file(int folder_fd, const char* path, int flags, mode_t mode) {
   if (layout == nullptr || (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) != 0)
     return as_from_libc(traced_call(SYS_openat, folder_fd, path, flags, mode));
-  const long fd = direct_call(SYS_openat, folder_fd, path, flags);
-  if (fd == -ENOENT) {
-    if (const long stored = open_in_base_store(folder_fd, path, flags); stored >= 0) return stored;
-  }
   struct stat status;
-  if (fd >= 0) direct_call(SYS_fstat, fd, &status);
-  return as_from_libc(answer_stands(*layout, folder_fd, path, fd, status)
-                          ? fd
-                          : open_in_view(folder_fd, path, flags, fd));
+  const long fd = open_to_read(folder_fd, path, flags, status);
+  if (fd >= 0 && read_log->wants(path, status)) note_read(folder_fd, path, status);
+  return as_from_libc(fd);
 }
 
 [[gnu::noinline]] long stat_in_view(int folder_fd, const char* path, struct stat* status, int flags,

@@ -48,6 +48,10 @@ TEST_F(Confinement, TheUsualToolsWork) {
     find . -printf '%p %y %m\n' | sort; cd latest; pwd -P; realpath ../../data; ls ..; du -s . >/dev/null)");
 }
 
+TEST_F(Confinement, ALinkToAnOriginalIsThatFile) {
+  expect_as_usual("cp -al data twin; test data/rows -ef twin/rows; rm data/rows; cat twin/rows");
+}
+
 TEST_F(Confinement, ProgramsThatItWritesRun) {
   expect_as_usual(
       R"(mkdir bin; cp /bin/dash bin/own; printf '#!%s/bin/own -e\necho $0 $@\n' $PWD >bin/say
@@ -235,15 +239,15 @@ TEST(Daemons, OnlyQuestionsAndDownloadsMayRun) {
        {"ray stop", "/usr/bin/python3 /env/bin/ray stop --force", "tmux kill-server",
         "docker rm -f a", "scancel 7", "scontrol requeue 7", "ssh node rm -rf out",
         "ssh node rm hostname", "ssh node pkill python;hostname", "srun -N 1 python a.py true",
-        "ssh node nvidia-smi -r", "rsync -a out node:out",
-        "scp -P 22 a node:", "aws s3 sync out s3://b/out --quiet",
-        "aws s3 rm s3://b/out --recursive", "gsutil cp gs://a/x gs://b/x", "sbatch job.sh"})
+        "ssh node nvidia-smi -r", "rsync -a out node:out", "scp -P 22 a node:",
+        "aws s3 sync out s3://b/out --quiet", "aws s3 rm s3://b/out --recursive",
+        "gsutil cp gs://a/x gs://b/x", "sbatch job.sh", "git push origin", "wandb sync run"})
     EXPECT_TRUE(acts_elsewhere(split(line, ' '))) << line;
   for (const char* line :
        {"python train.py --ssh", "ray status", "scontrol show hostnames n[1-2]", "docker ps -q",
         "srun --nodes=1 --ntasks=1 -w n1 hostname --ip-address", "ssh -p 22 node nvidia-smi -L",
         "tmux -V", "rsync -a data/ /scratch/data", "aws s3 cp s3://b/data data --recursive",
-        "gsutil ls gs://b", "scp node:data ."})
+        "gsutil ls gs://b", "scp node:data .", "git pull", "wandb offline"})
     EXPECT_EQ(acts_elsewhere(split(line, ' ')), std::nullopt) << line;
 }
 

@@ -51,6 +51,13 @@ def make_by_descriptor(path, other):
     return sorted(os.listdir(fd))
 
 
+def link(path, other):
+    """A write parts an original from its other names, so this makes it the view's own first."""
+    if os.path.isfile(path) and not os.path.islink(path):
+        write(path, "a", "")
+    os.link(path, other)
+
+
 def set_time(path):
     os.utime(path, (5, 5))
     return os.stat(path).st_mtime
@@ -80,7 +87,7 @@ VERBS = {
     "rmtree": lambda path, other: shutil.rmtree(path),
     "rename": os.rename,
     "symlink": lambda path, other: os.symlink(other, path),
-    "link": os.link,
+    "link": link,
     "chmod": lambda path, other: os.chmod(path, 0o711),
     "fchmod": lambda path, other: change_mode_by_descriptor(path),
     "utime": lambda path, other: set_time(path),

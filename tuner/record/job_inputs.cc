@@ -1,0 +1,144 @@
+#include "tuner/record/job_inputs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "launcher/confine/job_sight.h"
+#include "tuner/record/provenance.h"
+#include "tuner/record/user_command.h"
+#include "tuner/record/value_kinds.h"
+#include "tuner/record/withheld_record.h"
+#include "tuner/text/files.h"
+#include "tuner/text/spelling.h"
+
+namespace partune::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+using storage::Facts;
+
+constexpr std::string_view kInputSetting = "input ";  // and the file's path from the working folder
+constexpr const char* kScriptSourcesSetting = "script_sources";
+constexpr std::string_view kGeneratedMark = "generated ";
+
+// A data set is too large to read twice, and a script that copies one gives it a new time.
+std::string stamp_of(const fs::path& path) {
+  constexpr std::uintmax_t kMostBytesRead = 1 << 20;
+  if (!is_readable_file(path)) return "";
+  const bool is_generated = launcher::as_job_sees(path) != path;
+  const std::uintmax_t size_bytes = size_of_file(path);
+  std::error_code gone;
+  const auto time = is_generated ? fs::file_time_type() : fs::last_write_time(path, gone);
+  return fmt::format("{}{} {}", is_generated ? kGeneratedMark : "", size_bytes,
+                     size_bytes <= kMostBytesRead
+                         ? checksum(read_file(path))
+                         : std::to_string(time.time_since_epoch().count()));
+}
+
+// A renewed token or another port leaves the job as it was.
+bool shapes_job(const std::string& name, const std::string& value) {
+  return !describes_session(name) && !is_named_credential(name, value);
+}
+
+std::vector<std::string> changed_variables(const storage::Run& earlier, const storage::Run& run,
+                                           const Withheld& withheld, bool counts_users_own) {
+  std::vector<std::string> lines;
+  Facts before = users_variables(earlier);
+  Facts after = users_variables(run);
+  for (Facts* variables : {&before, &after}) {
+    std::erase_if(*variables,
+                  [](const auto& each) { return !shapes_job(each.first, each.second); });
+    for (auto& [name, value] : *variables) value = with_names(value);
+  }
+  if (counts_users_own) lines = describe_changes(before, after);
+
+  const WithheldRecord record(earlier);
+  for (const auto& [name, each] : withheld.values()) {
+    const bool is_read = each.source == ValueSource::kRead;
+    if (!shapes_job(name, each.value) || !(is_read || (counts_users_own && after.contains(name))))
+      continue;
+    if (!record.matches(name, each.value)) lines.push_back(name + " has another value");
+    if (is_read && !record.sources().contains(name)) lines.push_back(name + " is set now");
+  }
+  for (const auto& [name, source] : record.sources()) {
+    if (source == ValueSource::kRead && !withheld.values().contains(name) && shapes_job(name, name))
+      lines.push_back(name + " is no longer set");
+  }
+  return lines;
+}
+
+}  // namespace
+
+void record_sources_of_script(const JobOrigin& origin, std::span<const fs::path> files_read,
+                              storage::Run& run) {
+  std::string sources = join(origin.typed.words, "\n") + origin.job.shell_text;
+  for (const auto& [name, value] : origin.typed.environment) {
+    if (launcher::lookup(origin.inherited, name) != value && shapes_job(name, value))
+      sources += name + "=" + value + "\n";
+  }
+  for (const fs::path& path : std::set(files_read.begin(), files_read.end())) {
+    if (launcher::as_job_sees(path) == path) sources += stamp_of(path);
+  }
+  // A few digits notice a change, and are too few to confirm a guess at a password among them.
+  constexpr std::size_t kDigits = 5;
+  const std::string digest = checksum(checksum(sources));
+  run.settings[kScriptSourcesSetting] = digest.substr(digest.size() - kDigits);
+}
+
+Facts stamps_of_inputs(std::span<const fs::path> files) {
+  Facts stamps;
+  for (const fs::path& file : files) {
+    const fs::path relative = file.lexically_relative(fs::current_path());
+    const fs::path& name = relative.empty() || *relative.begin() == ".." ? file : relative;
+    if (std::string stamp = stamp_of(name); !stamp.empty())
+      stamps[std::string(kInputSetting) + name.string()] = std::move(stamp);
+  }
+  return stamps;
+}
+
+Facts stamps_today(const storage::Run& earlier) {
+  std::vector<fs::path> files;
+  for (const auto& [key, stamp] : earlier.settings) {
+    if (key.starts_with(kInputSetting)) files.emplace_back(key.substr(kInputSetting.size()));
+  }
+  return stamps_of_inputs(files);
+}
+
+InputChanges changes_of_inputs(const storage::Run& earlier, const storage::Run& run,
+                               const Withheld& withheld) {
+  constexpr std::size_t kMostFilesNamed = 5;
+  const auto sources = launcher::lookup(earlier.settings, kScriptSourcesSetting);
+  if (!sources) return {};  // an older partune looked at none of this
+  // From the same sources, a script can only have worked out another date or random number.
+  const bool has_new_sources = sources != launcher::lookup(run.settings, kScriptSourcesSetting);
+  InputChanges changes{changed_variables(earlier, run, withheld, has_new_sources)};
+  // One that is gone has been moved here.
+  std::error_code gone;
+  if (fs::is_directory(earlier.working_dir, gone) &&
+      !fs::equivalent(earlier.working_dir, run.working_dir, gone) &&
+      (has_new_sources || !earlier.settings.contains(kEarlyFilesSetting)))
+    changes.of_command.push_back(
+        fmt::format("folder: {} -> {}", earlier.working_dir, run.working_dir));
+
+  std::vector<std::string>& files = changes.of_files;
+  for (const auto& [key, stamp] : earlier.settings) {
+    if (!key.starts_with(kInputSetting) || (stamp.starts_with(kGeneratedMark) && !has_new_sources))
+      continue;
+    const std::optional<std::string> today = launcher::lookup(run.settings, key);
+    const auto bare = [](const std::string& each) {
+      return each.substr(each.starts_with(kGeneratedMark) ? kGeneratedMark.size() : 0);
+    };
+    if (today && bare(*today) == bare(stamp)) continue;
+    files.push_back(fmt::format("{}, which trials read, {}", key.substr(kInputSetting.size()),
+                                today ? "has changed" : "is gone"));
+  }
+  if (const std::size_t count = files.size(); count > kMostFilesNamed) {
+    files.resize(kMostFilesNamed);
+    files.push_back(fmt::format("{} more files", count - kMostFilesNamed));
+  }
+  return changes;
+}
+
+}  // namespace partune::tuner
