@@ -21,12 +21,13 @@ constexpr off_t kBytesPerCopy = 32 << 20;
 void copy_bytes(int from, int to, off_t size, const std::function<bool()>& gives_up) {
   if (size > 0 && ioctl(to, kCloneFile, from) != 0) {
     for (off_t at = 0; at < size && (at = lseek(from, at, SEEK_DATA)) >= 0 && at < size;) {
-      if (gives_up && gives_up()) refuse(EINTR);
       const off_t end = std::min({lseek(from, at, SEEK_HOLE), size, at + kBytesPerCopy});
       check_call(lseek(to, at, SEEK_SET));
       const ssize_t count = sendfile(to, from, &at, end - at);
       check_call(count);
       if (count == 0) break;
+      // A program that is told to stop may still write its log, and would repeat a call on EINTR.
+      if (count == kBytesPerCopy && gives_up && gives_up()) refuse(EIO);
     }
   }
   check_call(ftruncate(to, size));

@@ -29,6 +29,18 @@ struct stat status_at(const Location& place) {
 
 }  // namespace
 
+ViewEditor::~ViewEditor() {
+  for (const std::string& name : lent_names_) {
+    const auto status = status_of(name);
+    if (status && S_ISSOCK(status->st_mode) && made_for_real_.contains(name)) unlink(name.c_str());
+  }
+}
+
+void ViewEditor::lend_real_name(const Location& place) {
+  if (place.error == 0 && is_original(place) && lent_names_.insert(name_of(place)).second)
+    passages_.add({name_of(place), Reach::kNewFiles});
+}
+
 // Nothing private lies at its name or hides a folder above it.
 bool ViewEditor::is_original(const Location& place) const {
   return !place.is_detour || !stores_.locate(place.name.view()).is_detour;

@@ -18,6 +18,9 @@ class ViewEditor {
   ViewEditor(Layout& layout, Passages passages, std::function<bool()> gives_up = {})
       : stores_(layout), passages_(std::move(passages)), gives_up_(std::move(gives_up)) {}
 
+  ViewEditor(const ViewEditor&) = delete;
+  ~ViewEditor();
+
   Stores& stores() { return stores_; }
   Passages& passages() { return passages_; }
 
@@ -28,6 +31,9 @@ class ViewEditor {
 
   // For a new mode, owner, time or attribute. Nothing if the call should only seem to succeed.
   std::optional<std::string> path_to_alter(const Location& place);
+
+  // The socket that is made there next is real, for as long as the editor lives.
+  void lend_real_name(const Location& place);
 
   void remove(const Location& place, bool is_folder);
   void rename(const Location& from, const Location& to, bool may_replace);
@@ -55,6 +61,7 @@ class ViewEditor {
   Passages passages_;
   std::function<bool()> gives_up_;
   std::set<std::string, std::less<>> made_for_real_;
+  std::set<std::string> lent_names_;
 };
 
 }  // namespace partune::launcher

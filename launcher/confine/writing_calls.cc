@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "launcher/confine/call_rules.h"
 #include "launcher/confine/disk.h"
@@ -21,8 +22,8 @@ void write_at(SystemCall& call, PathArguments where, const Location& place,
   if (place.is_detour || place.name != path) call.set_path(where.path, path);
 }
 
-// Those of the kernel's settings that are a confined process's own can be written.
-bool is_setting_of_others(std::string_view name) {
+// Of the kernel's own files, only those of a confined process can be written.
+bool belongs_to_others(std::string_view name) {
   if (!lies_in(name, "/proc")) return lies_in(name, "/sys");
   const std::vector<std::string> parts = split(name, '/');
   return parts.size() < 3 || !is_confined_process(to_int(parts[1]).value_or(0));
@@ -49,10 +50,14 @@ void open_through_view(Warden& warden, SystemCall& call, PathArguments where, in
     return write_at(call, where, place, editor.path_to_create(place, false));
   if (place.exists() && S_ISLNK(place.mode)) refuse(ELOOP);
   if (place.exists() && place.is_open_file) {
-    // As by `tee /dev/stderr`, which would empty the user's log.
     const std::string target = link_target(real_path_of(place));
-    if ((flags & O_TRUNC) != 0 && target.starts_with('/') && !target.ends_with(" (deleted)") &&
-        !editor.stores().layout().is_in_store(target)) {
+    const bool is_users_file = target.starts_with('/') && !target.ends_with(" (deleted)") &&
+                               !lies_in(target, "/dev") &&
+                               !editor.stores().layout().is_in_store(target);
+    if (is_users_file && belongs_to_others(place.name.view()))
+      return write_at(call, where, place, "/dev/null");
+    // As by `tee /dev/stderr`, which would empty the user's log.
+    if (is_users_file && (flags & O_TRUNC) != 0) {
       call.become(SYS_openat,
                   {static_cast<std::uint64_t>(AT_FDCWD), call.lend(name_of(place).append(1, '\0')),
                    static_cast<std::uint64_t>((flags & ~O_TRUNC) | O_APPEND), 0});
@@ -64,7 +69,7 @@ void open_through_view(Warden& warden, SystemCall& call, PathArguments where, in
       (lies_in(place.name.view(), "/proc") || lies_in(place.name.view(), "/sys"))) {
     check_call(access(place.real().as_path(), W_OK));
     return write_at(call, where, place,
-                    is_setting_of_others(place.name.view()) ? "/dev/null" : real_path_of(place));
+                    belongs_to_others(place.name.view()) ? "/dev/null" : real_path_of(place));
   }
   write_at(call, where, place,
            !writes && !place.is_folder()
@@ -188,6 +193,18 @@ CallRule alteration_by_descriptor(const char* name) {
           }};
 }
 
+bool is_datagram_socket(SystemCall& call) {
+  struct stat socket{};
+  stat(link_to_descriptor(call, call.integer(0)).c_str(), &socket);
+  std::ifstream table(call.entry_in_proc("net/unix"));
+  for (std::string line; std::getline(table, line);) {
+    const std::vector<std::string> columns = split(line, ' ');  // the fifth is the type
+    if (columns.size() > 6 && columns[6] == std::to_string(socket.st_ino))
+      return to_int(columns[4]) == SOCK_DGRAM;
+  }
+  return false;
+}
+
 // A socket's path has about a hundred letters, so it is reached through a descriptor of ours.
 void use_socket_in_view(Warden& warden, SystemCall& call, bool binds) {
   constexpr std::size_t kPathAt = offsetof(sockaddr_un, sun_path);
@@ -201,6 +218,8 @@ void use_socket_in_view(Warden& warden, SystemCall& call, bool binds) {
                                     binds ? LastLink::kAlwaysKept : LastLink::kFollowed);
   if (!binds && !place.is_detour) return;
   if (binds == place.exists()) refuse(binds ? EADDRINUSE : ENOENT);
+  // Its peers name it in sendmsg, which is too frequent to stop.
+  if (binds && is_datagram_socket(call)) warden.editor.lend_real_name(place);
   const std::string path = binds ? warden.editor.path_to_create(place, false) : real_path_of(place);
   if (!place.is_detour && place.name == path) return;
 

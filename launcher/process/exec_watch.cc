@@ -7,6 +7,7 @@
 #include <array>
 #include <csignal>
 #include <set>
+#include <utility>
 
 #include "launcher/confine/file_view.h"
 #include "launcher/deadline.h"
@@ -106,11 +107,16 @@ Watched run_replacing(const Call& command, SignalQueue& signals, double stop_gra
 
   Watched watched;
   bool is_watching = true;
+  bool was_interrupted = false;
   while (!tree.finished()) {
     signals.wait(std::array{tree.event_fd()}, Deadline::never().left_s());
     while (const std::optional<int> signal = signals.take()) {
-      const bool is_the_jobs = *signal == SIGUSR1 || *signal == SIGUSR2;
-      tree.order({.signal = is_the_jobs ? *signal : 0, .grace_s = stop_grace_s});
+      // Ctrl-C reaches the whole job as it would from the terminal, which may make it save.
+      const bool interrupts = *signal == SIGINT && !std::exchange(was_interrupted, true);
+      const bool is_the_jobs = interrupts || *signal == SIGUSR1 || *signal == SIGUSR2;
+      tree.order({.signal = is_the_jobs ? *signal : 0,
+                  .grace_s = stop_grace_s,
+                  .is_for_groups = interrupts});
     }
     for (const WorkerExit& exit : tree.poll()) watched.exit_code = as_shell_code(exit.code);
     for (const pid_t pid : tree.take_held()) {

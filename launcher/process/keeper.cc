@@ -147,7 +147,8 @@ class Keeper {
       } else if (order.signal == 0) {
         stop(order.grace_s);
       } else {
-        for (const auto& [pid, index] : running_) kill(pid, order.signal);
+        for (const auto& [pid, index] : running_)
+          kill(order.is_for_groups ? -pid : pid, order.signal);
       }
     }
   }

@@ -14,7 +14,8 @@ namespace partune::launcher {
 struct KeeperOrder {
   int signal = 0;  // for the programs; 0 means stop
   double grace_s = 0;
-  pid_t held_pid = 0;  // if set, the order is only that this process goes on
+  bool is_for_groups = false;  // the signal also reaches what the programs have started
+  pid_t held_pid = 0;          // if set, the order is only that this process goes on
   std::size_t word_count = 0;
   bool ends_trace = false;  // of the whole tree, and not only of that program
 };

@@ -176,7 +176,8 @@ def test_deepspeed_chat_gets_its_local_rank_and_no_flags_of_the_trainer(partune)
     trial, = trials(partune, "deepspeed", "--zero_stage", "3", "--deepspeed",
                     "--enable_tensorboard")
     assert trial.argv == ["--local_rank=0", "--zero_stage", "0", "--deepspeed",
-                          "--per_device_train_batch_size", "1", "--gradient_accumulation_steps", "8"]
+                          "--per_device_train_batch_size", "1",
+                          "--gradient_accumulation_steps", "8"]
 
 
 def test_nanotron_has_no_zero_with_gradients_in_fp32(partune):

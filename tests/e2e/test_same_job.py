@@ -72,6 +72,15 @@ def test_a_scripts_argument_chooses_another_job(user, line, words):
     assert_refused(user, words, "bash", "run.sh", "big")
 
 
+def test_what_a_script_works_out_anew_is_no_change(user):
+    user.write("train.py", trainer())
+    user.write("run.sh", """RUN=runs/$(date +%s%N); mkdir -p $RUN
+        echo '{"workers": 1, "port": '$RANDOM'}' >$RUN/c.json
+        python3 train.py --config $RUN/c.json --master_port $RANDOM --out_dir $(mktemp -d)""")
+    user.tune("--", "bash", "run.sh")
+    assert "resuming after" in user.tune("--", "bash", "run.sh").stderr
+
+
 def test_a_refused_command_leaves_the_tuner_file_alone(user):
     user.tune("--", *JOB)
     before = sweep_files(user)

@@ -1,6 +1,7 @@
 """Finding the job in a shell script without running it, and running the script with the winner."""
 
 import os
+import signal
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pytest
 from confined import VARY, trainer
 from namespaces import free_port
 from pytorch2 import PREFIX, need_pytorch2
+from support import wait_until
 
 JOB = trainer("note('job', workers, *sys.argv[1:])")
 PREPARATION = "import os; open(os.environ['NOTES'], 'a').write('prepared\\n')"
@@ -45,6 +47,8 @@ def dry_run(user, *command, **options):
     ("nice -n 5 ./bin/engine --workers 1", "engine"),
     ("python3 main.py --workers 1\ntorchrun score.py", "main.py"),
     ("python3 main.py --lr 1\naccelerate launch -m lm_eval", "main.py"),
+    ("cp main.py train.py; python3 train.py\npython3 score.py --workers 2", "train.py"),
+    ("python3 main.py\npython3 evaluate.py --workers 2", "main.py"),
     ("cp /bin/echo fit; ./fit --workers 1 >>$NOTES", "fit"),
 ])
 def test_a_dry_run_never_trains(user, text, job):
@@ -69,6 +73,8 @@ def test_nor_does_one_behind_a_wrapper(user, command):
     "PORT=$(python3 index.py); python3 main.py",
     "cp index.py train_tokenizer.py; python3 train_tokenizer.py; python3 main.py --workers 1",
     "cp index.py prepare.py; bash -c 'python3 prepare.py; true'; ./bin/engine --workers 1",
+    "cp index.py prepare.py\nprintf 'all:\\n\\tpython3 prepare.py\\n\\tpython3 m*n.p?' "
+    ">Makefile\nmake",
     "stats --all\n./bin/engine --workers 1",
 ])
 def test_what_only_prepares_runs(user, text):
@@ -143,6 +149,33 @@ def test_launch_puts_the_settings_into_every_start_of_the_job(user):
     assert "keeps its own settings" in user.tune("--launch", "--", "bash", "go.sh").stderr
     assert user.notes() == ["--workers 2 --seed 1", "--workers 2 --seed 2",
                             "--workers 2 --seed 1 --resume", "--workers 3 --seed 1"]
+
+
+def test_reproduce_elsewhere_leaves_the_script_out_and_an_edit_is_drift(user):
+    user.write("main.py", trainer("'PARTUNE_TRIAL' in os.environ or note(*sys.argv[1:])"))
+    line = "mkdir -p logs; python3 main.py --workers 1 --output_dir out --size {}; echo >later"
+    user.write("go.sh", line.format(4))
+    user.tune("--", "bash", "go.sh")
+    user.write("go.sh", line.format(64))
+    reproduce = ["reproduce", "partune-sweep/tune.db"]
+    assert "through `bash go.sh`" in user.run(*reproduce, "--dry_run").stderr
+    user.run(*reproduce, "--output_dir", "other")
+    assert user.notes() == [f"--workers 2 --output_dir {user.folder}/other --size 4"]
+    assert not (user.folder / "later").exists()
+    assert "--size 4 -> --workers 1 --output_dir out --size 64" in user.run(*reproduce).stderr
+
+
+def test_ctrl_c_reaches_the_real_job_as_it_would_without_partune(user):
+    user.write("main.py", trainer(after="""
+try:
+    "PARTUNE_TRIAL" in os.environ or note("waiting") or __import__("time").sleep(600)
+except KeyboardInterrupt:
+    note("saved")"""))
+    user.write("go.sh", "python3 main.py --workers 1; echo later >>$NOTES")
+    process = user.start("tune", *VARY, "--launch", "--", "bash", "go.sh")
+    wait_until(user.notes, "the real job runs")
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 0 and user.notes() == ["waiting", "saved", "later"]
 
 
 def test_launch_is_refused_if_the_script_would_remove_the_sweep(user):

@@ -147,8 +147,7 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const JobHints& hint
   if (watched.has_own_input) {
     throw InputError(
         "the script gives the job its input through a pipe or a redirection, which neither trials "
-        "nor the printed command "
-        "would get. Have the job read a file by its name, or pass --as_is");
+        "nor the printed command would get. Have the job read a file by its name, or pass --as_is");
   }
   if (!watched.wrapper.empty()) {
     job.flags.insert(job.flags.end(), {"--wrapper", join(watched.wrapper, " ")});

@@ -36,7 +36,7 @@ Role role_by_name(const std::string& script) {
       "(train|fine_?tun|sft)|prep|download|convert|tokeniz|setup|install|^(?:gen|make|create)\\w*"
       "(?:train|fine_?tun|sft)|^(?:check|plot|eval|merge|export)",
       &training);
-  if (!tells) return Role::kUnknown;
+  if (!tells || matches(script, "train_(tokenizer|spm|bpe)")) return Role::kUnknown;
   return training.empty() ? Role::kPreparation : Role::kTraining;
 }
 
@@ -89,6 +89,7 @@ bool JobSpotter::operator()(const Call& call) {
   const Starter starter = launcher::starter_of(call.words);
   if (starter.kind == Kind::kOther) {
     note_script(call);
+    is_under_make_ |= matches(call.words.front(), "(^|/)(g?make|just)$");
     if (tool_ || launcher::is_shell(call.words.front())) return false;
     if (is_inline_python(call.words)) return is_training_code();
     const bool may_train = call.words.front() == named_job_ ||
@@ -146,7 +147,11 @@ bool JobSpotter::is_followed_by_job(const std::string& name) const {
   const ScriptOutline::Command* command = outline_.command_for(name);
   return command != nullptr &&
          outline_.may_follow(*command, [&](const ScriptOutline::Command& later) {
-           return has_jobs_settings(later.text) && !later.text.starts_with("echo");
+           const bool only_evaluates =
+               matches(later.text, R"([\s/_](eval|test|infer|predict)\w*(\.py|\s|$))") &&
+               !matches(later.text, R"(do.train|train\w*\.py)");
+           return has_jobs_settings(later.text) && !only_evaluates &&
+                  !later.text.starts_with("echo");
          });
 }
 
@@ -227,15 +232,14 @@ bool JobSpotter::is_training(const Call& call, const Starter& starter) const {
   const bool leads_to_launcher =
       command != nullptr ? outline_.launcher_may_follow(*command, name) : !launcher_line_.empty();
   // The only script is the job, whatever its name. But make does not show what else it will run.
-  const bool is_alone = other_scripts(name).empty() &&
-                        !matches(typed_.front(), "(^|/)(make|just)$") &&
+  const bool is_alone = other_scripts(name).empty() && !is_under_make_ &&
                         (command == nullptr || !outline_.program_may_follow(*command));
   const bool is_asked = command != nullptr && command->is_substituted;
   const bool is_job = has_settings
                           ? role != Role::kPreparation || is_alone
-                          : !is_asked && !is_followed_by_job(name) &&
-                                (role == Role::kTraining ||
-                                 (!leads_to_launcher && (role == Role::kUnknown || is_alone)));
+                          : !is_asked && (role == Role::kTraining ||
+                                          (!is_followed_by_job(name) && !leads_to_launcher &&
+                                           (role == Role::kUnknown || is_alone)));
   if (!is_job && !is_quiet_) {
     say(
         fmt::format("{0} is taken for a preparation, and runs. If it is the job, press Ctrl-C and "

@@ -48,6 +48,7 @@ class JobSpotter {
   std::string named_job_;
   Words varied_;
   bool is_quiet_;
+  bool is_under_make_ = false;
   ScriptOutline outline_;
   int inline_python_count_ = 0;
   std::string shell_text_;

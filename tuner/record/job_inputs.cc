@@ -1,6 +1,7 @@
 #include "tuner/record/job_inputs.h"
 
 #include <fmt/core.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <set>
@@ -104,6 +105,25 @@ Facts stamps_today(const storage::Run& earlier) {
     if (key.starts_with(kInputSetting)) files.emplace_back(key.substr(kInputSetting.size()));
   }
   return stamps_of_inputs(files);
+}
+
+std::string without_dates(std::string text) {
+  static const RE2 stamp(R"(\d{2,4}([-_:.]\d\d){2,}([-_:.T]\d+)*|\d{6,}([-_T]\d+)*)");
+  RE2::GlobalReplace(&text, stamp, "DATE");
+  return text;
+}
+
+Facts without_passing_values(Facts defining) {
+  static const RE2 of_flag(
+      R"((?i)(\s-[-\w.]*?(?:[-_.]port|[-_.](?:out|output|save|log|logging|work|run|tmp)(?:[-_](?:dir|name|path))?)[ =])[^-\s]\S*)");
+  static const RE2 of_address(R"((tcp://[\w.-]+:)\d+)");
+  for (auto& [name, fact] : defining) {
+    if (name.starts_with("run_cmd.")) fact = without_dates(fact);
+    if (name != "command") continue;
+    RE2::GlobalReplace(&fact, of_flag, R"(\1...)");
+    RE2::GlobalReplace(&fact, of_address, R"(\1...)");
+  }
+  return defining;
 }
 
 InputChanges changes_of_inputs(const storage::Run& earlier, const storage::Run& run,

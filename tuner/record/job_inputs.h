@@ -20,6 +20,11 @@ void record_sources_of_script(const JobOrigin& origin,
 storage::Facts stamps_of_inputs(std::span<const std::filesystem::path> files);
 storage::Facts stamps_today(const storage::Run& earlier);
 
+std::string without_dates(std::string text);
+
+// Without the ports, output folders and dated files that a script may work out anew in each run.
+storage::Facts without_passing_values(storage::Facts defining);
+
 // Lines such as "MODEL: small -> big". Those of files come second.
 struct InputChanges {
   std::vector<std::string> of_command;

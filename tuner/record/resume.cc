@@ -114,8 +114,11 @@ void check_resumable(const std::filesystem::path& database,
       return fact.first.starts_with(kArgumentFileFact) && !last.defining.contains(fact.first);
     });
   }
-  std::vector<std::string> changes = describe_changes(
-      without_trial_length(with_todays_preset(last, run)), without_trial_length(run.defining));
+  const auto lasting = [&](const storage::Facts& facts) {
+    return without_trial_length(strictness.is_from_script ? without_passing_values(facts) : facts);
+  };
+  std::vector<std::string> changes =
+      describe_changes(lasting(with_todays_preset(last, run)), lasting(run.defining));
   const bool has_same_inputs = inputs.of_command.empty() && inputs.of_files.empty();
   std::ranges::move(inputs.of_command, std::back_inserter(changes));
   std::ranges::move(inputs.of_files, std::back_inserter(changes));

@@ -22,6 +22,7 @@ inline constexpr const char* kChangesNote = "changed";
 
 struct Strictness {
   bool allows_changes = false;
+  bool is_from_script = false;
   // Otherwise another folder, variable or file that trials read only earns a note.
   bool minds_variables = false;
   bool minds_files = false;

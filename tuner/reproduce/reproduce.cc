@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <map>
-#include <utility>
 
 #include "launcher/launch.h"
 #include "launcher/text.h"
@@ -191,6 +190,18 @@ int run_job(const ReproduceRequest& request, Recipe recipe, launcher::LaunchOpti
   });
 }
 
+// Takes the words that the script has worked out today, and lists them as drift.
+void follow_script(const JobCommand& today, Recovered& recovered, const fs::path& folder,
+                   Recipe& recipe) {
+  if (today.script_args != recovered.own.script_args) {
+    recovered.drift.push_back(fmt::format("the script's arguments for the job: {} -> {}",
+                                          shell_join(recovered.own.script_args),
+                                          shell_join(today.script_args)));
+  }
+  for (Launch& launch : recipe.launches)
+    launch = carry_over(launch, recovered.own, today.script_args, folder).value_or(launch);
+}
+
 // The job needs what the script writes, and only the script knows how to clean up after itself.
 int run_through_script(const ReproduceRequest& request, const TunedScript& script,
                        Confinement& confinement, launcher::LaunchOptions options) {
@@ -249,27 +260,30 @@ int reproduce(const ReproduceRequest& request) {
     fmt::print("{}", render_script(recipe, {working_dir, words, request.overwrite}));
     return 0;
   }
-  const bool writes_files = recovered.today && recipe.run.settings.contains(kEarlyFilesSetting);
-  fs::current_path(writes_files ? recovered.today->job.folder : working_dir);
+  const bool needs_script = recipe.run.settings.contains(kEarlyFilesSetting);
+  const JobCommand* today = needs_script && recovered.today ? &recovered.today->job : nullptr;
+  fs::current_path(today ? today->folder : working_dir);
   launcher::LaunchOptions options = launch_options(request, recipe.run, words, environment);
+  // The script would ignore these flags, and its other lines would still use the old folder.
+  const bool is_moved = !request.output_dir.empty() ||
+                        request.launcher_flags.size() > request.launcher_flags.count("log_dir");
+  const bool is_real = request.action == Action::kRun;
+  const Launch recorded = recipe.launches.front();
+  if (today && !(is_real && is_moved)) follow_script(*today, recovered, parent, recipe);
   describe(recipe, options, std::move(recovered.drift));
-  std::vector<Launch> todays = recipe.launches;
-  for (Launch& launch : writes_files ? std::span(todays) : std::span<Launch>())
-    launch = carry_over(launch, recovered.own, recovered.today->job.script_args, parent)
-                 .value_or(launch);
-  const std::vector<Launch> recorded = std::exchange(recipe.launches, todays);
-  const bool is_real = request.action == Action::kRun && !request.dry_run;
-  if (is_real && !request.overwrite) check_output_is_free(recipe);
-  const bool is_placed = request.launcher_flags.size() > request.launcher_flags.count("log_dir");
-  if (is_real && writes_files && is_placed) {
+  if (is_real && !request.dry_run && !request.overwrite) check_output_is_free(recipe);
+  if (is_real && needs_script && is_moved) {
     warn(
-        "with launcher flags the job does not start through your script, so it may lack files that "
-        "the script writes");
-  } else if (is_real && writes_files) {
+        "with --output_dir or launcher flags the job does not start through your script, so it may "
+        "lack files that the script writes");
+  } else if (is_real && needs_script && request.dry_run) {
+    say(fmt::format("The job would start through `{}`",
+                    shell_join(WithheldRecord(recipe.run).typed().words)));
+  } else if (is_real && today) {
     options.log_dir = parent;
-    const JobOrigin& today = *recovered.today;
-    return run_through_script(request, {today.typed, today.hints, recovered.own, recorded.front()},
-                              confinement, options);
+    return run_through_script(
+        request, {recovered.today->typed, recovered.today->hints, recovered.own, recorded},
+        confinement, options);
   }
   if (is_real) confinement.early_lines.reset();
   return run_job(request, std::move(recipe), options, confinement, parent);

@@ -31,12 +31,6 @@ constexpr const char* kClusterSize = "cluster size";
 // Beyond this, statically ruled-out configurations are stored only as counts.
 constexpr std::size_t kMaxListedRuledOut = 10'000;
 
-std::string without_dates(std::string text) {
-  static const RE2 stamp(R"(\d{2,4}([-_:.]\d\d){2,}([-_:.T]\d+)*|\d{6,}([-_T]\d+)*)");
-  RE2::GlobalReplace(&text, stamp, "DATE");
-  return text;
-}
-
 // "./a.json" and "a.json" are one command.
 // A shell script often puts the date into the names of its outputs, and is still the same job.
 std::string normal_command(std::vector<std::string> words, bool is_from_script) {
@@ -73,10 +67,9 @@ storage::Facts Sweep::defining_facts(const Mask& mask) const {
   for (const std::string& path : other_argument_files(options.script_args))
     files.emplace(path, read_file(path));
   for (const auto& [path, content] : files) {
-    const bool is_generated = launcher::as_job_sees(path) != path;
-    facts[fmt::format("{}{}, checksum", kArgumentFileFact,
-                      is_generated ? without_dates(path) : path)] =
-        checksum(mask.hide(is_generated ? without_dates(content) : content));
+    // One that the script writes is among the inputs, since it may hold a date or a port.
+    if (launcher::as_job_sees(path) == path)
+      facts[fmt::format("{}{}, checksum", kArgumentFileFact, path)] = checksum(mask.hide(content));
   }
   if (!gpus_.empty()) {
     facts["GPU model"] = gpus_.front().model;
@@ -161,7 +154,7 @@ storage::Run Sweep::describe_run() const {
 // A real job that has been launched rewrites its checkpoints, which trials may have read.
 Strictness Sweep::strictness() const {
   const bool is_inferred = flags_.inferred.has_value();
-  return {flags_.allow_changes, is_inferred,
+  return {flags_.allow_changes, flags_.line.is_from_script, is_inferred,
           is_inferred && !fs::exists(main_files_.folder / "best_cfg")};
 }
 
@@ -177,6 +170,10 @@ void Sweep::record_confinement(storage::Run& run) const {
   std::vector<launcher::FileChange> written = confinement.early_lines->view().changes();
   std::erase_if(written, std::mem_fn(&launcher::FileChange::is_removed));
   if (!written.empty()) run.settings[kEarlyFilesSetting] = "";
+  for (const auto& [path, content] : commands_->source_files()) {
+    if (launcher::as_job_sees(path) != path)
+      run.settings.merge(stamps_of_inputs({{fs::path(path)}}));
+  }
   // The command has copies of its argument files.
   std::erase_if(written, [&](const launcher::FileChange& change) {
     return commands_->source_files().contains(fs::proximate(change.path));

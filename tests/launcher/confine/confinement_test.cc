@@ -82,6 +82,28 @@ os.link(f"/proc/self/fd/{fd}", "data/named", src_dir_fd=fd)
 print(open("data/named").read())')");
 }
 
+TEST_F(Confinement, ADatagramSocketIsReachedByItsNameAndLeavesNothing) {
+  const FileView view(plan());
+  EXPECT_EQ(output_of(R"(python3 -Sc '
+import socket
+server, client = (socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) for _ in range(2))
+server.bind("peer")
+client.sendmsg([b"sent"], [], 0, "peer")
+print(server.recv(9).decode())')",
+                      &view),
+            "sent\n");
+  EXPECT_FALSE(fs::exists(work / "peer"));
+}
+
+TEST_F(Confinement, AFileThatAnotherProcessWritesIsOutOfReach) {
+  const Descriptor log = open_log(work / "data/rows", false);
+  const FileView view(plan());
+  EXPECT_EQ(output_of("echo x >>/proc/$1/fd/$2; echo $?", &view,
+                      {std::to_string(getpid()), std::to_string(log.get())}),
+            "0\n");
+  EXPECT_EQ(read("work/data/rows"), "rows\n");
+}
+
 TEST_F(Confinement, ALongListingSurvivesRemovalsAsItGoes) {
   output_of("cd data; touch $(seq -f 'a-rather-long-name-%g' 3000)", nullptr);
   expect_as_usual(R"(touch data/new; ls data | wc -l; python3 -Sc '
