@@ -116,7 +116,7 @@ bool is_daemons_client(std::span<const std::string> words) {
 std::optional<std::string> acts_elsewhere(std::span<const std::string> words) {
   words = without_interpreter(words);
   if (words.empty()) return std::nullopt;
-  const std::string name = program_name(words);
+  std::string name = program_name(words);
   const std::span<const std::string> arguments = words.subspan(1);
   if (is_among(name, kCopiers))
     return copies_outwards(arguments) ? std::optional(name) : std::nullopt;
