@@ -5,6 +5,8 @@ pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp>=2.5.2)
 add_library(partune_shortcut MODULE confine/shortcut/shortcut.cc)
 target_compile_options(partune_shortcut PRIVATE -O2 -fno-exceptions -fno-sanitize=all
   -fno-stack-protector -fvisibility=hidden -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
+# Otherwise the headers of glibc before 2.33 define stat() and its kin themselves.
+target_compile_definitions(partune_shortcut PRIVATE __NO_INLINE__)
 target_link_options(partune_shortcut PRIVATE -nostdlib -fno-sanitize=all -s)
 set(shortcut_bytes ${CMAKE_CURRENT_BINARY_DIR}/shortcut_bytes.c)
 file(GENERATE OUTPUT ${shortcut_bytes} CONTENT [[

@@ -15,6 +15,11 @@ namespace {
 
 constexpr int kCallStop = SIGTRAP | 0x80;
 
+// PTRACE_EVENT_SECCOMP, PTRACE_EVENT_STOP and PTRACE_O_EXITKILL, which glibc 2.17 does not name.
+constexpr int kFilterEvent = 7;
+constexpr int kStopEvent = 128;
+constexpr long kKillWhenTracerEnds = 1 << 20;
+
 pid_t event_detail(pid_t thread) {
   unsigned long detail = 0;
   ptrace(PTRACE_GETEVENTMSG, thread, nullptr, &detail);
@@ -75,7 +80,7 @@ Tracer::Tracer(const Tracing& tracing, std::function<bool()> gives_up) : tracing
 std::optional<pid_t> Tracer::start(const Program& program) {
   constexpr long kOptions = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE |
                             PTRACE_O_TRACEEXEC | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD |
-                            PTRACE_O_EXITKILL;
+                            kKillWhenTracerEnds;
   int ends[2];
   check_call(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends));
   const Descriptor ours(ends[0]);
@@ -114,14 +119,14 @@ bool Tracer::stopped(pid_t thread, int status) {
   traced_.insert(thread);
   const int event = status >> 16;
   const int signal = WSTOPSIG(status);
-  if (event == PTRACE_EVENT_SECCOMP && mediator_) {
+  if (event == kFilterEvent && mediator_) {
     mediator_->call_began(thread);
   } else if (signal == kCallStop && mediator_) {
     mediator_->call_ended(thread);
   } else if (event == PTRACE_EVENT_EXEC && started_program(thread)) {
     held_.insert(thread);
     return true;
-  } else if (event == PTRACE_EVENT_STOP && signal != SIGTRAP && !is_leaving_) {
+  } else if (event == kStopEvent && signal != SIGTRAP && !is_leaving_) {
     ptrace(PTRACE_LISTEN, thread, nullptr, nullptr);  // suspended, until someone continues it
   } else if (event != PTRACE_EVENT_FORK || !tracing_.slows_shells || is_leaving_ ||
              programs_.contains(thread) || !shells_.hold(thread, event_detail(thread))) {
