@@ -64,11 +64,9 @@ constexpr KnownStarter kStarters[] = {
     {"ray", Kind::kRemote, "job,submit"},
 };
 
-std::string_view file_name_of(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 Starter known_starter(std::span<const std::string> words, std::size_t at) {
   if (at >= words.size()) return {};
-  const auto* known = std::ranges::find(kStarters, file_name_of(words[at]), &KnownStarter::name);
+  const auto* known = std::ranges::find(kStarters, file_name(words[at]), &KnownStarter::name);
   if (known == std::end(kStarters)) return {};
   Starter starter{known->kind, std::string(known->name), at, at + 1};
   if (known->subcommands.empty()) return starter;
@@ -104,12 +102,12 @@ Starter run_by_python(std::span<const std::string> words) {
 }  // namespace
 
 bool is_python(std::string_view program) {
-  const std::string_view name = file_name_of(program);
+  const std::string name = file_name(program);
   return name.starts_with("python") && name.find_first_not_of("0123456789.t", 6) == name.npos;
 }
 
 bool is_shell(std::string_view program) {
-  return std::ranges::count(split("bash,sh,dash,zsh,ksh"), file_name_of(program)) > 0;
+  return is_listed(file_name(program), "bash,sh,dash,zsh,ksh");
 }
 
 Starter starter_of(std::span<const std::string> words) {
@@ -130,7 +128,7 @@ std::optional<StarterLine> find_starter_line(std::string_view script_text) {
         ' ');
     const std::vector<std::string> words = split(bare, ' ');
     for (std::size_t at = 0; at < words.size(); ++at) {
-      if (std::ranges::count(split("echo,install,import,which,-v,cd"), words[at]) > 0) break;
+      if (is_listed(words[at], "echo,install,import,which,-v,cd")) break;
       const bool is_a_value = at > 0 && words[at - 1].starts_with("--") && words[at] == "deepspeed";
       const Starter starter = known_starter(words, at);
       if (starter.starts_workers() && !is_a_value)

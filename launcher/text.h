@@ -16,6 +16,9 @@ std::string to_upper(std::string_view text);
 // The trimmed items, empty ones left out.
 std::vector<std::string> split(std::string_view text, char separator = ',');
 std::string join(std::span<const std::string> items, std::string_view separator = ",");
+bool is_listed(std::string_view word, std::string_view list);  // of items between commas
+
+std::string file_name(std::string_view path);  // what follows the last slash
 
 // Nothing unless the whole text, spaces aside, is the value.
 std::optional<int> to_int(std::string_view text);

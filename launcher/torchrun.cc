@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "launcher/cluster/address.h"
 #include "launcher/cpus.h"
@@ -18,12 +19,8 @@ constexpr int kStdout = 1;
 constexpr int kStderr = 2;
 constexpr int kBothStreams = kStdout | kStderr;
 
-bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
-}
-
 bool allows_only_one_node(const Settings& settings) {
-  return is_among(settings.text("nnodes", "1"), {"1", "1:1"});
+  return is_listed(settings.text("nnodes", "1"), "1,1:1");
 }
 
 bool has_torchrun_flag(const Settings& settings) {
@@ -44,12 +41,12 @@ bool is_settled(const Settings& settings, const Environment& environment, const 
   if (name == "shutdown_timeout") return any_given({"stop_grace"});
   if (name == "rdzv_id") return any_given({"job_id"});
   const bool names_master = name.starts_with("master_") || name.starts_with("rdzv_");
-  if (!names_master && !is_among(name, {"nnodes", "node_rank", "standalone"})) return false;
+  if (!names_master && !is_listed(name, "nnodes,node_rank,standalone")) return false;
   if (any_given({"ips", "simulate_nodes", "rank_table_file", "servers", "standalone"})) return true;
   if (environment.contains("RANK_TABLE_FILE") || environment.contains("PADDLE_IPS")) return true;
   if (name == "standalone") return any_given({"nnodes", "master", "master_addr", "rdzv_endpoint"});
   if (name == "node_rank") return any_given({"rank"});
-  if (is_among(name, {"rdzv_endpoint", "rdzv_backend"}) && any_given({"master_addr"})) return true;
+  if (is_listed(name, "rdzv_endpoint,rdzv_backend") && any_given({"master_addr"})) return true;
   return names_master && any_given({"master"});
 }
 
@@ -130,7 +127,7 @@ void translate_standalone(Settings& settings) {
 
 void translate_rendezvous(Settings& settings) {
   const std::string backend = settings.text("rdzv_backend", "static");
-  if (!is_among(backend, {"static", "c10d", "etcd", "etcd-v2"}))
+  if (!is_listed(backend, "static,c10d,etcd,etcd-v2"))
     settings.reject("rdzv_backend", "partune loads no plug-ins; choose static, c10d or etcd-v2");
   const int port = settings.integer("master_port", 0, kHighestPort).value_or(kTorchrunMasterPort);
   if (settings.has("rdzv_endpoint")) {
@@ -176,8 +173,7 @@ void warn_of_idle_flags(const Settings& settings) {
       log_warning(fmt::format("{} has {}. Leave it out", settings.source(name), flag.help));
   }
   for (const std::string& signal : settings.list("signals_to_handle")) {
-    if (is_among(signal, {"SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"}))
-      continue;
+    if (is_listed(signal, "SIGTERM,SIGINT,SIGHUP,SIGQUIT,SIGUSR1,SIGUSR2")) continue;
     log_warning(fmt::format("{} names {}, which partune does not pass on; use SIGUSR1 or SIGUSR2",
                             settings.source("signals_to_handle"), signal));
   }
@@ -264,7 +260,7 @@ int read_process_count(const Settings& settings, const Devices& devices) {
   }
   if (word == "cpu" || (word == "auto" && devices.selected.empty())) return usable_cpu_count();
   if (word == "auto" || word == devices.kind) return 0;
-  if (is_among(word, {"gpu", "xpu", "npu"}))
+  if (is_listed(word, "gpu,xpu,npu"))
     settings.reject("nproc_per_node", "no such device is visible here; give a number, or auto");
   if (!word.empty() && !to_int(word))
     settings.reject("nproc_per_node", "give a whole number, auto, cpu or gpu");
@@ -287,7 +283,8 @@ TorchrunOptions read_torchrun_options(const Settings& settings, const Environmen
   const std::string prefix =
       lookup(environment, "TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE").value_or("");
   if (!prefix.empty()) torchrun.line_prefix_template = prefix;
-  if (!is_among(torchrun.in_place_of, {"", kLikePython, kLikeDeepspeed, kLikeTorchLaunch}))
+  if (!std::set<std::string_view>{"", kLikePython, kLikeDeepspeed, kLikeTorchLaunch}.contains(
+          torchrun.in_place_of))
     settings.reject("in_place_of", "choose python, deepspeed or torch.distributed.launch");
   if (torchrun.no_python && settings.boolean("module"))
     throw UsageError("--no_python and -m contradict each other; leave out one of them");

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "launcher/confine/system_call.h"
@@ -26,6 +27,7 @@ struct Warden {
   ViewEditor editor;
   std::map<long, Listing> listings;  // being read, by the position of their first entry
   std::map<std::pair<dev_t, ino_t>, Descriptor> socket_folders;
+  std::set<std::string> bound_paths;
 };
 
 // A test of one argument, which the kernel makes.
@@ -47,6 +49,7 @@ struct CallRule {
 // Each is in the file of its name.
 std::vector<CallRule> reading_calls();
 std::vector<CallRule> writing_calls();
+std::vector<CallRule> socket_calls();
 std::vector<CallRule> process_calls();
 
 // Shared by them.

@@ -1,7 +1,6 @@
 #include "launcher/confine/daemons.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <vector>
 
 #include "launcher/starters.h"
@@ -40,10 +39,6 @@ constexpr std::string_view kUploads =
     "git push,wandb sync,wandb artifact,hf upload,hf upload-large-folder,huggingface-cli upload,"
     "huggingface-cli upload-large-folder,modelscope upload,swanlab sync,dvc push";
 
-bool is_among(std::string_view word, std::string_view list) {
-  return std::ranges::count(split(list), word) > 0;
-}
-
 // Scripts commonly ask other nodes for their address or their cards.
 bool ends_in_question(std::span<const std::string> arguments) {
   const std::string line = join(arguments, " ");
@@ -52,8 +47,7 @@ bool ends_in_question(std::span<const std::string> arguments) {
   while (!words.empty() && words.back().starts_with('-') && words.back() != "-r" &&
          !words.back().starts_with("--gpu-reset"))
     words.pop_back();
-  if (words.empty() || !is_among(std::filesystem::path(words.back()).filename().native(),
-                                 "hostname,true,nproc,uname,nvidia-smi"))
+  if (words.empty() || !is_listed(file_name(words.back()), "hostname,true,nproc,uname,nvidia-smi"))
     return false;
   // What is left must be the client's own flags, each with at most one value, and one host.
   words.pop_back();
@@ -76,7 +70,7 @@ bool copies_outwards(std::span<const std::string> arguments) {
   const auto remote = std::ranges::find_if(arguments, is_remote_path);
   if (remote == arguments.end()) return false;
   const auto removes = [](const std::string& word) {
-    return is_among(word, "rm,rb,mv,move,delete,purge,remove,del,--remove-source-files");
+    return is_listed(word, "rm,rb,mv,move,delete,purge,remove,del,--remove-source-files");
   };
   if (std::ranges::any_of(arguments, removes)) return true;
   if (std::ranges::count(arguments, "ls") > 0) return false;
@@ -93,42 +87,59 @@ bool serves_copy(std::span<const std::string> arguments) {
 }
 
 std::span<const std::string> without_interpreter(std::span<const std::string> words) {
-  const bool has_one = words.size() > 1 && (is_python(words.front()) || is_shell(words.front()));
+  const bool has_one = words.size() > 1 && !words[1].starts_with('-') &&
+                       (is_python(words.front()) || is_shell(words.front()));
   return words.subspan(has_one ? 1 : 0);
 }
 
-std::string program_name(std::span<const std::string> words) {
-  return words.empty() ? "" : std::filesystem::path(words.front()).filename();
+// A proxy or a mirror on this machine only stands for the network.
+bool is_told_to_use(const std::string& listener, const Environment& variables) {
+  const std::size_t colon = listener.rfind(':');
+  return colon != std::string::npos && std::ranges::any_of(variables, [&](const auto& each) {
+           const std::string name = to_upper(each.first);
+           return (name.ends_with("_PROXY") || name.ends_with("_INDEX_URL") ||
+                   name == "HF_ENDPOINT") &&
+                  (each.second + "/").find(listener.substr(colon) + "/") != std::string::npos;
+         });
 }
 
 const Client* client_named(const std::string& name) {
   const auto* client = std::ranges::find_if(
-      kClients, [&](const Client& each) { return is_among(name, each.names); });
+      kClients, [&](const Client& each) { return is_listed(name, each.names); });
   return client == std::end(kClients) ? nullptr : client;
 }
 
 }  // namespace
 
-bool is_daemons_client(std::span<const std::string> words) {
-  return client_named(program_name(without_interpreter(words))) != nullptr;
+std::string program_name(const Call& call) {
+  const std::span<const std::string> words = without_interpreter(call.words);
+  // Python may have given itself a title in place of its words.
+  if (words.empty() || (is_python(call.executable.native()) && !is_python(call.words.front())))
+    return call.executable.filename();
+  return file_name(words.front());
 }
 
-std::optional<std::string> acts_elsewhere(std::span<const std::string> words) {
-  words = without_interpreter(words);
-  if (words.empty()) return std::nullopt;
-  std::string name = program_name(words);
+bool is_daemons_client(const Call& call) { return client_named(program_name(call)) != nullptr; }
+
+bool acts_elsewhere(const Call& call) {
+  const std::span<const std::string> words = without_interpreter(call.words);
+  if (words.empty()) return false;
+  const std::string name = program_name(call);
   const std::span<const std::string> arguments = words.subspan(1);
-  if (is_among(name, kCopiers))
-    return copies_outwards(arguments) ? std::optional(name) : std::nullopt;
-  if (!arguments.empty() && is_among(name + " " + arguments.front(), kUploads)) return name;
-  const Client* client = client_named(name);
-  if (client == nullptr) return std::nullopt;
   const std::string first = arguments.empty() ? "" : arguments.front();
-  const bool only_asks = is_among(first, client->questions) ||
-                         (arguments.size() == 1 && is_among(first, "--version,-V,--help")) ||
+  if (is_listed(name, kCopiers)) return copies_outwards(arguments);
+  if (is_listed(name + " " + first, kUploads)) return true;
+  const Client* client = client_named(name);
+  if (client == nullptr) {
+    // The tools of cards ask their drivers' daemons.
+    return !call.outside_listener.empty() && !name.ends_with("-smi") &&
+           !is_told_to_use(call.outside_listener, call.environment);
+  }
+  const bool only_asks = is_listed(first, client->questions) ||
+                         (arguments.size() == 1 && is_listed(first, "--version,-V,--help")) ||
                          (client->runs_command && ends_in_question(arguments)) ||
                          (name == "ssh" && serves_copy(arguments));
-  return only_asks ? std::nullopt : std::optional(name);
+  return !only_asks;
 }
 
 }  // namespace partune::launcher

@@ -1,17 +1,18 @@
-// Programs that act through a daemon or on another host, where no confinement reaches.
+// Programs that act through a daemon or on another host, where no confinement reaches. The kernel
+// shows who connects to a daemon of this machine. Only its name shows what a program wants of
+// another host, or of a service that every program uses.
 #pragma once
 
-#include <optional>
-#include <span>
 #include <string>
+
+#include "launcher/process/call.h"
 
 namespace partune::launcher {
 
-// The program's name, unless the command is not one of these or merely asks a question. An
-// interpreter may stand before the program, as the kernel puts it there.
-std::optional<std::string> acts_elsewhere(std::span<const std::string> words);
+// Without its folder, and without the interpreter that the kernel puts before a script.
+std::string program_name(const Call& call);
 
-// Whether it is one of these programs at all, be it only to ask.
-bool is_daemons_client(std::span<const std::string> words);
+bool acts_elsewhere(const Call& call);     // false if it is known to merely ask a question
+bool is_daemons_client(const Call& call);  // by its name, be it only to ask
 
 }  // namespace partune::launcher

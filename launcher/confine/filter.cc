@@ -63,7 +63,7 @@ CallFilter::CallFilter() {
                                                        seccomp_release);
   if (!context) refuse(ENOSYS);
   check_library(seccomp_attr_set(context.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)));
-  for (const auto& group : {reading_calls(), writing_calls(), process_calls()}) {
+  for (const auto& group : {reading_calls(), writing_calls(), socket_calls(), process_calls()}) {
     for (const CallRule& rule : group) {
       const int number = seccomp_syscall_resolve_name(rule.name);
       if (number == __NR_SCMP_ERROR) refuse(ENOSYS);

@@ -33,13 +33,14 @@ void Mediator::forget(pid_t thread) {
   if (last_memory_.thread() == thread) last_memory_ = Memory(0);
 }
 
-void Mediator::call_began(pid_t thread) {
+std::string Mediator::call_began(pid_t thread) {
   const std::optional<Registers> registers = Registers::of(thread);
-  if (!registers) return;
+  if (!registers) return "";
   Thread& state = threads_[thread];
   if (last_memory_.thread() != thread) last_memory_ = Memory(thread);
   SystemCall call{thread, *registers, state.scratch, last_memory_};
   decide(call);
+  if (!call.outside_listener.empty()) return call.outside_listener;
   if (!call.changed) {
     if (call.answer) {
       call.given.set_number(-1);
@@ -47,7 +48,7 @@ void Mediator::call_began(pid_t thread) {
       call.given.give_to(thread);
     }
     ptrace(PTRACE_CONT, thread, nullptr, nullptr);
-    return;
+    return "";
   }
   state.is_getting_scratch = state.scratch == 0 && !call.lent.empty();
   if (state.is_getting_scratch) {
@@ -58,6 +59,7 @@ void Mediator::call_began(pid_t thread) {
   state.answer = call.answer;
   call.changed->give_to(thread);
   ptrace(PTRACE_SYSCALL, thread, nullptr, nullptr);
+  return "";
 }
 
 // A program counts on finding its arguments in their registers afterwards.

@@ -13,7 +13,9 @@ class Mediator {
   Mediator(const FileView& view, std::function<bool()> gives_up)
       : warden_{ViewEditor(view.layout(), view.passages(), std::move(gives_up))} {}
 
-  void call_began(pid_t thread);
+  // A thread that is about to connect to a listener outside is left stopped, and that address is
+  // returned. Otherwise it goes on.
+  std::string call_began(pid_t thread);
   void call_ended(pid_t thread);  // only a call that was changed stops again
   void forget(pid_t thread);      // it has ended or started a program
 

@@ -17,7 +17,6 @@ using Disk = Layout::Disk;
 
 // By folder. A network's mounts are too various to list, so these are the others.
 std::map<std::string, Disk> disks_of_mounts() {
-  const std::vector<std::string> local_types = split("overlay,tmpfs,ramfs,rootfs,zfs,squashfs");
   std::map<std::string, Disk> disks{{"", Disk::kThisNodes}};
   const auto close_table = [](FILE* table) { endmntent(table); };
   const std::unique_ptr<FILE, decltype(close_table)> table(setmntent("/proc/self/mounts", "re"));
@@ -26,9 +25,10 @@ std::map<std::string, Disk> disks_of_mounts() {
   while (table && getmntent_r(table.get(), &mount, line.data(), line.size())) {
     const std::string folder = mount.mnt_dir == std::string_view("/") ? "" : mount.mnt_dir;
     struct stat status{};
-    const bool is_local = std::string_view(mount.mnt_fsname).starts_with("/dev/")
-                              ? mount.mnt_type != std::string_view("gpfs")
-                              : std::ranges::count(local_types, mount.mnt_type) > 0;
+    const bool is_local =
+        std::string_view(mount.mnt_fsname).starts_with("/dev/")
+            ? mount.mnt_type != std::string_view("gpfs")
+            : is_listed(mount.mnt_type, "overlay,tmpfs,ramfs,rootfs,zfs,squashfs");
     // Containers have single files mounted, such as /etc/hosts. A network's mount may not answer.
     if (lies_in(folder, "/proc") || lies_in(folder, "/sys") || lies_in(folder, "/dev") ||
         (is_local && (stat(mount.mnt_dir, &status) != 0 || !S_ISDIR(status.st_mode))))

@@ -89,20 +89,18 @@ void Passages::add(Passage passage) {
 void Passages::add_caches(const Environment& environment, const fs::path& working_folder) {
   const Environment variables = with_usual_folders(environment);
   const std::string home = lookup(variables, "HOME").value_or("");
-  for (const std::string& line : split(kCaches, '\n')) {
-    for (const std::string& cache : split(line, ' ')) {
-      const std::string name = cache.substr(1, cache.find('/') - 1);
-      std::optional<std::string> start = lookup(variables, name);
-      if (!start) continue;
-      if (start->starts_with("~/")) start->replace(0, 1, home);
-      const std::string path = working_folder / (*start + cache.substr(name.size() + 1));
-      if (std::ranges::count(caches_seen_, path) > 0) continue;
-      caches_seen_.push_back(path);
-      add({path, Reach::kNewFiles, cache.ends_with('*')});
-      // A variable that names the user's own folder does not make a cache of it.
-      const std::string& real = passages_.back().path;
-      if (lies_in(working_folder.native(), real) || lies_in(home, real)) passages_.pop_back();
-    }
+  static const std::vector<std::string> caches = split(join(split(kCaches, '\n'), " "), ' ');
+  for (const std::string& cache : caches) {
+    const std::string name = cache.substr(1, cache.find('/') - 1);
+    std::optional<std::string> start = lookup(variables, name);
+    if (!start) continue;
+    if (start->starts_with("~/")) start->replace(0, 1, home);
+    const std::string path = working_folder / (*start + cache.substr(name.size() + 1));
+    if (!caches_seen_.insert(path).second) continue;
+    add({path, Reach::kNewFiles, cache.ends_with('*')});
+    // A variable that names the user's own folder does not make a cache of it.
+    const std::string& real = passages_.back().path;
+    if (lies_in(working_folder.native(), real) || lies_in(home, real)) passages_.pop_back();
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -39,7 +40,7 @@ class Passages {
 
  private:
   std::vector<Passage> passages_;
-  std::vector<std::string> caches_seen_;  // as they were spelt
+  std::set<std::string> caches_seen_;  // as they were spelt
 };
 
 }  // namespace partune::launcher

@@ -109,7 +109,7 @@ long begin_listing(Warden& warden, const Location& folder) {
 // The descriptor's own position says how far the listing has come, so the call becomes a seek.
 void list_through_view(Warden& warden, SystemCall& call, bool is_old_call) {
   Stores& stores = warden.editor.stores();
-  const std::string link = call.entry_in_proc(fmt::format("fd/{}", call.integer(0)));
+  const std::string link = call.link_to_descriptor(call.integer(0));
   if (!stores.layout().has_other_writers && would_stand(stores.layout(), AT_FDCWD, link.c_str(), 0))
     return;
   const Location folder = stores.locate(call.thread, call.integer(0), ".", LastLink::kFollowed);

@@ -20,6 +20,9 @@ struct SystemCall {
   std::string entry_in_proc(std::string_view name) const {
     return "/proc/" + std::to_string(thread) + "/" + std::string(name);
   }
+  std::string link_to_descriptor(int fd) const {
+    return entry_in_proc(fd == AT_FDCWD ? "cwd" : "fd/" + std::to_string(fd));
+  }
 
   void set(int index, std::uint64_t value) {
     if (!changed) changed = given;
@@ -47,6 +50,7 @@ struct SystemCall {
   std::optional<Registers> changed;
   std::optional<long> answer;  // the thread gets it; an unchanged call is then not made at all
   std::string lent;
+  std::string outside_listener;  // the address, if the call would connect to one
 };
 
 // Which arguments name a file.

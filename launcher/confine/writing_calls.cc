@@ -1,12 +1,9 @@
 // The calls that can change a file or folder. None of them goes ahead with a path that the editor
 // has not approved.
 #include <fmt/core.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "launcher/confine/call_rules.h"
 #include "launcher/confine/disk.h"
@@ -121,10 +118,6 @@ bool has_no_name(const std::string& link) {
   return stat(link.c_str(), &status) == 0 && status.st_nlink == 0;
 }
 
-std::string link_to_descriptor(SystemCall& call, int fd) {
-  return call.entry_in_proc(fd == AT_FDCWD ? "cwd" : fmt::format("fd/{}", fd));
-}
-
 void link_in_view(Warden& warden, SystemCall& call, PathArguments from, PathArguments to,
                   int flags) {
   const bool is_descriptor =
@@ -134,7 +127,7 @@ void link_in_view(Warden& warden, SystemCall& call, PathArguments from, PathArgu
       call, from, (flags & AT_SYMLINK_FOLLOW) != 0 ? LastLink::kFollowed : LastLink::kKept);
   if (is_descriptor || source->is_open_file) {
     const std::string link =
-        is_descriptor ? link_to_descriptor(call, from.folder_fd(call)) : name_of(*source);
+        is_descriptor ? call.link_to_descriptor(from.folder_fd(call)) : name_of(*source);
     if (has_no_name(link))
       return write_at(call, to, target, warden.editor.path_to_create(target, false));
     source = locate_open_file(warden, link);
@@ -159,7 +152,7 @@ void alter_in_view(Warden& warden, SystemCall& call, PathArguments where, int fl
                                                   !call.memory.read_path(call[where.path]).empty());
   std::optional<std::string> path;
   if (!has_path) {
-    path = alter_open_file(warden, call, link_to_descriptor(call, where.folder_fd(call)));
+    path = alter_open_file(warden, call, call.link_to_descriptor(where.folder_fd(call)));
   } else if (const Location place = warden.locate(call, where, last_link_by(flags));
              place.is_open_file) {
     path = alter_open_file(warden, call, name_of(place));
@@ -186,52 +179,11 @@ CallRule alteration_of_link(const char* name) {
 CallRule alteration_by_descriptor(const char* name) {
   return {name, [](Warden& warden, SystemCall& call) {
             const auto path =
-                alter_open_file(warden, call, link_to_descriptor(call, call.integer(0)));
+                alter_open_file(warden, call, call.link_to_descriptor(call.integer(0)));
             if (!path) return;
             if (call.given.number() == SYS_fchmod) check_call(chmod(path->c_str(), call[1]));
             call.answer = 0;
           }};
-}
-
-bool is_datagram_socket(SystemCall& call) {
-  struct stat socket{};
-  stat(link_to_descriptor(call, call.integer(0)).c_str(), &socket);
-  std::ifstream table(call.entry_in_proc("net/unix"));
-  for (std::string line; std::getline(table, line);) {
-    const std::vector<std::string> columns = split(line, ' ');  // the fifth is the type
-    if (columns.size() > 6 && columns[6] == std::to_string(socket.st_ino))
-      return to_int(columns[4]) == SOCK_DGRAM;
-  }
-  return false;
-}
-
-// A socket's path has about a hundred letters, so it is reached through a descriptor of ours.
-void use_socket_in_view(Warden& warden, SystemCall& call, bool binds) {
-  constexpr std::size_t kPathAt = offsetof(sockaddr_un, sun_path);
-  const auto size_bytes = static_cast<socklen_t>(call[2]);
-  if (size_bytes <= kPathAt || size_bytes > sizeof(sockaddr_un)) return;
-  const std::string address = call.memory.read(call[1], size_bytes);
-  const sa_family_t family = AF_UNIX;
-  if (!address.starts_with(bytes_of(family)) || address[kPathAt] == '\0') return;
-  const Location place =
-      warden.editor.stores().locate(call.thread, AT_FDCWD, address.c_str() + kPathAt,
-                                    binds ? LastLink::kAlwaysKept : LastLink::kFollowed);
-  if (!binds && !place.is_detour) return;
-  if (binds == place.exists()) refuse(binds ? EADDRINUSE : ENOENT);
-  // Its peers name it in sendmsg, which is too frequent to stop.
-  if (binds && is_datagram_socket(call)) warden.editor.lend_real_name(place);
-  const std::string path = binds ? warden.editor.path_to_create(place, false) : real_path_of(place);
-  if (!place.is_detour && place.name == path) return;
-
-  const std::string folder(folder_of(path));
-  const struct stat status = status_of(folder).value();
-  Descriptor& kept = warden.socket_folders[{status.st_dev, status.st_ino}];
-  if (!kept) kept = Descriptor(open(folder.c_str(), O_PATH | O_CLOEXEC));
-  const std::string shorter = fmt::format("{}/proc/{}/fd/{}{}", bytes_of(family), getpid(),
-                                          kept.get(), path.substr(folder.size()));
-  if (shorter.size() > sizeof(sockaddr_un)) refuse(ENAMETOOLONG);
-  call.set(1, call.lend(shorter));
-  call.set(2, shorter.size());
 }
 
 std::vector<std::vector<ArgumentTest>> unless_passed_to_read(int flags) {
@@ -294,8 +246,6 @@ std::vector<CallRule> writing_calls() {
       alteration_by_descriptor("fchown"),
       alteration_by_descriptor("fsetxattr"),
       alteration_by_descriptor("fremovexattr"),
-      {"bind", [](auto& warden, auto& call) { use_socket_in_view(warden, call, true); }},
-      {"connect", [](auto& warden, auto& call) { use_socket_in_view(warden, call, false); }},
   };
 }
 

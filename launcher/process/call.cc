@@ -14,11 +14,13 @@ std::vector<std::string> read_list(const std::filesystem::path& path) {
 
 }  // namespace
 
-Call call_of(pid_t process) {
-  const std::filesystem::path entry_folder = "/proc/" + std::to_string(process);
+Call call_of(const Held& held) {
+  const std::filesystem::path entry_folder = "/proc/" + std::to_string(held.process);
   std::error_code gone;
   Call call{.words = read_list(entry_folder / "cmdline"),
-            .folder = std::filesystem::read_symlink(entry_folder / "cwd", gone)};
+            .folder = std::filesystem::read_symlink(entry_folder / "cwd", gone),
+            .executable = std::filesystem::read_symlink(entry_folder / "exe", gone),
+            .outside_listener = held.outside_listener};
   for (const std::string& entry : read_list(entry_folder / "environ")) {
     const std::size_t equals = entry.find('=');
     if (equals != std::string::npos)

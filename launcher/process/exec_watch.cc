@@ -46,13 +46,13 @@ void freeze(const ProcessTree& tree) {
 
 class Lookout {
  public:
-  std::vector<pid_t> newcomers(const ProcessTree& tree) {
-    std::vector<pid_t> found;
+  std::vector<Held> newcomers(const ProcessTree& tree) {
+    std::vector<Held> found;
     for (const pid_t pid : tree.process_ids()) {
-      const Call call = call_of(pid);
+      const Call call = call_of({pid});
       // One that has only just been replaced by another program has no variables yet.
       if (!call.environment.empty() && is_the_scripts(call) && seen_.insert(call.words).second)
-        found.push_back(pid);
+        found.push_back({pid});
     }
     return found;
   }
@@ -79,17 +79,17 @@ Watched run_until(const Call& command, const FileView* view,
   while (true) {
     if (const std::vector<WorkerExit> exits = tree.poll(); !exits.empty())
       return {.exit_code = as_shell_code(exits.front().code)};
-    for (const pid_t pid : is_traced ? tree.take_held() : lookout.newcomers(tree)) {
-      Call call = call_of(pid);
+    for (const Held& held : is_traced ? tree.take_held() : lookout.newcomers(tree)) {
+      Call call = call_of(held);
       if (view != nullptr) {
         view->remove_variables(call.environment);
         call.folder = view->name_of_real(call.folder);
       }
       if (is_wanted(call)) {
         freeze(tree);
-        return {std::move(call), 0, wrapper_for(pid), has_own_input(pid)};
+        return {std::move(call), 0, wrapper_for(held.process), has_own_input(held.process)};
       }
-      if (is_traced) tree.resume(pid);
+      if (is_traced) tree.resume(held.process);
     }
     pollfd news{tree.event_fd(), POLLIN, 0};
     poll(&news, 1, is_traced ? -1 : kLookAgainMs);
@@ -119,22 +119,20 @@ Watched run_replacing(const Call& command, SignalQueue& signals, double stop_gra
                   .is_for_groups = interrupts});
     }
     for (const WorkerExit& exit : tree.poll()) watched.exit_code = as_shell_code(exit.code);
-    for (const pid_t pid : tree.take_held()) {
+    for (const Held& held : tree.take_held()) {
       if (!is_watching) break;  // the trace has ended, and they have gone on
-      const Call call = call_of(pid);
+      const Call call = call_of(held);
       const std::optional<Replacement> replacement = replace(call);
       if (!replacement) {
-        tree.resume(pid);
+        tree.resume(held.process);
         continue;
       }
       watched.call = replacement->call;
       is_watching = !replacement->ends_watch;
       const std::vector<std::string>& words = watched.call->words;
       const std::string executable =
-          words.front() == call.words.front()
-              ? std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/exe").string()
-              : words.front();
-      tree.replace(pid, {executable, words, assignments(watched.call->environment)},
+          words.front() == call.words.front() ? call.executable.string() : words.front();
+      tree.replace(held.process, {executable, words, assignments(watched.call->environment)},
                    replacement->ends_watch);
     }
   }

@@ -87,7 +87,7 @@ int Job::event_fd() const { return state_->tree->event_fd(); }
 std::vector<WorkerExit> Job::poll() { return state_->tree->poll(); }
 
 std::optional<Call> Job::held_call() {
-  const std::vector<pid_t> held = state_->tree->take_held();
+  const std::vector<Held> held = state_->tree->take_held();
   return held.empty() ? std::nullopt : std::optional(call_of(held.front()));
 }
 

@@ -92,7 +92,11 @@ class Keeper {
     const pid_t pid = waitpid(which, &status, WNOHANG | __WALL);
     if (pid <= 0) return pid;
     if (WIFSTOPPED(status)) {
-      if (tracer_ && tracer_->stopped(pid, status)) report({.held_pid = pid});
+      if (const auto held = tracer_ ? tracer_->stopped(pid, status) : std::nullopt) {
+        KeeperReport message{.held_pid = pid};
+        held->outside_listener.copy(message.outside_listener, sizeof message.outside_listener - 1);
+        report(message);
+      }
       burst_end_ = Deadline(kBurstGapS);
       return pid;
     }

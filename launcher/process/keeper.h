@@ -26,6 +26,7 @@ struct KeeperReport {
   int code = 0;           // negative: a signal
   bool after_stop = false;
   pid_t held_pid = 0;  // if set, the report is only that this process is held
+  char outside_listener[112] = {};
 };
 
 // As leftover_grace_s: what the programs leave behind is never stopped by itself.

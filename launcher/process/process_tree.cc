@@ -44,7 +44,7 @@ std::vector<WorkerExit> ProcessTree::poll() {
         exits.push_back({.worker = program, .code = -SIGKILL, .with_keeper = true});
       }
     } else if (report.held_pid != 0) {
-      held_.push_back(report.held_pid);
+      held_.push_back({report.held_pid, report.outside_listener});
     } else if (report.started_pid != 0) {
       unfinished_[report.program] = report.started_pid;
     } else {

@@ -24,7 +24,7 @@ class ProcessTree {
   void order(const KeeperOrder& order) const;
 
   // The processes that Tracing::holds has held up to the last poll(), each once.
-  std::vector<pid_t> take_held() { return std::exchange(held_, {}); }
+  std::vector<Held> take_held() { return std::exchange(held_, {}); }
   void resume(pid_t held) const { order({.held_pid = held}); }
   void replace(pid_t held, const Program& program, bool ends_trace) const;  // see KeeperOrder
 
@@ -36,7 +36,7 @@ class ProcessTree {
 
   Descriptor channel_;
   pid_t keeper_ = 0;
-  std::vector<pid_t> held_;
+  std::vector<Held> held_;
   std::map<std::size_t, pid_t> unfinished_;  // by program; 0 until it has started
 };
 

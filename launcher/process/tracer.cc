@@ -106,33 +106,43 @@ void Tracer::go_on(pid_t thread, int signal) {
 bool Tracer::started_program(pid_t process) {
   const pid_t former_thread = event_detail(process);
   if (former_thread != process) ended(former_thread);
-  const Call call = call_of(process);
+  const Call call = call_of({process});
   if (mediator_) {
     mediator_->forget(process);
     // A script may have moved its caches.
     mediator_->passages().add_caches(call.environment, tracing_.view->name_of_real(call.folder));
   }
+  return holds(call);
+}
+
+bool Tracer::holds(const Call& call) const {
   return !is_leaving_ && tracing_.holds && tracing_.holds(call);
 }
 
-bool Tracer::stopped(pid_t thread, int status) {
+std::optional<Held> Tracer::stopped(pid_t thread, int status) {
   traced_.insert(thread);
   const int event = status >> 16;
   const int signal = WSTOPSIG(status);
   if (event == kFilterEvent && mediator_) {
-    mediator_->call_began(thread);
+    const Held client{thread, mediator_->call_began(thread)};
+    if (client.outside_listener.empty()) return std::nullopt;
+    if (holds(call_of(client))) {
+      held_.insert(thread);
+      return client;
+    }
+    go_on(thread);
   } else if (signal == kCallStop && mediator_) {
     mediator_->call_ended(thread);
   } else if (event == PTRACE_EVENT_EXEC && started_program(thread)) {
     held_.insert(thread);
-    return true;
+    return Held{thread};
   } else if (event == kStopEvent && signal != SIGTRAP && !is_leaving_) {
     ptrace(PTRACE_LISTEN, thread, nullptr, nullptr);  // suspended, until someone continues it
   } else if (event != PTRACE_EVENT_FORK || !tracing_.slows_shells || is_leaving_ ||
              programs_.contains(thread) || !shells_.hold(thread, event_detail(thread))) {
     go_on(thread, event == 0 ? signal : 0);
   }
-  return false;
+  return std::nullopt;
 }
 
 void Tracer::ended(pid_t thread) {

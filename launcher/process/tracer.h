@@ -20,8 +20,8 @@ class Tracer {
 
   std::optional<pid_t> start(const Program& program);  // as spawn() does
 
-  // For what waitpid reports. Returns true if the process is now held for the tree's owner.
-  bool stopped(pid_t thread, int status);
+  // For what waitpid reports. Returns the thread if it is now held for the tree's owner.
+  std::optional<Held> stopped(pid_t thread, int status);
   void ended(pid_t thread);
 
   // For a held process. The second has it start another program in its place, untraced.
@@ -33,6 +33,7 @@ class Tracer {
  private:
   void go_on(pid_t thread, int signal = 0);
   bool started_program(pid_t process);
+  bool holds(const Call& call) const;
 
   const Tracing& tracing_;
   std::optional<Mediator> mediator_;

@@ -15,8 +15,9 @@ struct Tracing {
   // If set, the tree is confined to this view of the files, and can signal no other process.
   const FileView* view = nullptr;
 
-  // A program for which it is true waits, before its first instruction, for the tree's owner. It
-  // runs in the keeper, and may take no lock.
+  // A program for which it is true waits for the tree's owner: before its first instruction, or,
+  // if confined, before it connects to a listener outside. It runs in the keeper, and may take no
+  // lock.
   std::function<bool(const Call&)> holds;
   bool slows_shells = false;  // see HeldShells
 

@@ -1,7 +1,9 @@
 """Whatever a trial or a script's early lines do, the user's files and processes are safe."""
 
 import os
+import select
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -218,6 +220,69 @@ def test_a_trial_stops_before_a_daemon(user):
     user.write("train.py", trainer(after=cancel))
     assert "2.00x" in user.tune(*command).stdout
     assert not user.notes()
+
+
+CLIENT = """#!/usr/bin/python3
+import socket, sys
+place = sys.argv[1]
+if place.isdigit():
+    socket.create_connection(("localhost", int(place)))
+else:
+    socket.socket(socket.AF_UNIX).connect(place.replace("@", "\\0"))
+"""
+
+
+@pytest.fixture(params=["path", "abstract", "port"])
+def daemon(request, user):
+    """A listener outside the confinement, and the word by which `tools/steer` reaches it."""
+    user.write("tools/steer", CLIENT).chmod(0o755)
+    place = {"path": str(user.home / "d.sock"), "abstract": f"@{user.home}"}.get(request.param)
+    with socket.socket(socket.AF_UNIX if place else socket.AF_INET) as listener:
+        listener.bind(place.replace("@", "\0") if place else ("127.0.0.1", 0))
+        listener.listen()
+        yield place or listener.getsockname()[1], lambda: select.select([listener], [], [], 0)[0]
+
+
+def test_a_script_stops_before_an_unknown_program_connects_to_a_daemon(user, daemon):
+    place, was_reached = daemon
+    user.write("train.sh", f"tools/steer {place}\npython3 train.py --workers 1\n")
+    stopped = user.tune("--dry_run", "--", "bash", "train.sh", expect=2).stderr
+    assert "daemon at " in stopped and str(place) in stopped and "--let_run steer" in stopped
+    assert not was_reached()
+    user.tune("--dry_run", "--let_run", "steer", "--", "bash", "train.sh")
+    assert was_reached()
+
+
+def test_only_a_trials_own_code_may_connect_to_a_daemon(user, daemon):
+    place, was_reached = daemon
+    command = ["--fresh", "--", "python3", "train.py", "--workers", 1]
+    user.write("train.py", trainer(before=f"os.system('tools/steer {place}')"))
+    assert "--let_run steer" in user.tune(*command, expect=1).stderr and not was_reached()
+    user.write("train.py", trainer(before=CLIENT.replace("sys.argv[1]", repr(str(place)))))
+    assert "2.00x" in user.tune(*command).stdout and was_reached()
+
+
+def test_a_script_may_connect_to_its_own_servers_and_to_a_proxy(user):
+    user.write("tools/steer", CLIENT).chmod(0o755)
+    user.write("tools/serve", """#!/usr/bin/python3
+import socket, subprocess
+for place in ["own.sock", "@own-" + __import__("os").getcwd(), None]:
+    listener = socket.socket(socket.AF_UNIX if place else socket.AF_INET)
+    listener.bind(place.replace("@", "\\0") if place else ("127.0.0.1", 0))
+    listener.listen()
+    subprocess.run(["tools/steer", place or str(listener.getsockname()[1])], check=True)
+""").chmod(0o755)
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        port = proxy.getsockname()[1]
+        user.write("train.sh", f"set -e\ntools/serve\nhttps_proxy=http://localhost:{port} "
+                               f"tools/steer {port}\npython3 train.py --workers 1\n")
+        assert "train.py" in user.tune("--dry_run", "--", "bash", "train.sh").stdout
+
+
+@pytest.mark.parametrize("line", ["zipfile -c a.zip train.sh", "py_compile train.py", "platform"])
+def test_a_module_of_pythons_own_library_only_prepares(user, line):
+    user.write("train.sh", f"set -e\npython3 -m {line}\npython3 train.py\n")
+    assert user.tune("--dry_run", "--", "bash", "train.sh").stdout.startswith("train.py, 1 CPU")
 
 
 def test_trackers_and_the_hub_are_off_for_an_unknown_script_but_one_trial_may_download(user):

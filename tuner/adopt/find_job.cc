@@ -79,7 +79,7 @@ void restore_variables(const Call& typed, const std::string& stand_ins,
 
 void refuse_if_no_job(const Call& call, const JobSpotter& spotter, const Confinement& confinement) {
   const Starter starter = launcher::starter_of(call.words);
-  if (starter.kind == Kind::kRemote && carries_job(call.words))
+  if (starter.kind == Kind::kRemote && carries_job(call.words) && call.outside_listener.empty())
     refuse_out_of_reach(call, spotter.launcher_line());
   if (confinement.stops_before(call)) throw InputError(why_stopped_before(call, "the script"));
   if (starter.kind == Kind::kRemote) refuse_out_of_reach(call, spotter.launcher_line());
@@ -107,9 +107,10 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const JobHints& hint
   JobSpotter spotter(typed.words, hints);
   launcher::Watched watched = launcher::run_until(
       script.call(), early_lines ? &early_lines->view() : nullptr, [&](const Call& call) {
+        if (!call.outside_listener.empty()) return confinement.stops_before(call);
         // What is no daemon's client, such as mpirun, starts a program that we could not tune.
         const bool starts_unknown = launcher::starter_of(call.words).kind == Kind::kRemote &&
-                                    !launcher::is_daemons_client(call.words) &&
+                                    !launcher::is_daemons_client(call) &&
                                     call.words.back() != "hostname" &&
                                     call.words.back() != "--version";
         return spotter(call) || confinement.stops_before(call) || starts_unknown;

@@ -4,10 +4,12 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <array>
 
 #include "launcher/confine/daemons.h"
 #include "launcher/confine/job_sight.h"
 #include "launcher/process/spawn.h"
+#include "launcher/text.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/files.h"
@@ -17,14 +19,13 @@ namespace partune::tuner {
 namespace {
 
 using launcher::Call;
+using launcher::file_name;
 using launcher::Starter;
 using Kind = Starter::Kind;
 
 bool matches(const std::string& text, const char* pattern) {
   return RE2::PartialMatch(text, pattern);
 }
-
-std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
 enum class Role { kUnknown, kTraining, kPreparation };
 
@@ -60,6 +61,17 @@ bool is_system_program(const Call& call) {
   const bool is_namesake =
       call.words.front() == name && launcher::find_program(name, "/usr/bin:/bin:/usr/sbin:/sbin");
   return is_namesake || matches(found.value_or(""), "^(/usr)?/(s?bin|lib[^/]*)/");
+}
+
+// By what lies beside that very interpreter.
+bool is_standard_module(const Call& call, const std::string& module) {
+  const std::string top = module.substr(0, module.find('.'));
+  return std::ranges::any_of(std::array{"lib", "lib64"}, [&](const char* name) {
+    const std::filesystem::path library =
+        call.executable.parent_path().parent_path() / name / call.executable.filename();
+    return launcher::job_sees_file(library / (top + ".py")) ||
+           launcher::job_sees_file(library / top / "__init__.py");
+  });
 }
 
 // `python -c CODE`, or `python <<EOF`
@@ -109,7 +121,7 @@ bool JobSpotter::operator()(const Call& call) {
 bool JobSpotter::is_training_command(std::span<const std::string> words) const {
   const std::string name = file_name(words.front());
   if (!named_job_.empty()) return name == file_name(named_job_);
-  if (is_wrapper(name) || launcher::acts_elsewhere(words) ||
+  if (is_wrapper(name) || launcher::acts_elsewhere({.words = Words(words.begin(), words.end())}) ||
       matches(
           name,
           R"(^(pip|hf|huggingface-cli|wandb|modelscope|nvcc|\w+-smi|ninja|cmake|pyenv|git)[\d.]*$)"))
@@ -221,14 +233,17 @@ bool JobSpotter::is_training(const Call& call, const Starter& starter) const {
   // The commands that packages install, such as pip and conda.
   if (!starter.is_module && !name.ends_with(".py"))
     return is_training_command(std::span(call.words).subspan(starter.name_at));
-  if (starter.is_module &&
-      matches(
-          name,
-          R"(^(pip|venv|conda|wandb|site|sysconfig|http|json|tensorboard|nltk|spacy|compileall)\b)"))
+  if (starter.is_module && matches(name, R"(^(pip|conda|wandb|tensorboard|nltk|spacy)\b)"))
     return false;
+  const ScriptOutline::Command* command = outline_.command_for(name);
+  if (starter.is_module && is_standard_module(call, name)) {
+    // Some, such as cProfile, run the script that they are given.
+    const auto is_script = [](const std::string& word) { return word.ends_with(".py"); };
+    return has_settings || (std::ranges::any_of(call.words, is_script) &&
+                            (command == nullptr || !outline_.program_may_follow(*command)));
+  }
 
   const Role role = role_by_name(name);
-  const ScriptOutline::Command* command = outline_.command_for(name);
   const bool leads_to_launcher =
       command != nullptr ? outline_.launcher_may_follow(*command, name) : !launcher_line_.empty();
   // The only script is the job, whatever its name. But make does not show what else it will run.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "launcher/process/exec_watch.h"
+#include "launcher/text.h"
 #include "tuner/adopt/script_call.h"
 #include "tuner/text/display.h"
 #include "tuner/text/files.h"
@@ -23,17 +24,17 @@ class SettingsPutter {
     const bool is_first = job_name_.empty();
     if (kind == launcher::Starter::Kind::kRemote ||
         !(is_first ? spotter_(call)
-                   : std::ranges::count(call.words, job_name_, name_of_script) > 0))
+                   : std::ranges::count(call.words, job_name_, launcher::file_name) > 0))
       return std::nullopt;
     if (!is_first && kind == launcher::Starter::Kind::kOther &&
-        name_of_script(call.words.front()) != job_name_)
+        launcher::file_name(call.words.front()) != job_name_)
       return std::nullopt;  // a wrapper, or a tool that is merely given the script
 
     const bool lacks_launcher = call_.take_out_stand_in(call.words);
     std::filesystem::current_path(call.folder);
     JobCommand job = take_apart(call);
-    if (!is_first && name_of_script(job.script) != job_name_) return std::nullopt;
-    job_name_ = name_of_script(job.script);
+    if (!is_first && launcher::file_name(job.script) != job_name_) return std::nullopt;
+    job_name_ = launcher::file_name(job.script);
     const std::optional<storage::Launch> today =
         carry_over(script_.tuned, script_.own, job.script_args, folder_);
     if (!today && is_first) {
@@ -57,10 +58,6 @@ class SettingsPutter {
   }
 
  private:
-  static std::string name_of_script(const std::string& word) {
-    return word.substr(word.rfind('/') + 1);
-  }
-
   static void take_settings(const storage::Launch& launch, JobCommand& job,
                             launcher::Environment& variables) {
     // An earlier line may have cleaned up the sweep's folder.

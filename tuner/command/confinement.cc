@@ -97,25 +97,27 @@ launcher::ViewPlan Confinement::plan(const fs::path& home, const std::string& na
 }
 
 bool Confinement::stops_before(const launcher::Call& call) const {
-  const std::optional<std::string> program = launcher::acts_elsewhere(call.words);
-  return !is_off && program && std::ranges::count(let_run, *program) == 0;
+  return !is_off && launcher::acts_elsewhere(call) &&
+         std::ranges::count(let_run, launcher::program_name(call)) == 0;
 }
 
 std::string why_stopped_before(const launcher::Call& call, std::string_view who) {
-  const std::string program = launcher::acts_elsewhere(call.words).value_or("it");
+  const std::string program = launcher::program_name(call);
   const auto is_program = [&](const std::string& word) {
     return fs::path(word).filename() == program;
   };
   std::vector<std::string> words(std::ranges::find_if(call.words, is_program), call.words.end());
-  if (!words.empty()) words.front() = program;
+  if (words.empty()) words.emplace_back();
+  words.front() = program;
   // The rest may hold a password.
   const bool is_cut = words.size() > 2;
   if (is_cut) words.resize(words[1].starts_with('-') ? 1 : 2);
   return fmt::format(
-      "{0} was stopped before `{1}`, because {2} acts through a daemon or on another host, where "
-      "partune cannot keep it from your files and jobs. Leave that line out while you tune, or "
-      "accept the risk with --let_run {2}",
-      who, shell_join(words) + (is_cut ? " ..." : ""), program);
+      "{0} was stopped before `{1}`, because {2} {3}, where partune cannot keep it from your files "
+      "and jobs. Leave that line out while you tune, or accept the risk with --let_run {2}",
+      who, shell_join(words) + (is_cut ? " ..." : ""), program,
+      call.outside_listener.empty() ? "acts through a daemon or on another host"
+                                    : "connects to the daemon at " + call.outside_listener);
 }
 
 std::string describe_file_changes(std::vector<FileChange> changes) {

@@ -1,9 +1,13 @@
 #include "tuner/run/running_trial.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 
+#include "launcher/confine/daemons.h"
 #include "launcher/process/descendants.h"
+#include "launcher/starters.h"
+#include "launcher/text.h"
 #include "tuner/run/python_plugin.h"
 
 namespace partune::tuner {
@@ -20,6 +24,13 @@ TrialPolicy for_job(TrialPolicy policy, const NodeJob& job) {
   policy.settings = job.echoes;
   policy.on_cpu = job.on_cpu;
   return policy;
+}
+
+// It needs the daemons of the cluster's network, cards and disks, and perhaps a server of its own.
+bool is_jobs_own_code(const launcher::Call& call, const launcher::Worker& worker) {
+  const std::string name = launcher::program_name(call);
+  return launcher::is_python(name) || name.ends_with(".py") ||
+         std::ranges::count(worker.argv, name, launcher::file_name) > 0;
 }
 
 }  // namespace
@@ -43,7 +54,10 @@ RunningTrial::RunningTrial(std::vector<launcher::Worker> workers, const NodeJob&
   }
   const launcher::FileView* view = files_.emplace(job).view();
   if (!job.metric.file.empty()) metric_file_.emplace(job, view);
-  const auto holds = [this](const launcher::Call& call) { return confinement_.stops_before(call); };
+  const auto holds = [this](const launcher::Call& call) {
+    return (call.outside_listener.empty() || !is_jobs_own_code(call, workers_.front())) &&
+           confinement_.stops_before(call);
+  };
   job_.emplace(workers_, options, view ? launcher::Tracing{view, holds} : launcher::Tracing{});
   for (const launcher::Worker& worker : workers_) tails_.emplace_back(worker.log);
 }

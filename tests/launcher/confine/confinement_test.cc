@@ -264,13 +264,13 @@ TEST(Daemons, OnlyQuestionsAndDownloadsMayRun) {
         "ssh node nvidia-smi -r", "rsync -a out node:out", "scp -P 22 a node:",
         "aws s3 sync out s3://b/out --quiet", "aws s3 rm s3://b/out --recursive",
         "gsutil cp gs://a/x gs://b/x", "sbatch job.sh", "git push origin", "wandb sync run"})
-    EXPECT_TRUE(acts_elsewhere(split(line, ' '))) << line;
+    EXPECT_TRUE(acts_elsewhere({split(line, ' ')})) << line;
   for (const char* line :
        {"python train.py --ssh", "ray status", "scontrol show hostnames n[1-2]", "docker ps -q",
         "srun --nodes=1 --ntasks=1 -w n1 hostname --ip-address", "ssh -p 22 node nvidia-smi -L",
         "tmux -V", "rsync -a data/ /scratch/data", "aws s3 cp s3://b/data data --recursive",
         "gsutil ls gs://b", "scp node:data .", "git pull", "wandb offline"})
-    EXPECT_EQ(acts_elsewhere(split(line, ' ')), std::nullopt) << line;
+    EXPECT_FALSE(acts_elsewhere({split(line, ' ')})) << line;
 }
 
 }  // namespace
