@@ -170,17 +170,16 @@ std::vector<Run> Reader::runs() const {
   return reading(shown_path_, [&] {
     auto runs = select_all<Run>(*database_, "SELECT * FROM runs ORDER BY id");
     for (Run& run : runs) {
+      std::map<std::string, Facts> by_kind;
       select(*database_, "SELECT kind, name, value FROM run_facts WHERE run_id = ?", run.id,
              [&](Statement& row) {
-               if (row.getColumn(0).getString() == "requirement") {
-                 run.goal.requirements.push_back(
-                     search::Requirement::parse(row.getColumn(1).getString()).value());
-               }
-               for (const auto& [kind, facts] : kFactKinds) {
-                 if (row.getColumn(0).getString() != kind) continue;
-                 (run.*facts)[row.getColumn(1).getString()] = row.getColumn(2).getString();
-               }
+               by_kind[row.getColumn(0).getString()][row.getColumn(1).getString()] =
+                   row.getColumn(2).getString();
              });
+      for (const auto& [kind, facts] : kFactKinds) run.*facts = std::move(by_kind[kind]);
+      run.settings = settings_from_rows(by_kind["setting"]);
+      for (const auto& [text, figure] : by_kind["requirement"])
+        run.goal.requirements.push_back(search::Requirement::parse(text).value());
     }
     return runs;
   });

@@ -10,6 +10,7 @@
 
 #include "search/space/workload.h"
 #include "search/strategy/strategy.h"
+#include "storage/run_settings.h"
 
 namespace partune::storage {
 
@@ -24,8 +25,6 @@ class OpenError : public StorageError {
  public:
   using StorageError::StorageError;
 };
-
-using Facts = std::map<std::string, std::string>;
 
 // The values of Run::ending.
 inline constexpr std::string_view kRunFinished = "finished";
@@ -52,11 +51,11 @@ struct Run {
   int simulated_nodes = 0;
   std::int64_t candidate_count = 0;
 
-  Facts defining;        // old trials are stale if one of these changes
-  Facts versions;        // partune, interpreter, driver, git commit
-  Facts environment;     // the variables that affect speed; no secrets
-  Facts launcher;        // the flags that shape a node's workers, by name; a switch has no value
-  Facts settings;        // what running a trial again needs of the tuner file and its preset
+  Facts defining;     // old trials are stale if one of these changes
+  Facts versions;     // partune, interpreter, driver, git commit
+  Facts environment;  // the variables that affect speed; no secrets
+  Facts launcher;     // the flags that shape a node's workers, by name; a switch has no value
+  RunSettings settings;
   Facts argument_files;  // as they were read, by their path from working_dir
   Facts settings_files;  // the same for those that we cannot edit, such as TOML
   Facts code;            // checksums of the script and of the files that it imports, by path

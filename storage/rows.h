@@ -35,12 +35,11 @@ void each_column(Run& run, const auto& visit) {
   visit("ending_reason", run.ending_reason);
 }
 
-inline constexpr std::array<std::pair<const char*, Facts Run::*>, 9> kFactKinds{{
+inline constexpr std::array<std::pair<const char*, Facts Run::*>, 8> kFactKinds{{
     {"defining", &Run::defining},
     {"version", &Run::versions},
     {"environment", &Run::environment},
     {"launcher", &Run::launcher},
-    {"setting", &Run::settings},
     {"argument_file", &Run::argument_files},
     {"settings_file", &Run::settings_files},
     {"code", &Run::code},

@@ -213,6 +213,8 @@ void Writer::begin_run(Run& run, std::span<const search::RuledOut> pruned,
     for (const auto& [kind, facts] : kFactKinds) {
       for (const auto& [name, value] : run.*facts) execute(add_fact, run.id, kind, name, value);
     }
+    for (const auto& [name, value] : to_rows(run.settings))
+      execute(add_fact, run.id, "setting", name, value);
     for (const search::Requirement& each : run.goal.requirements)
       execute(add_fact, run.id, "requirement", each.text(), each.figure());
     database_->exec("DELETE FROM pruned; DELETE FROM static_rule_counts");
@@ -233,10 +235,10 @@ void Writer::save_progress(const Run& run) {
   });
 }
 
-void Writer::add_settings(const Facts& settings) {
-  if (settings.empty()) return;
+void Writer::add_inputs(const InputStamps& inputs) {
+  if (inputs.empty()) return;
   transact([&] {
-    for (const auto& [name, value] : settings) {
+    for (const auto& [name, value] : to_rows({.inputs = inputs})) {
       execute(*database_, "INSERT OR IGNORE INTO run_facts VALUES (?, 'setting', ?, ?)", run_id_,
               name, value);
     }

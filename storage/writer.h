@@ -27,7 +27,7 @@ class Writer : public Reader {
                  const std::map<std::string, std::int64_t>& static_rule_counts);
   void save_progress(const Run& run);  // and its notes
 
-  void add_settings(const Facts& settings);  // to the run, where it has none of that name
+  void add_inputs(const InputStamps& inputs);  // to the run, where it has no stamp of that file
 
   // A candidate that has a trial that counts is never listed as pruned.
   void add_pruned(std::span<const search::RuledOut> pruned);

@@ -115,7 +115,8 @@ TEST(WithheldRecord, HasDigestsThatAreSaltedAndTellAChange) {
   storage::Run other = run;
   record_withheld(Withheld(origin), origin, {}, run);
   record_withheld(Withheld(origin), origin, {}, other);
-  EXPECT_NE(run.settings.at("withheld KEY"), other.settings.at("withheld KEY"));
+  EXPECT_NE(run.settings.digests.values.at("KEY").digest,
+            other.settings.digests.values.at("KEY").digest);
 
   const WithheldRecord record(run);
   EXPECT_THAT(record.typed().words, ElementsAre("bash", "go.sh"));

@@ -69,7 +69,7 @@ class InputRecorder : public SweepListener {
   InputRecorder(LiveRunner& runner, storage::Writer& store) : runner_(runner), store_(store) {}
 
   void trial_ended(const SweepState& /*state*/, const storage::Trial& /*trial*/) override {
-    store_.add_settings(stamps_of_inputs(runner_.take_new_inputs()));
+    store_.add_inputs(stamps_of_inputs(runner_.take_new_inputs()));
   }
 
  private:

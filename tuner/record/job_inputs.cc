@@ -8,7 +8,6 @@
 
 #include "launcher/confine/job_sight.h"
 #include "tuner/record/provenance.h"
-#include "tuner/record/user_command.h"
 #include "tuner/record/value_kinds.h"
 #include "tuner/record/withheld_record.h"
 #include "tuner/text/files.h"
@@ -20,22 +19,18 @@ namespace {
 namespace fs = std::filesystem;
 using storage::Facts;
 
-constexpr std::string_view kInputSetting = "input ";  // and the file's path from the working folder
-constexpr const char* kScriptSourcesSetting = "script_sources";
-constexpr std::string_view kGeneratedMark = "generated ";
-
 // A data set is too large to read twice, and a script that copies one gives it a new time.
-std::string stamp_of(const fs::path& path) {
+storage::InputStamp stamp_of(const fs::path& path) {
   constexpr std::uintmax_t kMostBytesRead = 1 << 20;
-  if (!is_readable_file(path)) return "";
+  if (!is_readable_file(path)) return {};
   const bool is_generated = launcher::as_job_sees(path) != path;
   const std::uintmax_t size_bytes = size_of_file(path);
   std::error_code gone;
   const auto time = is_generated ? fs::file_time_type() : fs::last_write_time(path, gone);
-  return fmt::format("{}{} {}", is_generated ? kGeneratedMark : "", size_bytes,
-                     size_bytes <= kMostBytesRead
-                         ? checksum(read_file(path))
-                         : std::to_string(time.time_since_epoch().count()));
+  return {is_generated, fmt::format("{} {}", size_bytes,
+                                    size_bytes <= kMostBytesRead
+                                        ? checksum(read_file(path))
+                                        : std::to_string(time.time_since_epoch().count()))};
 }
 
 // A renewed token or another port leaves the job as it was.
@@ -46,8 +41,8 @@ bool shapes_job(const std::string& name, const std::string& value) {
 std::vector<std::string> changed_variables(const storage::Run& earlier, const storage::Run& run,
                                            const Withheld& withheld, bool counts_users_own) {
   std::vector<std::string> lines;
-  Facts before = users_variables(earlier);
-  Facts after = users_variables(run);
+  Facts before = earlier.settings.line.variables;
+  Facts after = run.settings.line.variables;
   for (Facts* variables : {&before, &after}) {
     std::erase_if(*variables,
                   [](const auto& each) { return !shapes_job(each.first, each.second); });
@@ -80,30 +75,28 @@ void record_sources_of_script(const JobOrigin& origin, std::span<const fs::path>
       sources += name + "=" + value + "\n";
   }
   for (const fs::path& path : std::set(files_read.begin(), files_read.end())) {
-    if (launcher::as_job_sees(path) == path) sources += stamp_of(path);
+    if (launcher::as_job_sees(path) == path) sources += stamp_of(path).content;
   }
   // A few digits notice a change, and are too few to confirm a guess at a password among them.
   constexpr std::size_t kDigits = 5;
   const std::string digest = checksum(checksum(sources));
-  run.settings[kScriptSourcesSetting] = digest.substr(digest.size() - kDigits);
+  run.settings.script_sources = digest.substr(digest.size() - kDigits);
 }
 
-Facts stamps_of_inputs(std::span<const fs::path> files) {
-  Facts stamps;
+storage::InputStamps stamps_of_inputs(std::span<const fs::path> files) {
+  storage::InputStamps stamps;
   for (const fs::path& file : files) {
     const fs::path relative = file.lexically_relative(fs::current_path());
     const fs::path& name = relative.empty() || *relative.begin() == ".." ? file : relative;
-    if (std::string stamp = stamp_of(name); !stamp.empty())
-      stamps[std::string(kInputSetting) + name.string()] = std::move(stamp);
+    if (storage::InputStamp stamp = stamp_of(name); !stamp.content.empty())
+      stamps[name] = std::move(stamp);
   }
   return stamps;
 }
 
-Facts stamps_today(const storage::Run& earlier) {
+storage::InputStamps stamps_today(const storage::Run& earlier) {
   std::vector<fs::path> files;
-  for (const auto& [key, stamp] : earlier.settings) {
-    if (key.starts_with(kInputSetting)) files.emplace_back(key.substr(kInputSetting.size()));
-  }
+  for (const auto& [path, stamp] : earlier.settings.inputs) files.emplace_back(path);
   return stamps_of_inputs(files);
 }
 
@@ -129,30 +122,27 @@ Facts without_passing_values(Facts defining) {
 InputChanges changes_of_inputs(const storage::Run& earlier, const storage::Run& run,
                                const Withheld& withheld) {
   constexpr std::size_t kMostFilesNamed = 5;
-  const auto sources = launcher::lookup(earlier.settings, kScriptSourcesSetting);
-  if (!sources) return {};  // an older partune looked at none of this
+  const std::string& sources = earlier.settings.script_sources;
+  if (sources.empty()) return {};  // an older partune looked at none of this
   // From the same sources, a script can only have worked out another date or random number.
-  const bool has_new_sources = sources != launcher::lookup(run.settings, kScriptSourcesSetting);
+  const bool has_new_sources = sources != run.settings.script_sources;
   InputChanges changes{changed_variables(earlier, run, withheld, has_new_sources)};
   // One that is gone has been moved here.
   std::error_code gone;
   if (fs::is_directory(earlier.working_dir, gone) &&
       !fs::equivalent(earlier.working_dir, run.working_dir, gone) &&
-      (has_new_sources || !earlier.settings.contains(kEarlyFilesSetting)))
+      (has_new_sources || !earlier.settings.writing.script_writes_files))
     changes.of_command.push_back(
         fmt::format("folder: {} -> {}", earlier.working_dir, run.working_dir));
 
   std::vector<std::string>& files = changes.of_files;
-  for (const auto& [key, stamp] : earlier.settings) {
-    if (!key.starts_with(kInputSetting) || (stamp.starts_with(kGeneratedMark) && !has_new_sources))
-      continue;
-    const std::optional<std::string> today = launcher::lookup(run.settings, key);
-    const auto bare = [](const std::string& each) {
-      return each.substr(each.starts_with(kGeneratedMark) ? kGeneratedMark.size() : 0);
-    };
-    if (today && bare(*today) == bare(stamp)) continue;
-    files.push_back(fmt::format("{}, which trials read, {}", key.substr(kInputSetting.size()),
-                                today ? "has changed" : "is gone"));
+  for (const auto& [path, stamp] : earlier.settings.inputs) {
+    if (stamp.is_generated && !has_new_sources) continue;
+    const auto today = run.settings.inputs.find(path);
+    const bool is_gone = today == run.settings.inputs.end();
+    if (!is_gone && today->second.content == stamp.content) continue;
+    files.push_back(
+        fmt::format("{}, which trials read, {}", path, is_gone ? "is gone" : "has changed"));
   }
   if (const std::size_t count = files.size(); count > kMostFilesNamed) {
     files.resize(kMostFilesNamed);

@@ -16,9 +16,9 @@ namespace partune::tuner {
 void record_sources_of_script(const JobOrigin& origin,
                               std::span<const std::filesystem::path> files_read, storage::Run& run);
 
-// For storage::Run::settings: a stamp of each of these files, and of each that a run has one of.
-storage::Facts stamps_of_inputs(std::span<const std::filesystem::path> files);
-storage::Facts stamps_today(const storage::Run& earlier);
+// A stamp of each of these files, and of each that a run has one of.
+storage::InputStamps stamps_of_inputs(std::span<const std::filesystem::path> files);
+storage::InputStamps stamps_today(const storage::Run& earlier);
 
 std::string without_dates(std::string text);
 

@@ -8,24 +8,11 @@
 #include "launcher/text.h"
 #include "tuner/record/value_kinds.h"
 #include "tuner/text/files.h"
-#include "tuner/text/spelling.h"
 
 namespace partune::tuner {
 namespace {
 
 namespace fs = std::filesystem;
-
-// The other keys of storage::Run::settings. A switch has no value.
-constexpr const char* kMetricRegexSetting = "metric_regex";
-constexpr const char* kMetricFileSetting = "metric_file";
-constexpr const char* kMinStepsSetting = "min_steps";
-constexpr const char* kLongStepsSetting = "long_trial_steps";
-constexpr const char* kLongTimeSetting = "long_trial_s";
-constexpr const char* kTimeLimitSetting = "time_limit_s";
-constexpr const char* kEarlyStopSetting = "early_stop";
-constexpr const char* kNoHangDetectionSetting = "no_hang_detection";
-constexpr std::string_view kEchoRegexSetting = "echo_regex ";  // and the echo's name
-constexpr const char* kEchoValueSetting = "echo_expr ";
 
 constexpr std::string_view kSettingsExtensions[] = {".cfg", ".conf", ".gin", ".ini",
                                                     ".py",  ".sh",   ".toml"};
@@ -80,55 +67,50 @@ std::vector<std::string> describe_changes(const storage::Facts& before,
   return changes;
 }
 
-storage::Facts settings_of(const Spec& spec) {
-  const double limit_s = std::max(spec.limits.max_time_per_task_s, spec.limits.first_trial_s);
-  storage::Facts settings{{kOutputOptionsSetting, launcher::join(spec.run_cmd.output_dir_options)},
-                          {kMetricRegexSetting, spec.metric.regex},
-                          {kMetricFileSetting, spec.metric.file},
-                          {kMinStepsSetting, std::to_string(spec.limits.min_steps)},
-                          {kLongStepsSetting, std::to_string(spec.limits.long_trial_steps)},
-                          {kLongTimeSetting, std::to_string(spec.limits.long_trial_s)},
-                          {kTimeLimitSetting, std::to_string(limit_s)}};
-  if (spec.run_cmd.keeps_trial_output) settings[kKeepOutputSetting] = "";
-  if (spec.limits.early_stop) settings[kEarlyStopSetting] = "";
-  if (!spec.limits.hang_detection) settings[kNoHangDetectionSetting] = "";
-  for (const SettingEcho& echo : spec.echoes) {
-    settings[std::string(kEchoRegexSetting) + echo.name] = echo.regex;
-    settings[kEchoValueSetting + echo.name] = echo.expected.text();
-  }
+storage::RunSettings settings_of(const Spec& spec) {
+  const Limits& limits = spec.limits;
+  storage::RunSettings settings{
+      .measuring = {.metric_regex = spec.metric.regex,
+                    .metric_file = spec.metric.file,
+                    .step_unit = spec.step_unit,
+                    .min_steps = limits.min_steps,
+                    .long_trial_steps = limits.long_trial_steps,
+                    .long_trial_s = limits.long_trial_s,
+                    .time_limit_s = std::max(limits.max_time_per_task_s, limits.first_trial_s),
+                    .early_stop = limits.early_stop,
+                    .ignores_hangs = !limits.hang_detection},
+      .writing = {.output_options = spec.run_cmd.output_dir_options,
+                  .keeps_trial_output = spec.run_cmd.keeps_trial_output}};
+  for (const SettingEcho& echo : spec.echoes)
+    settings.measuring.echoes[echo.name] = {echo.regex, echo.expected.text()};
   return settings;
 }
 
 Metric recorded_metric(const storage::Run& run) {
-  Metric metric{run.metric_name, launcher::lookup(run.settings, kMetricRegexSetting).value_or(""),
-                launcher::lookup(run.settings, kMetricFileSetting).value_or("")};
+  const storage::Measuring& recorded = run.settings.measuring;
+  Metric metric{run.metric_name, recorded.metric_regex, recorded.metric_file};
   for (const search::Requirement& each : run.goal.requirements)
     metric.series.push_back(each.figure());
   return metric;
 }
 
 Limits recorded_limits(const storage::Run& run) {
-  Limits limits{.early_stop = run.settings.contains(kEarlyStopSetting),
-                .hang_detection = !run.settings.contains(kNoHangDetectionSetting)};
-  const auto read = [&](const char* name, auto& limit) {
-    limit = parse_number(launcher::lookup(run.settings, name).value_or("")).value_or(limit);
-  };
-  read(kTimeLimitSetting, limits.max_time_per_task_s);
-  read(kMinStepsSetting, limits.min_steps);
-  read(kLongStepsSetting, limits.long_trial_steps);
-  read(kLongTimeSetting, limits.long_trial_s);
-  return limits;
+  const storage::Measuring& recorded = run.settings.measuring;
+  const Limits usual;
+  return {.max_time_per_task_s = recorded.time_limit_s.value_or(usual.max_time_per_task_s),
+          .early_stop = recorded.early_stop,
+          .hang_detection = !recorded.ignores_hangs,
+          .min_steps = recorded.min_steps.value_or(usual.min_steps),
+          .long_trial_steps = recorded.long_trial_steps.value_or(usual.long_trial_steps),
+          .long_trial_s = recorded.long_trial_s.value_or(usual.long_trial_s)};
 }
 
 std::vector<ExpectedSetting> recorded_echoes(const storage::Run& run, const storage::Trial& trial) {
   std::vector<std::string> extras;
   for (const search::Setting& extra : trial.config.extras()) extras.push_back(extra.name);
   std::vector<SettingEcho> echoes;
-  for (const auto& [key, regex] : run.settings) {
-    if (!key.starts_with(kEchoRegexSetting)) continue;
-    const std::string name = key.substr(kEchoRegexSetting.size());
-    echoes.push_back({name, regex, {run.settings.at(kEchoValueSetting + name), extras}});
-  }
+  for (const auto& [name, echo] : run.settings.measuring.echoes)
+    echoes.push_back({name, echo.regex, {echo.expected, extras}});
   search::ModelShape model = run.model;
   model.global_batch_size = trial.global_batch_size;
   return expected_settings(echoes, trial.config, model);

@@ -33,14 +33,8 @@ std::vector<std::string> describe_changes(const storage::Facts& before,
 inline constexpr const char* kOutputVariable = "PARTUNE_OUTPUT_DIR";
 inline constexpr const char* kTrialVariable = "PARTUNE_TRIAL";
 
-// A key of storage::Run::settings.
-inline constexpr const char* kKeepOutputSetting = "keep_trial_output";
-inline constexpr const char* kWritableSetting = "writable";  // a path a line
-inline constexpr const char* kEarlyFilesSetting = "script_writes_files";
-inline constexpr const char* kOutputOptionsSetting = "output_options";  // separated by commas
-
-// For storage::Run::settings, and what is read back from there.
-storage::Facts settings_of(const Spec& spec);
+// What the run keeps of the tuner file, and what is read back from there.
+storage::RunSettings settings_of(const Spec& spec);
 Metric recorded_metric(const storage::Run& run);
 Limits recorded_limits(const storage::Run& run);  // of a single trial
 std::vector<ExpectedSetting> recorded_echoes(const storage::Run& run, const storage::Trial& trial);

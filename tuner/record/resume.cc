@@ -11,7 +11,6 @@
 #include "storage/reader.h"
 #include "tuner/record/job_inputs.h"
 #include "tuner/record/provenance.h"
-#include "tuner/record/user_command.h"
 #include "tuner/record/withheld_record.h"
 #include "tuner/text/display.h"
 #include "tuner/text/document.h"
@@ -64,7 +63,7 @@ bool is_new_preset(const storage::Run& last, const storage::Run& run) {
 // With $NAME for the withheld values that the user set, so that a new one is noticed too.
 storage::Facts shown_environment(const storage::Run& run) {
   storage::Facts variables = run.environment;
-  for (const auto& [name, value] : users_variables(run)) {
+  for (const auto& [name, value] : run.settings.line.variables) {
     if (!referenced_names(value).empty()) variables[name] = with_names(value);
   }
   return variables;
@@ -95,7 +94,7 @@ void check_resumable(const std::filesystem::path& database,
   if (last.defining.empty()) return;  // imported: nothing is known to compare with
 
   const bool allow_changes = strictness.allows_changes;
-  run.settings.merge(stamps_today(last));
+  run.settings.inputs.merge(stamps_today(last));
   InputChanges inputs = changes_of_inputs(last, run, withheld);
   if (!strictness.minds_variables) inputs.of_command.clear();  // the drift below names them
   if (!strictness.minds_files && !inputs.of_files.empty())

@@ -40,9 +40,7 @@ double samples_of_micro_batch(const Trial& trial) {
   return trial.config.data_parallel_size() * trial.config[search::Dim::kMicroBatch];
 }
 
-std::string step_unit(const storage::Run& run) {
-  return run.settings.contains(kStepUnitSetting) ? run.settings.at(kStepUnitSetting) : "";
-}
+const std::string& step_unit(const storage::Run& run) { return run.settings.measuring.step_unit; }
 
 // By Lightning's bar, or by an epoch that has half as many steps at twice the micro batch.
 bool logs_count_micro_batches(const std::vector<Trial>& trials) {
@@ -213,7 +211,7 @@ std::optional<UnlikeWork> find_unlike_work(const storage::Run& run,
     }
   }
   storage::Run otherwise = run;
-  otherwise.settings[kStepUnitSetting] = kMicroBatch;
+  otherwise.settings.measuring.step_unit = kMicroBatch;
   const ScoreScale other_scale(otherwise, trials);
   const search::Config other =
       other_scale.rank(other_scale.history(), run.goal).standings.front().config;

@@ -11,9 +11,7 @@
 
 namespace partune::tuner {
 
-// A key of storage::Run::settings: kGlobalBatch or kMicroBatch, if the tuner file or the command
-// tells what one step of the log works through, or kUnknownStepUnit if there is reason to doubt.
-inline constexpr const char* kStepUnitSetting = "step_unit";
+// Stands for a run's step unit where there is reason to doubt that a step is the global batch.
 inline constexpr std::string_view kUnknownStepUnit = "unknown";
 
 // A time or rate of steps is scaled to the run's batch. Under dp_estimation, whose trials differ

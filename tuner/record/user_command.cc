@@ -22,15 +22,6 @@ namespace {
 using storage::Facts;
 using storage::Launch;
 
-// Keys of storage::Run::settings; a name follows the last two.
-constexpr const char* kHeadSetting = "command_head";
-constexpr const char* kHeadNeedsSetting = "command_head_needs";
-constexpr const char* kFolderSetting = "command_folder";
-constexpr const char* kUnsetSetting = "command_unsets";
-constexpr const char* kReadVariablesSetting = "variables_read";
-constexpr std::string_view kVariableSetting = "command_variable ";
-constexpr std::string_view kDefaultSetting = "default ";
-
 constexpr const char* kNotSet = "none";
 
 // A flag with its values, a key=value, or a word by itself.
@@ -124,13 +115,12 @@ auto find_option(auto& options, const std::string& name) {
 }
 
 std::optional<std::string> default_of(const storage::Run& run, const std::string& name) {
-  return launcher::lookup(run.settings, std::string(kDefaultSetting) + name);
+  return launcher::lookup(run.settings.line.defaults, name);
 }
 
 // Those of the launch that the real job needs.
 Facts tuned_variables(const storage::Run& run, const Launch& launch) {
-  const Words read =
-      launcher::split(launcher::lookup(run.settings, kReadVariablesSetting).value_or(""));
+  const Words& read = run.settings.line.variables_read;
   Facts variables = launch.env;
   std::erase_if(variables, [&](const auto& each) {
     return each.first.starts_with("PARTUNE_") && std::ranges::count(read, each.first) == 0;
@@ -165,7 +155,7 @@ Words in_order_of(const Words& own, const Words& tuned, const storage::Run& run)
 
 // The withheld values in the printed command.
 Words names_in_command(const storage::Run& run, const Facts& variables, const Words& args) {
-  Words names = launcher::split(launcher::lookup(run.settings, kHeadNeedsSetting).value_or(""));
+  Words names = run.settings.line.head_needs;
   std::ranges::move(referenced_names(join(launcher::assignments(variables)) + join(args)),
                     std::back_inserter(names));
   const std::set unique(names.begin(), names.end());
@@ -178,33 +168,24 @@ void record_launcher_line(const LauncherLine& line, std::span<const std::string>
                           const Withheld& withheld, storage::Run& run) {
   Words head = line.head;
   for (std::string& word : head) word = withheld.mask().hide(word);
-  run.settings[kHeadSetting] = shell_join(head);
-  if (const Words needs = referenced_names(join(head)); !needs.empty())
-    run.settings[kHeadNeedsSetting] = join(needs);
-  if (!line.folder.empty()) run.settings[kFolderSetting] = line.folder;
-  if (!line.unset.empty()) run.settings[kUnsetSetting] = join(line.unset);
-  if (!variables_read.empty()) run.settings[kReadVariablesSetting] = join(variables_read);
+  run.settings.line = {.head = shell_join(head),
+                       .head_needs = referenced_names(join(head)),
+                       .folder = line.folder,
+                       .unset = line.unset,
+                       .variables_read = {variables_read.begin(), variables_read.end()}};
   launcher::overlay(run.environment, line.variables);
   launcher::overlay(run.environment, line.launcher_variables);
   for (const auto& [name, value] : line.variables)
-    run.settings[std::string(kVariableSetting) + name] = withheld.stored_value(name, value);
+    run.settings.line.variables[name] = withheld.stored_value(name, value);
   std::erase_if(run.environment, [&](const auto& each) {
     return withheld.stored_value(each.first, each.second) != each.second;
   });
 }
 
-Facts users_variables(const storage::Run& run) {
-  Facts variables;
-  for (const auto& [key, value] : run.settings) {
-    if (key.starts_with(kVariableSetting)) variables[key.substr(kVariableSetting.size())] = value;
-  }
-  return variables;
-}
-
 void note_what_command_needs(const Withheld& withheld, std::span<const std::string> script_args,
                              storage::Run& run) {
   Words names;
-  for (const std::string& name : names_in_command(run, users_variables(run),
+  for (const std::string& name : names_in_command(run, run.settings.line.variables,
                                                   {withheld.mask().hide(join(script_args, " "))})) {
     const auto found = withheld.values().find(name);
     if (found == withheld.values().end() || found->second.source == ValueSource::kGiven ||
@@ -223,7 +204,7 @@ void record_defaults(const Launch& own, const Launch& restated, storage::Run& ru
   for (const Option& option : named_settings(run, restated)) {
     // A switch that is added is never a default.
     if (!given.contains(key_of_name(option.name)) && !option.value.empty())
-      run.settings[std::string(kDefaultSetting) + option.name] = option.value;
+      run.settings.line.defaults[option.name] = option.value;
   }
 }
 
@@ -269,24 +250,22 @@ std::vector<SettingChange> changes_between(const storage::Run& run, const Launch
 }
 
 std::string user_command(const storage::Run& run, const Launch& tuned, const Launch* own) {
-  Facts variables = users_variables(run);
+  Facts variables = run.settings.line.variables;
   launcher::overlay(variables, tuned_variables(run, tuned));
   const Words args =
       own ? in_order_of(own->script_args, tuned.script_args, run) : tuned.script_args;
 
   std::string line = shell_guard(names_in_command(run, variables, args));
-  if (const auto folder = launcher::lookup(run.settings, kFolderSetting))
-    line += "cd " + shell_quote(*folder) + " && ";
-  if (const auto unset = launcher::lookup(run.settings, kUnsetSetting)) {
-    line += "env ";
-    for (const std::string& name : launcher::split(*unset)) line += "-u " + shell_quote(name) + " ";
-  }
+  const storage::UsersLine& recorded = run.settings.line;
+  if (!recorded.folder.empty()) line += "cd " + shell_quote(recorded.folder) + " && ";
+  if (!recorded.unset.empty()) line += "env ";
+  for (const std::string& name : recorded.unset) line += "-u " + shell_quote(name) + " ";
   for (const auto& [name, value] : variables) line += name + "=" + shell_quote(value) + " ";
   // Older records have only the size of the job.
-  line += launcher::lookup(run.settings, kHeadSetting)
-              .value_or(
-                  fmt::format("partune launch --nproc_per_node {} {}{}", run.hardware.gpus_per_node,
-                              run.launcher.contains("m") ? "-m " : "", shell_quote(run.script)));
+  line += !recorded.head.empty()
+              ? recorded.head
+              : fmt::format("partune launch --nproc_per_node {} {}{}", run.hardware.gpus_per_node,
+                            run.launcher.contains("m") ? "-m " : "", shell_quote(run.script));
   return args.empty() ? line : line + " " + shell_join(args);
 }
 

@@ -25,9 +25,6 @@ struct LauncherLine {
 void record_launcher_line(const LauncherLine& line, std::span<const std::string> variables_read,
                           const Withheld& withheld, storage::Run& run);
 
-// Those that the user set for the job, with a reference for each withheld value.
-storage::Facts users_variables(const storage::Run& run);
-
 // Says which of the values that the printed command needs are not in the user's shell.
 void note_what_command_needs(const Withheld& withheld, std::span<const std::string> script_args,
                              storage::Run& run);

@@ -25,12 +25,7 @@ struct JobOrigin {
 JobOrigin plain_origin(std::vector<std::string> head, std::string script,
                        std::vector<std::string> script_args);
 
-enum class ValueSource {
-  kInherited,  // nothing shows that the job reads it
-  kRead,       // inherited, and named in the training script or the shell script
-  kGiven,      // typed, or written in a file of the user's
-  kScript,     // what the typed command works out on its way to the launcher
-};
+using storage::ValueSource;
 
 // Added to the name of a variable whose value for the job is not the one that we inherited.
 inline constexpr const char* kSecondValueSuffix = "_OF_JOB";

@@ -7,26 +7,11 @@
 #include <array>
 #include <utility>
 
-#include "tuner/record/provenance.h"
 #include "tuner/text/document.h"
 #include "tuner/text/spelling.h"
 
 namespace partune::tuner {
 namespace {
-
-// Keys of storage::Run::settings. A name or a position follows those that end in a space.
-constexpr const char* kSaltSetting = "salt";
-constexpr std::string_view kWithheldSetting = "withheld ";  // its source and its digest
-constexpr const char* kDefiningDigestSetting = "defining_digest ";
-constexpr std::string_view kTypedWordSetting = "typed_word ";
-constexpr std::string_view kTypedVariableSetting = "typed_variable ";
-constexpr const char* kTypedFolderSetting = "typed_folder";
-constexpr std::string_view kOwnArgumentSetting = "own_argument ";
-constexpr const char* kVariedSetting = "varied_names";
-constexpr const char* kNamedJobSetting = "typed_job";
-
-// In the order of ValueSource.
-constexpr std::string_view kSourceNames[] = {"inherited", "read", "given", "script"};
 
 template <std::size_t Size>
 std::string in_hexadecimal(const std::array<unsigned char, Size>& bytes) {
@@ -76,14 +61,12 @@ void record_withheld(const Withheld& withheld, const JobOrigin& origin,
     for (auto& [path, content] : *files) content = mask.hide(content);
   }
 
-  const std::string salt = run.settings[kSaltSetting] = new_salt();
-  for (const auto& [name, each] : withheld.values()) {
-    run.settings[std::string(kWithheldSetting) + name] = fmt::format(
-        "{} {}", kSourceNames[static_cast<int>(each.source)], salted_digest(salt, each.value));
-  }
+  storage::Digests& digests = run.settings.digests;
+  digests.salt = new_salt();
+  for (const auto& [name, each] : withheld.values())
+    digests.values[name] = {each.source, salted_digest(digests.salt, each.value)};
   for (const auto& [name, value] : true_defining) {
-    if (run.defining[name] != value)
-      run.settings[kDefiningDigestSetting + name] = salted_digest(salt, value);
+    if (run.defining[name] != value) digests.defining[name] = salted_digest(digests.salt, value);
   }
 
   const launcher::Call& typed = origin.typed;
@@ -91,40 +74,28 @@ void record_withheld(const Withheld& withheld, const JobOrigin& origin,
     return each.second.source == ValueSource::kScript;
   };
   if (std::ranges::none_of(withheld.values(), is_the_scripts) &&
-      !run.settings.contains(kEarlyFilesSetting))
+      !run.settings.writing.script_writes_files)
     return;
-  for (std::size_t at = 0; at < typed.words.size(); ++at)
-    run.settings[fmt::format("{}{:06}", kTypedWordSetting, at)] = mask.hide(typed.words[at]);
+  storage::TypedCommand& recorded = run.settings.typed;
+  recorded = {
+      .folder = typed.folder, .named_job = origin.hints.named_job, .varied = origin.hints.varied};
+  for (const std::string& word : typed.words) recorded.words.push_back(mask.hide(word));
   for (const auto& [name, value] : typed.environment) {
     if (launcher::lookup(origin.inherited, name) != value)
-      run.settings[std::string(kTypedVariableSetting) + name] = withheld.stored_value(name, value);
+      recorded.variables[name] = withheld.stored_value(name, value);
   }
-  run.settings[kTypedFolderSetting] = typed.folder;
-  run.settings[kNamedJobSetting] = origin.hints.named_job;
-  run.settings[kVariedSetting] = join(origin.hints.varied);
-  for (std::size_t at = 0; const std::string& word : origin.job.script_args)
-    run.settings[fmt::format("{}{:06}", kOwnArgumentSetting, at++)] = mask.hide(word);
+  for (const std::string& word : origin.job.script_args)
+    recorded.job_args.push_back(mask.hide(word));
 }
 
 WithheldRecord::WithheldRecord(const storage::Run& run)
-    : salt_(launcher::lookup(run.settings, kSaltSetting).value_or("")),
-      typed_{.folder = launcher::lookup(run.settings, kTypedFolderSetting).value_or("")},
-      hints_{launcher::lookup(run.settings, kNamedJobSetting).value_or(""),
-             launcher::split(launcher::lookup(run.settings, kVariedSetting).value_or(""))} {
-  for (const auto& [key, value] : run.settings) {
-    if (key.starts_with(kTypedWordSetting)) typed_.words.push_back(value);
-    if (key.starts_with(kOwnArgumentSetting)) own_args_.push_back(value);
-    if (key.starts_with(kTypedVariableSetting))
-      typed_.environment[key.substr(kTypedVariableSetting.size())] = value;
-    if (!key.starts_with(kWithheldSetting)) continue;
-    const std::string name = key.substr(kWithheldSetting.size());
-    const std::size_t space = value.find(' ');
-    const auto* source = std::ranges::find(kSourceNames, value.substr(0, space));
-    sources_[name] = source == std::end(kSourceNames)
-                         ? ValueSource::kGiven
-                         : static_cast<ValueSource>(source - kSourceNames);
-    digests_[name] = value.substr(space + 1);
-  }
+    : digests_(run.settings.digests),
+      typed_{.words = run.settings.typed.words,
+             .environment = run.settings.typed.variables,
+             .folder = run.settings.typed.folder},
+      hints_{run.settings.typed.named_job, run.settings.typed.varied},
+      own_args_(run.settings.typed.job_args) {
+  for (const auto& [name, value] : digests_.values) sources_[name] = value.source;
   // An older partune only named those that it left out.
   const std::string note = launcher::lookup(run.notes, "secrets").value_or("");
   for (const std::string& name : launcher::split(note.substr(0, note.find(" may be secret"))))
@@ -132,11 +103,12 @@ WithheldRecord::WithheldRecord(const storage::Run& run)
 }
 
 bool WithheldRecord::matches(const std::string& name, const std::string& value) const {
-  return !digests_.contains(name) || digests_.at(name) == salted_digest(salt_, value);
+  return !digests_.values.contains(name) ||
+         digests_.values.at(name).digest == salted_digest(digests_.salt, value);
 }
 
 bool WithheldRecord::was_empty(const std::string& name) const {
-  return digests_.contains(name) && matches(name, "");
+  return digests_.values.contains(name) && matches(name, "");
 }
 
 std::string WithheldRecord::variable_of(const std::string& reference) const {
@@ -158,7 +130,7 @@ std::vector<std::string> WithheldRecord::changes(const Withheld& now) const {
 
 storage::Run comparable(storage::Run earlier, const storage::Run& run, const Withheld& withheld,
                         const storage::Facts& true_defining) {
-  const std::string salt = launcher::lookup(earlier.settings, kSaltSetting).value_or("");
+  const storage::Digests& digests = earlier.settings.digests;
   std::vector<std::string> changed;
   const WithheldRecord record(earlier);
   for (const auto& [name, each] : withheld.values()) {
@@ -170,8 +142,8 @@ storage::Run comparable(storage::Run earlier, const storage::Run& run, const Wit
   for (auto& [name, fact] : earlier.defining) {
     if (!true_defining.contains(name)) continue;
     const std::string& today = true_defining.at(name);
-    const auto digest = launcher::lookup(earlier.settings, kDefiningDigestSetting + name);
-    if (digest ? *digest == salted_digest(salt, today) : fact == today) {
+    const auto digest = launcher::lookup(digests.defining, name);
+    if (digest ? *digest == salted_digest(digests.salt, today) : fact == today) {
       fact = run.defining.at(name);
       continue;
     }

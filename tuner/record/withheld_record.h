@@ -36,9 +36,8 @@ class WithheldRecord {
   std::vector<std::string> changes(const Withheld& now) const;
 
  private:
-  std::string salt_;
   std::map<std::string, ValueSource> sources_;
-  storage::Facts digests_;
+  storage::Digests digests_;
   launcher::Call typed_;
   JobHints hints_;
   Words own_args_;

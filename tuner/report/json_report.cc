@@ -195,7 +195,7 @@ Json sweep_json(const Report& report) {
       {"device_memory_mib", or_null(run.goal.device_memory_mib)},
       {"planned_steps", or_null(run.goal.planned_steps)},
       {"planned_seconds", or_null(run.goal.planned_seconds)},
-      {"step_unit", or_null(launcher::lookup(run.settings, kStepUnitSetting))},
+      {"step_unit", or_null(run.settings.measuring.step_unit)},
       {"versions", run.versions},
       {"environment", run.environment},
       {"spec_json", run.spec_json}};
@@ -262,7 +262,7 @@ storage::Run run_from(const Json& sweep) {
   take(sweep, "device_memory_mib", run.goal.device_memory_mib);
   take(sweep, "planned_steps", run.goal.planned_steps);
   take(sweep, "planned_seconds", run.goal.planned_seconds);
-  take(sweep, "step_unit", run.settings[kStepUnitSetting]);
+  take(sweep, "step_unit", run.settings.measuring.step_unit);
   for (const Json& text : sweep.value("require", Json::array()))
     run.goal.requirements.push_back(search::Requirement::parse(text.get<std::string>()).value());
   take(sweep, "algorithm", run.algorithm);

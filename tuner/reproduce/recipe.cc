@@ -180,7 +180,7 @@ Recipe load_recipe(const fs::path& database, std::optional<std::int64_t> trial_i
 }
 
 void redirect_output(Recipe& recipe, const std::string& output_dir) {
-  std::vector<std::string> options = launcher::split(recipe.run.settings[kOutputOptionsSetting]);
+  std::vector<std::string> options = recipe.run.settings.writing.output_options;
   options.emplace_back(kOutputVariable);
   for (Launch& launch : recipe.launches) {
     if (!launch.output_dir)

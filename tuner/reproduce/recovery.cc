@@ -72,7 +72,7 @@ class Recoverer {
 
   // What the script gives today counts, and failing that whatever is set here.
   void ask_script(const Names& names) {
-    const bool writes_files = run_.settings.contains(kEarlyFilesSetting);
+    const bool writes_files = run_.settings.writing.script_writes_files;
     if (names.empty() && !writes_files) return;
     std::string why = fmt::format(", which `{}` no longer sets", typed_line());
     const launcher::Call typed = typed_call();
@@ -185,7 +185,7 @@ void put_values(const Facts& values, Recipe& recipe) {
   storage::Run& run = recipe.run;
   recipe.launches = revealed(std::move(recipe.launches), values);
   for (auto& [path, content] : run.argument_files) content = with_values(content, values);
-  for (const auto& [name, value] : users_variables(run))
+  for (const auto& [name, value] : run.settings.line.variables)
     run.environment.emplace(name, with_values(value, values));
 }
 
@@ -200,7 +200,7 @@ std::vector<std::string> needed_names(const Recipe& recipe) {
     });
   }
   for (const auto& [path, content] : recipe.run.argument_files) add_references(content, names);
-  for (const auto& [name, value] : users_variables(recipe.run)) add_references(value, names);
+  for (const auto& [name, value] : recipe.run.settings.line.variables) add_references(value, names);
   const WithheldRecord record(recipe.run);
   for (const auto& [name, source] : record.sources()) {
     if (source == ValueSource::kRead) names.insert(name);

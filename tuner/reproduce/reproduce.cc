@@ -42,7 +42,7 @@ fs::path choose_working_dir(const ReproduceRequest& request, const storage::Run&
       return absolute_path(request.working_dir);
     throw InputError(fmt::format("--working_dir {}: there is no such folder", request.working_dir));
   }
-  const bool script_makes_it = run.settings.contains(kEarlyFilesSetting) && !request.dry_run &&
+  const bool script_makes_it = run.settings.writing.script_writes_files && !request.dry_run &&
                                fs::is_directory(WithheldRecord(run).typed().folder, missing);
   if (script_makes_it || fs::is_directory(run.working_dir, missing))
     return absolute_path(run.working_dir);
@@ -243,7 +243,7 @@ int reproduce(const ReproduceRequest& request) {
   if (request.action == Action::kExport) return export_files(request, recipe, working_dir);
 
   Confinement confinement = request.confinement;
-  confinement.add_writable(launcher::split(recipe.run.settings[kWritableSetting], '\n'), {});
+  confinement.add_writable(recipe.run.settings.writing.writable, {});
   if (request.action == Action::kVerify && !request.dry_run) confinement.require_possible();
   const fs::path parent = log_parent(request);
   const Recovery recovery{working_dir, request.keep_environment, &confinement, views_in(parent)};
@@ -260,7 +260,7 @@ int reproduce(const ReproduceRequest& request) {
     fmt::print("{}", render_script(recipe, {working_dir, words, request.overwrite}));
     return 0;
   }
-  const bool needs_script = recipe.run.settings.contains(kEarlyFilesSetting);
+  const bool needs_script = recipe.run.settings.writing.script_writes_files;
   const JobCommand* today = needs_script && recovered.today ? &recovered.today->job : nullptr;
   fs::current_path(today ? today->folder : working_dir);
   launcher::LaunchOptions options = launch_options(request, recipe.run, words, environment);

@@ -149,7 +149,7 @@ std::string render_script(const Recipe& recipe, const ScriptPlan& plan) {
     writes += file_commands(launch, plan.working_dir);
   }
   storage::Facts variables = run.environment;
-  variables.merge(users_variables(run));
+  variables.merge(storage::Facts(run.settings.line.variables));
   std::erase_if(variables, [](const auto& variable) { return selects_devices(variable.first); });
   std::vector<std::string> command = script_words(run);
   if (launches.size() > 1) {

@@ -60,7 +60,7 @@ class RecordedTrial : public JobSource {
                 .metric = recorded_metric(recipe_.run),
                 .echoes = recorded_echoes(recipe_.run, recipe_.trial),
                 .on_cpu = recipe_.run.hardware.is_cpu,
-                .keeps_output = recipe_.run.settings.contains(kKeepOutputSetting),
+                .keeps_output = recipe_.run.settings.writing.keeps_trial_output,
                 .confinement = confinement_,
                 .views = views_};
     // The nodes of one run agree on nothing else that tells it from another run.

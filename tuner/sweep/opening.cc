@@ -128,10 +128,9 @@ storage::Run Sweep::describe_run() const {
   note_what_command_needs(withheld_, options.script_args, run);
   if (problem.baseline) record_what_baseline_leaves_out(run);
   using Batch = AppliedDimensions::Batch;
-  if (!spec_.step_unit.empty()) {
-    run.settings[kStepUnitSetting] = spec_.step_unit;
-  } else if (const Batch batch = commands_->applied().batch; batch != Batch::kKept) {
-    run.settings[kStepUnitSetting] = batch == Batch::kUnknown ? kUnknownStepUnit : kMicroBatch;
+  if (const Batch batch = commands_->applied().batch;
+      spec_.step_unit.empty() && batch != Batch::kKept) {
+    run.settings.measuring.step_unit = batch == Batch::kUnknown ? kUnknownStepUnit : kMicroBatch;
     // At another global batch, the loss falls at another pace.
     run.goal.checks_loss &= batch == Batch::kUnknown;
   }
@@ -160,8 +159,7 @@ Strictness Sweep::strictness() const {
 
 void Sweep::record_confinement(storage::Run& run) const {
   const Confinement& confinement = flags_.confinement;
-  if (!confinement.writable.empty())
-    run.settings[kWritableSetting] = launcher::join(confinement.writable, "\n");
+  run.settings.writing.writable = confinement.writable;
   record_sources_of_script(flags_.origin,
                            confinement.early_lines ? confinement.early_lines->view().files_read()
                                                    : std::vector<fs::path>{},
@@ -169,10 +167,10 @@ void Sweep::record_confinement(storage::Run& run) const {
   if (!confinement.early_lines) return;
   std::vector<launcher::FileChange> written = confinement.early_lines->view().changes();
   std::erase_if(written, std::mem_fn(&launcher::FileChange::is_removed));
-  if (!written.empty()) run.settings[kEarlyFilesSetting] = "";
+  run.settings.writing.script_writes_files = !written.empty();
   for (const auto& [path, content] : commands_->source_files()) {
     if (launcher::as_job_sees(path) != path)
-      run.settings.merge(stamps_of_inputs({{fs::path(path)}}));
+      run.settings.inputs.merge(stamps_of_inputs({{fs::path(path)}}));
   }
   // The command has copies of its argument files.
   std::erase_if(written, [&](const launcher::FileChange& change) {
