@@ -1,6 +1,7 @@
 // Which system calls wait for the tracer, and what it does with each.
 #pragma once
 
+#include <ctime>
 #include <functional>
 #include <map>
 #include <set>
@@ -28,6 +29,7 @@ struct Warden {
   std::map<long, Listing> listings;  // being read, by the position of their first entry
   std::map<std::pair<dev_t, ino_t>, Descriptor> socket_folders;
   std::set<std::string> bound_paths;
+  std::time_t started_unix_s = std::time(nullptr);
 };
 
 // A test of one argument, which the kernel makes.

@@ -97,7 +97,8 @@ bool is_told_to_use(const std::string& listener, const Environment& variables) {
   const std::size_t colon = listener.rfind(':');
   return colon != std::string::npos && std::ranges::any_of(variables, [&](const auto& each) {
            const std::string name = to_upper(each.first);
-           return (name.ends_with("_PROXY") || name.ends_with("_INDEX_URL") ||
+           return name != "NO_PROXY" &&
+                  (name.ends_with("_PROXY") || name.ends_with("_INDEX_URL") ||
                    name == "HF_ENDPOINT") &&
                   (each.second + "/").find(listener.substr(colon) + "/") != std::string::npos;
          });

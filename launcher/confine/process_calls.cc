@@ -1,8 +1,11 @@
 // The calls by which a process reaches another, or the machine as a whole.
 #include <fmt/core.h>
 #include <sys/ioctl.h>
+#include <sys/msg.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/sem.h>
+#include <sys/shm.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -107,6 +110,34 @@ void own_if_confined(Warden&, SystemCall& call) {
     refuse(EPERM);
 }
 
+// System V's shared memory, semaphores and queues outlast their processes. One that is older than
+// the view, or that a living stranger has made, only seems to go.
+void remove_if_own(SystemCall& call, int result, std::time_t made_unix_s, pid_t maker,
+                   const Warden& warden) {
+  check_call(result);
+  const bool is_strangers = maker > 0 && kill(maker, 0) == 0 && !is_confined_process(maker);
+  if (is_strangers || (made_unix_s <= warden.started_unix_s && !is_confined_process(maker)))
+    call.answer = 0;
+}
+
+void remove_memory(Warden& warden, SystemCall& call) {
+  shmid_ds status{};
+  const int result = shmctl(call.integer(0), IPC_STAT, &status);
+  remove_if_own(call, result, status.shm_ctime, status.shm_cpid, warden);
+}
+
+void remove_semaphores(Warden& warden, SystemCall& call) {
+  semid_ds status{};
+  const int result = semctl(call.integer(0), 0, IPC_STAT, &status);
+  remove_if_own(call, result, status.sem_ctime, 0, warden);
+}
+
+void remove_queue(Warden& warden, SystemCall& call) {
+  msqid_ds status{};
+  const int result = msgctl(call.integer(0), IPC_STAT, &status);
+  remove_if_own(call, result, status.msg_ctime, 0, warden);
+}
+
 std::vector<std::vector<Test>> any_of_values(int index,
                                              std::initializer_list<std::uint64_t> values) {
   std::vector<std::vector<Test>> cases;
@@ -146,6 +177,9 @@ std::vector<CallRule> process_calls() {
       for_confined_process("migrate_pages", 0, 0),
       priority_call("setpriority", PRIO_PROCESS),
       priority_call("ioprio_set", kIoPriorityOfProcess),
+      {"shmctl", remove_memory, any_of_values(1, {IPC_RMID})},
+      {"semctl", remove_semaphores, any_of_values(2, {IPC_RMID})},
+      {"msgctl", remove_queue, any_of_values(1, {IPC_RMID})},
       {"prlimit64", limit_if_confined, {{{2, Test::kDiffers, 0}}}},
       {"setrlimit", nullptr, any_of_values(0, {RLIMIT_CORE})},
       {"fcntl", own_if_confined, any_of_values(1, {F_SETOWN, F_SETOWN_EX})},

@@ -12,8 +12,10 @@
 #include "launcher/confine/file_view.h"
 #include "launcher/deadline.h"
 #include "launcher/process/descriptor.h"
+#include "launcher/process/proc_files.h"
 #include "launcher/process/process_tree.h"
 #include "launcher/process/surroundings.h"
+#include "launcher/starters.h"
 
 namespace partune::launcher {
 namespace {
@@ -61,6 +63,20 @@ class Lookout {
   std::set<std::vector<std::string>> seen_;
 };
 
+// Neither on the way to the job nor fed by it, as a `tee` is.
+std::vector<Call> beside(pid_t job, const ProcessTree& tree) {
+  std::set<pid_t> ancestors;
+  for (pid_t pid = job; pid > 1 && ancestors.insert(pid).second;) pid = parent_of(pid);
+  std::vector<Call> others;
+  for (const pid_t pid : tree.process_ids()) {
+    Call call = call_of({pid});
+    if (!ancestors.contains(pid) && !call.words.empty() && !is_shell(call.executable.native()) &&
+        !has_own_input(pid) && call.executable.filename() != "sleep")
+      others.push_back(std::move(call));
+  }
+  return others;
+}
+
 int as_shell_code(int code) { return code < 0 ? 128 - code : code; }
 
 }  // namespace
@@ -87,7 +103,8 @@ Watched run_until(const Call& command, const FileView* view,
       }
       if (is_wanted(call)) {
         freeze(tree);
-        return {std::move(call), 0, wrapper_for(held.process), has_own_input(held.process)};
+        return {std::move(call), 0, wrapper_for(held.process), has_own_input(held.process),
+                beside(held.process, tree)};
       }
       if (is_traced) tree.resume(held.process);
     }

@@ -20,6 +20,7 @@ struct Watched {
   // Of the call that run_until stopped at; see surroundings.h.
   std::vector<std::string> wrapper;
   bool has_own_input = false;
+  std::vector<Call> left_in_background;
 };
 
 // Shows `is_wanted` every program that the command or a descendant starts. At the first that it

@@ -32,4 +32,8 @@ std::string field_in_proc(const std::string& path, std::string_view name) {
   return std::string(trim(rest.substr(0, rest.find('\n'))));
 }
 
+int parent_of(int process) {
+  return to_int(field_in_proc(fmt::format("/proc/{}/status", process), "PPid")).value_or(0);
+}
+
 }  // namespace partune::launcher

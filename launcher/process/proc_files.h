@@ -11,4 +11,6 @@ std::string start_of_file(const std::string& path, std::size_t size_bytes);
 std::string link_target(const std::string& path);
 std::string field_in_proc(const std::string& path, std::string_view name);  // after "name:"
 
+int parent_of(int process);  // 0 if it has gone
+
 }  // namespace partune::launcher

@@ -81,7 +81,7 @@ bool has_own_input(pid_t process) {
   const std::string input = input_of(process);
   if (input.empty() || input.starts_with("/dev/") || input == input_of(getpid())) return false;
   while (process > 1 && process != getpid()) {
-    process = to_int(field_in_proc(fmt::format("/proc/{}/status", process), "PPid")).value_or(0);
+    process = parent_of(process);
     if (is_shell(link_target(fmt::format("/proc/{}/exe", process)))) break;
   }
   return input != input_of(process);

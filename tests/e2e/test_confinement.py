@@ -285,6 +285,28 @@ def test_a_module_of_pythons_own_library_only_prepares(user, line):
     assert user.tune("--dry_run", "--", "bash", "train.sh").stdout.startswith("train.py, 1 CPU")
 
 
+def test_what_only_resembles_the_job_is_not_taken_for_it(user):
+    user.write("train.py", "")
+    user.write("serve.py", "import signal; signal.pause()")
+    user.write("train.sh", "python3 train.py --help\npython3 serve.py --workers 2 &\n"
+                           "python3 train.py --workers 1 | tee log\n")
+    assert "--job train.py" in user.tune("--dry_run", "--", "bash", "train.sh", expect=2).stderr
+    result = user.tune("--dry_run", "--job", "train.py", "--", "bash", "train.sh")
+    assert "train.py --workers 1\n" in result.stdout and "tee" not in result.stderr
+    assert "serve.py in the background" in result.stderr
+
+
+@pytest.mark.parametrize("make, remove", [("-M100", "-m"), ("-S1", "-s"), ("-Q", "-q")])
+def test_a_script_cannot_remove_system_v_objects_of_others(user, make, remove):
+    made = subprocess.run(["ipcmk", make, "-p0666"], user=user.user_id, capture_output=True, text=True)
+    number = made.stdout.split()[-1]
+    try:
+        user.write("train.sh", f"set -e\nipcrm {remove} {number}\npython3 train.py --workers 1\n")
+        user.tune("--dry_run", "--", "bash", "train.sh")
+    finally:
+        assert subprocess.run(["ipcrm", remove, number]).returncode == 0
+
+
 def test_trackers_and_the_hub_are_off_for_an_unknown_script_but_one_trial_may_download(user):
     user.write("train.py", trainer("""
 cached = os.environ["HOME"] + "/.cache/huggingface/hub"

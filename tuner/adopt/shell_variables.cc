@@ -76,6 +76,10 @@ ShellVariables::ShellVariables(std::string shell_text, std::vector<fs::path> fol
       written_.push_back({name, without_shell_quotes(part)});
     }
   }
+  static const RE2 inline_default(R"re(\$\{(\w+):?[-=]["']?([^$`"'}]+)["']?\})re", RE2::Latin1);
+  re2::StringPiece rest(text_);
+  for (NamedValue each; RE2::FindAndConsume(&rest, inline_default, &each.name, &each.value);)
+    written_.push_back(each);
   // Many trainers load a .env themselves.
   read_sourced_files(text_ + "\n. .env\n", 0);
 }
