@@ -20,6 +20,7 @@ dependencies:
   - re2
   - spdlog>=1.12
   - sqlitecpp
+  - tomlplusplus>=3.3
   - yaml-cpp
 variables:
   PARTUNE_SYSTEM_PACKAGES: "no"

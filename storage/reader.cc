@@ -101,6 +101,25 @@ std::map<std::string, std::int64_t> select_counts(const SQLite::Database& databa
   return counts;
 }
 
+template <typename Enumeration>
+Enumeration named_in(std::span<const char* const> names, const Column& column) {
+  const auto found = std::ranges::find(names, column.getString());
+  if (found == names.end()) throw std::invalid_argument("an edit of an unknown kind");
+  return static_cast<Enumeration>(found - names.begin());
+}
+
+Edit read_edit(const SQLite::Database& database, const Statement& row) {
+  Edit edit{named_in<Edit::Reason>(kEditReasons, row.getColumn("reason")),
+            {named_in<Place::Form>(kPlaceForms, row.getColumn("form")),
+             row.getColumn("name").getString(), row.getColumn("key").getString()}};
+  select(database, "SELECT is_after, word FROM edit_words WHERE edit_id = ? ORDER BY position",
+         row.getColumn("id").getInt64(), [&](Statement& word) {
+           auto& words = word.getColumn(0).getInt() != 0 ? edit.after : edit.before;
+           words.push_back(word.getColumn(1).getString());
+         });
+  return edit;
+}
+
 void read_launch_details(const SQLite::Database& database, std::int64_t id, Launch& launch) {
   select(database,
          "SELECT is_program, word FROM launch_words WHERE launch_id = ? ORDER BY position", id,
@@ -114,6 +133,8 @@ void read_launch_details(const SQLite::Database& database, std::int64_t id, Laun
          });
   launch.files = select_all<ArgumentFile>(
       database, "SELECT * FROM launch_files WHERE launch_id = ? ORDER BY rowid", id);
+  select(database, "SELECT * FROM edits WHERE launch_id = ? ORDER BY id", id,
+         [&](Statement& row) { launch.edits.push_back(read_edit(database, row)); });
 }
 
 // Hands each finished trial its series of that name, if it has one.

@@ -75,6 +75,27 @@ struct ArgumentFile {
   bool operator==(const ArgumentFile&) const = default;
 };
 
+// Where a setting stands in a command.
+struct Place {
+  enum Form { kFlag, kOverride, kSubcommand, kAppended, kJsonWord, kFile, kVariable };
+  Form form = kFlag;
+  std::string name;  // of the flag, key or variable, as it is spelt; the path of the file
+  std::string key;   // dotted, within the file or the JSON; that of an appended `-o KEY=VALUE`
+  bool operator==(const Place&) const = default;
+};
+
+// One difference between the user's command and a launch.
+struct Edit {
+  enum class Reason { kDimension, kStage, kSafety, kOutput };
+  Reason reason = Reason::kDimension;
+  Place place;
+  // Empty where the setting is absent. On the line, these are all of its words. Otherwise there is
+  // one: a variable's value, or JSON.
+  std::vector<std::string> before;
+  std::vector<std::string> after;
+  bool operator==(const Edit&) const = default;
+};
+
 // What the workers of one node run.
 struct Launch {
   bool is_final = false;  // as the real job, rather than as a trial
@@ -84,6 +105,7 @@ struct Launch {
   Facts env;
   std::optional<std::string> output_dir;
   std::vector<ArgumentFile> files;
+  std::vector<Edit> edits;  // that made it of the user's command; none before format 3
   bool operator==(const Launch&) const = default;
 };
 

@@ -127,4 +127,9 @@ void each_column(ArgumentFile& file, const auto& visit) {
   visit("content", file.content);
 }
 
+// In the order of their enumerations.
+inline constexpr std::array kEditReasons{"dimension", "stage", "safety", "output"};
+inline constexpr std::array kPlaceForms{"flag",      "override", "subcommand", "appended",
+                                        "json_word", "file",     "variable"};
+
 }  // namespace partune::storage

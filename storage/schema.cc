@@ -208,8 +208,27 @@ CREATE TRIGGER uncount_pruned AFTER DELETE ON pruned BEGIN
 END;
 )sql";
 
+constexpr const char* kVersion3 = R"sql(
+CREATE TABLE edits (
+  id INTEGER PRIMARY KEY,
+  launch_id INTEGER NOT NULL REFERENCES launches,
+  reason TEXT NOT NULL,
+  form TEXT NOT NULL,
+  name TEXT NOT NULL,
+  key TEXT NOT NULL
+);
+CREATE INDEX edits_by_launch ON edits (launch_id);
+CREATE TABLE edit_words (
+  edit_id INTEGER NOT NULL REFERENCES edits,
+  position INTEGER NOT NULL,
+  is_after INTEGER NOT NULL,
+  word TEXT NOT NULL,
+  PRIMARY KEY (edit_id, position)
+) WITHOUT ROWID;
+)sql";
+
 // Step n leads from format n to n + 1. A released step never changes: add one instead.
-constexpr std::array kMigrations{kVersion1, kVersion2};
+constexpr std::array kMigrations{kVersion1, kVersion2, kVersion3};
 
 int pragma(SQLite::Database& database, const char* name) {
   return database.execAndGet(fmt::format("PRAGMA {}", name)).getInt();

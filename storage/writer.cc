@@ -134,6 +134,17 @@ void insert_launch(const Database& database, std::int64_t trial_id, const Launch
 
   Insert<ArgumentFile> add_file(database, "launch_files", "launch_id");
   for (const ArgumentFile& file : launch.files) add_file(file, id);
+
+  Statement add_edit(database, "INSERT INTO edits VALUES (NULL, ?, ?, ?, ?, ?)");
+  Statement add_edit_word(database, "INSERT INTO edit_words VALUES (?, ?, ?, ?)");
+  for (const auto& [reason, place, before, after] : launch.edits) {
+    execute(add_edit, id, kEditReasons[static_cast<int>(reason)], kPlaceForms[place.form],
+            place.name, place.key);
+    const std::int64_t edit_id = database.getLastInsertRowid();
+    position = 0;
+    for (const std::string& word : before) execute(add_edit_word, edit_id, position++, false, word);
+    for (const std::string& word : after) execute(add_edit_word, edit_id, position++, true, word);
+  }
 }
 
 void update_progress(const Database& database, const Run& run) {

@@ -1,5 +1,6 @@
 find_package(CLI11 REQUIRED)
 find_package(yaml-cpp REQUIRED)
+find_package(tomlplusplus 3.3 REQUIRED)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 
@@ -23,6 +24,8 @@ if(NOT PARTUNE_HTML)
 endif()
 add_library(partune_tuner STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/builtin_table.cc)
 partune_compile_by_folder(partune_tuner)
+target_include_directories(partune_tuner SYSTEM PRIVATE
+  $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(partune_tuner
   PUBLIC partune_search partune_launcher partune_storage nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::RE2 PkgConfig::SODIUM spdlog::spdlog

@@ -35,7 +35,7 @@ run_cmd:
       - {option: generate_samples, value: null}
       - {option: early_stopping_patience, value: null}
       - {option: load_best_model_at_end, value: null}
-      - {option: lm_eval_post_train, value: false, if_given: lm_eval_tasks}
+      - {option: lm_eval_post_train, value: false, when: "${lm_eval_tasks}"}
     saving:
       - {option: save_strategy, value: "no"}
       - {option: save_steps, value: null}
@@ -65,12 +65,12 @@ offers:
 
 variants:
   deepspeed:
-    if_given: [deepspeed, $ACCELERATE_USE_DEEPSPEED, $ACCELERATE_USE_FSDP]
+    when: ${deepspeed} or ${ACCELERATE_USE_DEEPSPEED} or ${ACCELERATE_USE_FSDP}
     constraints:
       require: mp * cp == 1
       reason: the axolotl preset searches tensor and context parallelism only with axolotl's own FSDP
   fsdp:
-    unless_given: [deepspeed, $ACCELERATE_USE_DEEPSPEED, $ACCELERATE_USE_FSDP]
+    when: not (${deepspeed} or ${ACCELERATE_USE_DEEPSPEED} or ${ACCELERATE_USE_FSDP})
     run_cmd:
       sharding_degree:
         - {option: dp_shard_size, value: null}
@@ -86,19 +86,20 @@ variants:
            because: it needs FSDP}
     variants:
       version_1:
-        if_given: [fsdp, fsdp_config]
-        unless_given: &version_2 [fsdp_version=2, fsdp_config.fsdp_version=2, fsdp_config.version=2]
+        when: >-
+          (${fsdp} or ${fsdp_config}) and not (${fsdp_version} == 2 or ${fsdp_config.fsdp_version} == 2 or
+          ${fsdp_config.version} == 2)
         constraints:
           require: mp * cp == 1 and (sharding == 1 or (dp == 1 and stage == 3))
           reason: without fsdp_version 2, FSDP is either as your file has it or off
       version_2:
-        if_given: *version_2
+        when: ${fsdp_version} == 2 or ${fsdp_config.fsdp_version} == 2 or ${fsdp_config.version} == 2
         run_cmd:
           sharding_stage:
             - {option: fsdp_config.fsdp_reshard_after_forward, value: null, when: sharding > 1}
             - &stage {option: fsdp_config.reshard_after_forward, expr: stage == 3, when: sharding > 1}
       new:
-        unless_given: [fsdp, fsdp_config, fsdp_version=2]
+        when: not (${fsdp} or ${fsdp_config} or ${fsdp_version} == 2)
         run_cmd:
           sharding_stage:
             - {option: fsdp_version, value: 2, when: sharding > 1}
@@ -106,12 +107,12 @@ variants:
             - *stage
         variants:
           unshardable:
-            if_given: [load_in_4bit, load_in_8bit, gptq, optimizer=*8bit*, relora]
+            when: ${load_in_4bit} or ${load_in_8bit} or ${gptq} or ${optimizer~8bit} or ${relora}
             constraints:
               require: sharding == 1
               reason: quantised weights, 8-bit optimizers and ReLoRA shard only if your file sets that up
       own_recompute:
-        if_given: [fsdp_config.activation_checkpointing, fsdp_config.fsdp_activation_checkpointing]
+        when: ${fsdp_config.activation_checkpointing} or ${fsdp_config.fsdp_activation_checkpointing}
         run_cmd:
           use_recompute:
             - {option: gradient_checkpointing, expr: recompute != false and sharding == 1}
@@ -119,15 +120,15 @@ variants:
             - {option: fsdp_config.activation_checkpointing, expr: recompute != false,
                when: sharding > 1}
   without_flash_attention:
-    unless_given: [flash_attention, attn_implementation=*flash*]
+    when: not (${flash_attention} or ${attn_implementation~flash})
     constraints: {require: cp == 1, reason: axolotl's context parallelism needs flash attention}
   packing:
-    if_given: sample_packing
+    when: ${sample_packing}
     constraints:
       require: cp > 1 implies mbs == 1
       reason: with sample_packing, axolotl's context parallelism needs a micro batch of 1
   optimizer_in_8_bits:
-    if_given: [optimizer=adamw_8bit, optimizer=adamw_bnb_8bit, optimizer=paged_adamw_8bit]
+    when: ${optimizer} in ['adamw_8bit', 'adamw_bnb_8bit', 'paged_adamw_8bit']
     constraints: {require: mp == 1, reason: axolotl refuses tensor parallelism with this optimizer}
 
 init:

@@ -29,14 +29,14 @@ _file: &file {file_from: deepspeed_config}
 
 variants:
   own_loop:
-    unless_given: &trainer ["deepspeed=*.json", "deepspeed={*"]
+    when: not ${deepspeed~\.json$|^\{}
     run_cmd:
       micro_batch_size:
         - {<<: *file, key: train_micro_batch_size_per_gpu}
-        - {option: per_device_train_batch_size, if_given: per_device_train_batch_size}
+        - {option: per_device_train_batch_size, when: "${option:per_device_train_batch_size}"}
       gradient_accumulation_steps:
         - {<<: *file, key: gradient_accumulation_steps}
-        - {option: gradient_accumulation_steps, if_given: gradient_accumulation_steps}
+        - {option: gradient_accumulation_steps, when: "${option:gradient_accumulation_steps}"}
       global_batch_size: {<<: *file, key: train_batch_size}
       # On one GPU, ZeRO serves only to offload, and stays as it is.
       sharding_stage:
@@ -48,7 +48,7 @@ variants:
           - {<<: *file, key: steps_per_print, value: 1}
           - {<<: *file, key: log_level, value: info}  # the speed and the settings are logged as INFO
           - {<<: *file, key: timers.throughput.enabled, value: true,
-             if_given: deepspeed_config.timers}
+             when: "${deepspeed_config.timers}"}
         batch_ramp: {<<: *file, key: curriculum_learning, value: null}
         saving: {<<: *file, key: nebula, value: null}
         loading:
@@ -76,19 +76,18 @@ variants:
         constraints: {require: dp_overlap implies sharding > 1, reason: only ZeRO has this overlap}
 
   offloaded_optimizer:
-    if_given: ["deepspeed_config.zero_optimization.offload_optimizer.device=[cn][pv]*", offload]
+    when: ${deepspeed_config.zero_optimization.offload_optimizer.device~^[cn][pv]} or ${offload}
     sharding_degree: auto
     constraints: {require: dp == 1, reason: DeepSpeed offloads the optimizer only with ZeRO}
 
   # Under the Trainer, accelerate keeps DeepSpeed from printing its speed.
   trainer:
-    if_given: *trainer
+    when: ${deepspeed~\.json$|^\{}
     framework: hf_trainer
 
   # These scripts make DeepSpeed's settings themselves, and print each worker's speed.
   chat:
-    if_given: zero_stage=*
-    unless_given: [deepspeed_config, "deepspeed=*.json"]
+    when: ${zero_stage} != null and not (${deepspeed_config} or ${deepspeed~\.json$})
     pass_local_rank: true
     metric_cfg: {name: Samples/sec, OptimizationDirection: Maximize}
     run_cmd:
@@ -107,7 +106,9 @@ variants:
 tune:
   title: DeepSpeed
   rank: 2
-  sign: (${deepspeed_config} or (${deepspeed} == true and ${zero_stage} != null)) and not ${num-layers}
+  sign: >-
+    (${deepspeed_config} or (${deepspeed} == true and ${zero_stage} != null)) and not ${num-layers}
+    and not ${script~hydra\.main}
   model_from: [model_name_or_path, model_name, model]
   reads:
     seq_length: ${max_seq_length|max_seq_len|seq_length}

@@ -10,12 +10,11 @@ constraints:
 
 variants:
   fsdp:
-    unless_given: [deepspeed, $ACCELERATE_USE_DEEPSPEED, $ACCELERATE_USE_FSDP]
+    when: not (${deepspeed} or ${ACCELERATE_USE_DEEPSPEED} or ${ACCELERATE_USE_FSDP})
     run_cmd:
       sharding_stage:
         - option: fsdp_config
-          when: sharding > 1
-          unless_given: fsdp_config
+          when: sharding > 1 and not ${fsdp_config}
           map:
             2: {version: 2, reshard_after_forward: false}
             3: {version: 2, reshard_after_forward: true}
@@ -27,13 +26,13 @@ variants:
     variants:
       # Older releases need the words, and 5.20 is to refuse them.
       as_a_switch:
-        if_given: &takes_switch [fsdp=true, transformers>=5.17]
+        when: ${fsdp} == true or ${installed:transformers>=5.17}
         run_cmd:
           sharding_degree:
             - &no_words {option: fsdp, value: null, takes_list: true}
             - {switch: fsdp, expr: sharding > 1}
       in_words:
-        unless_given: *takes_switch
+        when: not (${fsdp} == true or ${installed:transformers>=5.17})
         run_cmd:
           sharding_degree:
             - *no_words
@@ -41,7 +40,7 @@ variants:
                map: {2: shard_grad_op auto_wrap, 3: full_shard auto_wrap}}
       # FSDP's own recompute acts only with sharding, and the Trainer refuses it beside its own.
       own_recompute:
-        if_given: [fsdp_config.activation_checkpointing, fsdp_config.fsdp_activation_checkpointing]
+        when: ${fsdp_config.activation_checkpointing} or ${fsdp_config.fsdp_activation_checkpointing}
         run_cmd:
           use_recompute:
             - {option: gradient_checkpointing, expr: recompute != false and sharding == 1}
@@ -52,7 +51,7 @@ variants:
   # per_device_train_batch_size is then the batch of all the workers together, although the Trainer
   # still counts it as each worker's in its log and in DeepSpeed's settings.
   split_batches:
-    if_given: [accelerator_config.split_batches, split_batches]
+    when: ${accelerator_config.split_batches} or ${split_batches}
     run_cmd:
       micro_batch_size: {option: per_device_train_batch_size, expr: mbs * data_parallel_size}
       deepspeed_batch:
@@ -67,10 +66,11 @@ variants:
 tune:
   title: Hugging Face Trainer
   rank: 1
-  # A script that declares the flag itself is no Trainer's, and would refuse the others.
+  # A script that declares the flag itself is no Trainer's, and would refuse the others. So would
+  # Hydra.
   sign: >-
     (${per_device_train_batch_size} or ${script~HfArgumentParser|TrlParser})
-    and not ${script~add_argument\(\s*.--per_device_train_batch_size}
+    and not ${script~add_argument\(\s*.--per_device_train_batch_size|hydra\.main}
   reads:
     micro_batch_size: >-
       ${per_device_train_batch_size:-8}

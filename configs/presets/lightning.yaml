@@ -23,16 +23,13 @@ echo:
 output_dir_options: [default_root_dir, output_dir, save_dir, dirpath]
 checkpoint_options: [ckpt_path, default_root_dir, dirpath]
 
-_batch_keys: &batch_keys [batch_size, data.batch_size, data.init_args.batch_size, model.batch_size,
-                          model.init_args.batch_size]
-
 run_cmd:
   micro_batch_size:
-    - {option: batch_size, if_given: batch_size}
-    - {option: data.batch_size, if_given: data.batch_size}
-    - {option: data.init_args.batch_size, if_given: data.init_args.batch_size}
-    - {option: model.batch_size, if_given: model.batch_size}
-    - {option: model.init_args.batch_size, if_given: model.init_args.batch_size}
+    - {option: batch_size, when: "${option:batch_size}"}
+    - {option: data.batch_size, when: "${option:data.batch_size}"}
+    - {option: data.init_args.batch_size, when: "${option:data.init_args.batch_size}"}
+    - {option: model.batch_size, when: "${option:model.batch_size}"}
+    - {option: model.init_args.batch_size, when: "${option:model.init_args.batch_size}"}
   gradient_accumulation_steps: {option: accumulate_grad_batches}
   search_stage:
     steps: {env: PARTUNE_TRIAL_STEPS, value: "{trial_steps}"}
@@ -40,40 +37,44 @@ run_cmd:
 
 variants:
   command_line:
-    if_given: &cli [fit, config, c]
+    when: ${word:fit|-c|--config(=.*)?}
     run_cmd:
       gradient_accumulation_steps: {flag: --trainer.accumulate_grad_batches}
-      usual_batch_key: {flag: --data.batch_size, expr: mbs, unless_given: *batch_keys}
+      usual_batch_key:
+        flag: --data.batch_size
+        expr: mbs
+        when: >-
+          not ${option:batch_size|data.batch_size|data.init_args.batch_size|model.batch_size|model.init_args.batch_size}
       search_stage:
         loading: {option: ckpt_path, value: null}
         trackers: {flag: --trainer.logger, value: false}  # some start a run as they are made
   hydra:
-    unless_given: [fit, config, c, --*]
+    when: not ${word:fit|-c|--.*}
     framework: shared/lightning_hydra
   hydra_with_its_flags:
-    if_given: [config-name, config-path, config-dir, cn, cp, cd]
+    when: ${word:(--config-(name|path|dir)|-c[npd])(=.*)?}
     framework: shared/lightning_hydra
 
   replicas:
-    unless_given: [trainer.strategy=*deepspeed*, trainer.strategy=*fsdp*]
+    when: not ${trainer.strategy~(?i)deepspeed|fsdp}
     constraints:
       require: sharding == 1
       reason: sharding is searched only if trainer.strategy is one of DeepSpeed's stages
   zero:
-    if_given: "trainer.strategy=deepspeed_stage_[123]"
+    when: ${trainer.strategy~(?i)^deepspeed_stage_[123]$}
     sharding_stage: auto
     run_cmd:
       sharding_stage: {option: trainer.strategy, prefix: deepspeed_stage_, when: sharding > 1}
   sharded:
-    if_given: [trainer.strategy=*deepspeed*, trainer.strategy=*fsdp*]
+    when: ${trainer.strategy~(?i)deepspeed|fsdp}
     sharding_degree: auto
     constraints: {require: dp == 1, reason: trainer.strategy shards}
     variants:
       fixed:
-        unless_given: "trainer.strategy=deepspeed_stage_[123]"
+        when: not ${trainer.strategy~(?i)^deepspeed_stage_[123]$}
         sharding_stage: 3
       fixed_at_2:
-        if_given: [trainer.strategy=deepspeed, trainer.strategy=deepspeed_stage_2_*]
+        when: ${trainer.strategy~(?i)^deepspeed$|^deepspeed_stage_2_}
         sharding_stage: 2
 
 init:

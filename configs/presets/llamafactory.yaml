@@ -19,33 +19,33 @@ run_cmd:
 
 variants:
   replicas_only:
-    if_given: "*"
-    unless_given: [deepspeed, fsdp, $ACCELERATE_USE_DEEPSPEED, $ACCELERATE_USE_FSDP]
+    when: >-
+      ${script} and not (${deepspeed} or ${fsdp} or ${ACCELERATE_USE_DEEPSPEED} or ${ACCELERATE_USE_FSDP})
     constraints:
       require: sharding == 1
       reason: LLaMA-Factory shards through a deepspeed file, and the command names none
   fsdp_recompute:
-    if_given: [fsdp_config.activation_checkpointing, fsdp_config.fsdp_activation_checkpointing]
+    when: ${fsdp_config.activation_checkpointing} or ${fsdp_config.fsdp_activation_checkpointing}
     run_cmd:
       fsdp_recompute:
         - {file_from: fsdp_config, key: activation_checkpointing, value: null, when: recompute != null}
         - {file_from: fsdp_config, key: fsdp_activation_checkpointing, value: null,
            when: recompute != null}
   without_zero_3:
-    if_given: [pure_bf16, use_unsloth, use_kt, pissa_init, predict_with_generate]
+    when: ${pure_bf16} or ${use_unsloth} or ${use_kt} or ${pissa_init} or ${predict_with_generate}
     variants:
       deepspeed:
-        if_given: deepspeed
+        when: ${deepspeed}
         constraints:
           require: sharding > 1 implies stage < 3
           reason: >-
             LLaMA-Factory refuses ZeRO-3 with pure_bf16, use_unsloth, use_kt, pissa_init and
             predict_with_generate
   unsloth:
-    if_given: use_unsloth
+    when: ${use_unsloth}
     constraints: {require: recompute != false, reason: Unsloth always recomputes}
   badam:
-    if_given: use_badam
+    when: ${use_badam}
     sharding_degree: auto
     constraints:
       require: num_gpus == 1 or (sharding > 1 and stage == 3)

@@ -29,8 +29,8 @@ checkpoint_options: [load, save]
 run_cmd:
   mp_degree:
     - flag: --tensor-model-parallel-size
-    - {env: CUDA_DEVICE_MAX_CONNECTIONS, value: 1, when: mp * cp > 1,
-       unless_given: [use-megatron-fsdp, use-torch-fsdp2]}
+    - {env: CUDA_DEVICE_MAX_CONNECTIONS, value: 1,
+       when: "mp * cp > 1 and not (${use-megatron-fsdp} or ${use-torch-fsdp2})"}
     - {switch: --use-mp-args-from-checkpoint-args, value: false, because: it would undo the layout}
   pp_degree:
     - flag: --pipeline-model-parallel-size
@@ -77,12 +77,12 @@ run_cmd:
   recomputed_modules:
     - {flag: --recompute-modules, value: null, takes_list: true, when: modules != null}
     - {flag: --recompute-modules, value: [layernorm], when: modules == 'cheap'}
-    - {flag: --recompute-modules, value: [layernorm, moe_act], when: modules == 'cheap',
-       if_given: moe-grouped-gemm}
+    - {flag: --recompute-modules, value: [layernorm, moe_act],
+       when: "modules == 'cheap' and ${moe-grouped-gemm}"}
     - {flag: --recompute-modules, value: [layernorm, mla_up_proj],
-       when: &latent modules == 'cheap' and kv_lora_rank > 0}
-    - {flag: --recompute-modules, value: [layernorm, mla_up_proj, moe_act], when: *latent,
-       if_given: moe-grouped-gemm}
+       when: modules == 'cheap' and kv_lora_rank > 0}
+    - {flag: --recompute-modules, value: [layernorm, mla_up_proj, moe_act],
+       when: "modules == 'cheap' and kv_lora_rank > 0 and ${moe-grouped-gemm}"}
     - {flag: --recompute-modules, value: [mlp], when: modules == 'mlp'}
     - {flag: --recompute-modules, value: [mlp, moe], when: modules == 'mlp' and num_experts > 0}
   sequence_parallel:
@@ -114,7 +114,7 @@ run_cmd:
     batch_ramp: {flag: --rampup-batch-size, value: null, takes_list: true}
     evaluation: {flag: --eval-iters, value: 0}
     saving:
-      - {flag: --save, value: null, unless_given: moe-use-upcycling}
+      - {flag: --save, value: null, when: "not ${moe-use-upcycling}"}
       - {flag: --save-params-interval, value: null}
       - {flag: --save-activations-interval, value: null}
       - {flag: --save-tokens-per-expert-interval, value: null}
@@ -132,16 +132,16 @@ run_cmd:
       - {switch: --enable-ft-package, value: false}  # it raises without --save
       - {switch: --adlr-autoresume, value: false}
       # Logits are written by the worker that saves checkpoints.
-      - {switch: --async-save, value: false, unless_given: logits-save-dir}
-      - {switch: --use-persistent-ckpt-worker, value: false, unless_given: logits-save-dir}
+      - {switch: --async-save, value: false, when: "not ${logits-save-dir}"}
+      - {switch: --use-persistent-ckpt-worker, value: false, when: "not ${logits-save-dir}"}
     loading:
       # A command that takes the model's shape from its checkpoint has to keep it.
-      - {flag: --load, value: null, unless_given: &needs_checkpoint [use-checkpoint-args, moe-use-upcycling]}
-      - {switch: --finetune, value: true, if_given: *needs_checkpoint}
-      - {switch: --exit-on-missing-checkpoint, value: false, unless_given: *needs_checkpoint}
-      - {switch: --no-initialization, value: false, unless_given: *needs_checkpoint}
+      - {flag: --load, value: null, when: &starts_anew "not ${use-checkpoint-args|moe-use-upcycling}"}
+      - {switch: --finetune, value: true, when: "${use-checkpoint-args|moe-use-upcycling}"}
+      - {switch: --exit-on-missing-checkpoint, value: false, when: *starts_anew}
+      - {switch: --no-initialization, value: false, when: *starts_anew}
       - {flag: --override-ckpt-iteration, value: null}
-      - {flag: --ckpt-step, value: null, unless_given: *needs_checkpoint}
+      - {flag: --ckpt-step, value: null, when: *starts_anew}
     trackers:
       - {flag: --tensorboard-dir, value: null}
       - {flag: --wandb-project, value: null}
@@ -164,7 +164,7 @@ offers:
     values: [false, true]
     edits:
       - {switch: --overlap-grad-reduce}
-      - {switch: --overlap-param-gather, expr: dp_overlap and sharding > 1, unless_given: use-torch-fsdp2}
+      - {switch: --overlap-param-gather, expr: dp_overlap and sharding > 1, when: "not ${use-torch-fsdp2}"}
       - {switch: --overlap-param-gather-with-optimizer-step, value: false, when: not dp_overlap}
     constraints:
       {require: dp_overlap implies data_parallel_size > 1, reason: there are no replicas to overlap}
@@ -179,8 +179,8 @@ offers:
       - {switch: --delay-wgrad-compute, value: false, when: not ep_overlap}
       - {switch: --ep-overlap-early-attn-memory-release, value: false, when: not ep_overlap}
       - {switch: --moe-shared-expert-overlap, value: false, when: ep_overlap}
-      - {flag: --moe-token-dispatcher-type, value: alltoall, when: ep_overlap,
-         unless_given: moe-token-dispatcher-type=flex}
+      - {flag: --moe-token-dispatcher-type, value: alltoall,
+         when: "ep_overlap and ${moe-token-dispatcher-type} != 'flex'"}
     constraints:
       require: ep_overlap implies ep > 1 and (pp == 1 or vpp > 1) and
         (recompute implies granularity == 'core_attn' and modules != 'mlp')
@@ -208,20 +208,21 @@ offers:
     edits:
       - {flag: --fp8-format, value: null, when: not fp8}
       - {switch: --fp8-param-gather, value: false, when: not fp8}
-      - {flag: --fp8-format, value: hybrid, when: fp8, unless_given: fp8-format}
+      - {flag: --fp8-format, value: hybrid, when: "fp8 and not ${fp8-format}"}
 
 variants:
   distributed_optimizer:
-    unless_given: [use-torch-fsdp2, use-megatron-fsdp]
+    when: not (${use-torch-fsdp2} or ${use-megatron-fsdp})
     constraints:
       {require: sharding > 1 implies stage == 1, reason: Megatron's distributed optimizer is stage 1}
   needs_distributed_optimizer:
-    if_given: [use-precision-aware-optimizer, optimizer-cpu-offload, use-torch-fsdp2, use-megatron-fsdp,
-               "num-distributed-optimizer-instances=[2-9]*"]
+    when: >-
+      ${use-precision-aware-optimizer} or ${optimizer-cpu-offload} or ${use-torch-fsdp2} or
+      ${use-megatron-fsdp} or ${num-distributed-optimizer-instances} > 1
     sharding_degree: auto
     constraints: {require: dp == 1, reason: the command's optimizer or FSDP flags need sharding}
   torch_fsdp:
-    if_given: use-torch-fsdp2
+    when: ${use-torch-fsdp2}
     sharding_stage: auto
     constraints:
       - {require: sharding > 1 implies stage > 1, reason: FSDP has no stage 1}
@@ -229,7 +230,7 @@ variants:
     run_cmd:
       sharding_degree: {switch: --torch-fsdp2-no-reshard-after-forward, expr: sharding > 1 and stage == 2}
   megatron_fsdp:
-    if_given: use-megatron-fsdp
+    when: ${use-megatron-fsdp}
     sharding_stage: auto
     run_cmd:
       sharding_degree:
@@ -238,9 +239,9 @@ variants:
 
   # The real job keeps its ramp, beside which a schedule allows no --global-batch-size.
   batch_schedule:
-    if_given: step-batch-size-schedule
+    when: ${step-batch-size-schedule}
     constraints:
-      require: "{batch_unit:step-batch-size-schedule} % (data_parallel_size * mbs) == 0"
+      require: "${batch_unit:step-batch-size-schedule} % (data_parallel_size * mbs) == 0"
       reason: &ramp the replicas' micro batches must divide the smaller batches of the ramp too
     run_cmd:
       global_batch_size: {flag: --global-batch-size, value: null, when: global_batch_size > 0}
@@ -249,81 +250,78 @@ variants:
           - {flag: --step-batch-size-schedule, value: null}
           - {flag: --global-batch-size, expr: global_batch_size}
   batch_ramp:
-    if_given: rampup-batch-size
-    unless_given: decrease-batch-size-if-needed
-    constraints: {require: "{value:rampup-batch-size} % (data_parallel_size * mbs) == 0", reason: *ramp}
+    when: ${rampup-batch-size} and not ${decrease-batch-size-if-needed}
+    constraints: {require: "${rampup-batch-size} % (data_parallel_size * mbs) == 0", reason: *ramp}
 
   multi_token_prediction:
-    if_given: mtp-num-layers
+    when: ${mtp-num-layers}
     run_cmd:
       mtp_layers: {flag: --pipeline-model-parallel-layout, when: *uneven_chunks,
-                   expr: "pipeline_layout_without_loss + 'm*{value:mtp-num-layers}L'"}
+                   expr: "pipeline_layout_without_loss + 'm*' + ${mtp-num-layers} + 'L'"}
   several_mtp_layers:
-    if_given: "mtp-num-layers=[2-9]"
+    when: ${mtp-num-layers} > 1
     offers:
       ep_overlap:
         <<: *ep_overlap_knob
         constraints: {require: not ep_overlap, reason: this overlap allows at most one MTP layer}
   own_layout:
-    if_given: pipeline-model-parallel-layout
+    when: ${pipeline-model-parallel-layout}
     run_cmd:
       own_split:
-        - &own_layout {flag: --pipeline-model-parallel-layout,
-                       value: "{value:pipeline-model-parallel-layout}",
-                       when: "pp * vpp == {stages:pipeline-model-parallel-layout} and pp > 1"}
-        - {<<: *own_layout, flag: --num-layers-per-virtual-pipeline-stage, value: null}
-        - {<<: *own_layout, flag: --decoder-first-pipeline-num-layers, value: null}
-        - {<<: *own_layout, flag: --decoder-last-pipeline-num-layers, value: null}
+        - {flag: --pipeline-model-parallel-layout, expr: "${pipeline-model-parallel-layout}",
+           when: &same_stages "pp * vpp == ${stages:pipeline-model-parallel-layout} and pp > 1"}
+        - {flag: --num-layers-per-virtual-pipeline-stage, value: null, when: *same_stages}
+        - {flag: --decoder-first-pipeline-num-layers, value: null, when: *same_stages}
+        - {flag: --decoder-last-pipeline-num-layers, value: null, when: *same_stages}
   own_ends:
-    if_given: [decoder-first-pipeline-num-layers, decoder-last-pipeline-num-layers]
+    when: ${decoder-first-pipeline-num-layers} or ${decoder-last-pipeline-num-layers}
     run_cmd:
       own_split:
-        - &own_ends {flag: --decoder-first-pipeline-num-layers, value: null,
-                     when: "vpp == 1 and pp == {value:pipeline-model-parallel-size}"}
-        - {<<: *own_ends, flag: --decoder-last-pipeline-num-layers}
-        - {<<: *own_ends, value: "{value:decoder-first-pipeline-num-layers}",
-           if_given: decoder-first-pipeline-num-layers}
-        - {<<: *own_ends, flag: --decoder-last-pipeline-num-layers,
-           value: "{value:decoder-last-pipeline-num-layers}", if_given: decoder-last-pipeline-num-layers}
+        - {flag: --decoder-first-pipeline-num-layers, value: null,
+           when: &same_depth "vpp == 1 and pp == ${pipeline-model-parallel-size}"}
+        - {flag: --decoder-last-pipeline-num-layers, value: null, when: *same_depth}
+        - {flag: --decoder-first-pipeline-num-layers, expr: "${decoder-first-pipeline-num-layers}",
+           when: *same_depth}
+        - {flag: --decoder-last-pipeline-num-layers, expr: "${decoder-last-pipeline-num-layers}",
+           when: *same_depth}
   ends_count_as_layers:
-    if_given: [account-for-embedding-in-pipeline-split, account-for-loss-in-pipeline-split]
+    when: ${account-for-embedding-in-pipeline-split} or ${account-for-loss-in-pipeline-split}
     run_cmd:
       own_split:
         - &evenly
           flag: --pipeline-model-parallel-layout
           value: null
-          when: &divides "pp > 1 and (num_layers + ({value:account-for-embedding-in-pipeline-split} == true) +
-                 ({value:account-for-loss-in-pipeline-split} == true)) % (pp * vpp) == 0"
+          when: &divides "pp > 1 and (num_layers + (${account-for-embedding-in-pipeline-split} == true) +
+                 (${account-for-loss-in-pipeline-split} == true)) % (pp * vpp) == 0"
         - {<<: *evenly, flag: --decoder-first-pipeline-num-layers}
         - {<<: *evenly, flag: --decoder-last-pipeline-num-layers}
         - {<<: *evenly, flag: --num-layers-per-virtual-pipeline-stage}
         - {flag: --num-virtual-stages-per-pipeline-rank, expr: vpp, when: *divides}
-        - {<<: *evenly, flag: --account-for-embedding-in-pipeline-split, value: [],
-           if_given: account-for-embedding-in-pipeline-split}
-        - {<<: *evenly, flag: --account-for-loss-in-pipeline-split, value: [],
-           if_given: account-for-loss-in-pipeline-split}
+        - {switch: --account-for-embedding-in-pipeline-split,
+           expr: "${account-for-embedding-in-pipeline-split}", when: *divides}
+        - {switch: --account-for-loss-in-pipeline-split, expr: "${account-for-loss-in-pipeline-split}",
+           when: *divides}
   hybrid_layers:
-    if_given: [hybrid-layer-pattern, hybrid-override-pattern]
-    unless_given: &piped ["hybrid-layer-pattern=*|*"]
+    when: (${hybrid-layer-pattern} or ${hybrid-override-pattern}) and not ${hybrid-layer-pattern~\|}
     constraints: {require: vpp == 1, reason: a hybrid model interleaves only as its pattern says}
   hybrid_stages:
-    if_given: *piped
+    when: ${hybrid-layer-pattern~\|}
     constraints:
-      require: pp * vpp == {stages:hybrid-layer-pattern}
+      require: pp * vpp == ${stages:hybrid-layer-pattern}
       reason: the bars in --hybrid-layer-pattern fix the number of stages
     run_cmd:
       pp_degree: {flag: --pipeline-model-parallel-size}
       vpp_degree: {flag: --num-layers-per-virtual-pipeline-stage, value: null, when: vpp > 0}
 
   own_expert_tensors:
-    if_given: expert-tensor-parallel-size
-    etp_degree: "{value:expert-tensor-parallel-size}"
+    when: ${expert-tensor-parallel-size}
+    etp_degree: ${expert-tensor-parallel-size}
     constraints:
-      require: (etp == null or num_experts == 0) implies num_gpus % ({value:expert-tensor-parallel-size} * ep * pp) == 0
+      require: (etp == null or num_experts == 0) implies num_gpus % (${expert-tensor-parallel-size} * ep * pp) == 0
       reason: with the command's --expert-tensor-parallel-size, the experts' GPUs do not come out even
   delayed_scaling:
-    if_given: "*"  # only a command can tell the recipe, so `plan` keeps these candidates
-    unless_given: [fp8-recipe=tensorwise, fp8-recipe=blockwise, fp8-recipe=mxfp8, fp8-recipe=custom]
+    # Only a command can tell the recipe, so `plan` keeps these candidates.
+    when: ${script} and ${fp8-recipe} not in ['tensorwise', 'blockwise', 'mxfp8', 'custom']
     offers:
       fp8:
         <<: *fp8_knob
@@ -332,36 +330,35 @@ variants:
           reason: &delayed with FP8's delayed scaling, Megatron does not recompute norms or expert activations
     variants:
       own_fp8:
-        if_given: fp8-format
+        when: ${fp8-format}
         constraints: {require: recompute implies modules != 'cheap', reason: *delayed}
   expert_biases:
-    if_given: num-experts
-    unless_given: [disable-bias-linear, use-checkpoint-args]
+    when: ${num-experts} and not (${disable-bias-linear} or ${use-checkpoint-args})
     constraints:
       require: num_experts > 0 implies (etp if etp != null else mp) == 1
       reason: Megatron does not split experts that have biases
   flex_dispatcher:
-    if_given: moe-token-dispatcher-type=flex
+    when: ${moe-token-dispatcher-type} == 'flex'
     constraints:
       require: ep * (etp if etp != null else mp) > 1
       reason: the command's flex dispatcher needs experts on several GPUs
   layered_context:
-    if_given: hierarchical-context-parallel-sizes
+    when: ${hierarchical-context-parallel-sizes}
     constraints:
-      require: cp == {value:context-parallel-size}
+      require: cp == ${context-parallel-size}
       reason: --hierarchical-context-parallel-sizes fixes cp
   blocking_pipeline:
-    if_given: no-overlap-p2p-communication
+    when: ${no-overlap-p2p-communication}
     constraints:
       require: vpp > 1 implies pp > 2
       reason: with --no-overlap-p2p-communication, interleaving needs more than two stages
   no_pipeline:
-    if_given: [cpu-offloading-num-layers, hybrid-context-parallel, ckpt-format=torch_dcp]
+    when: ${cpu-offloading-num-layers} or ${hybrid-context-parallel} or ${ckpt-format} == 'torch_dcp'
     constraints:
       require: pp == 1
       reason: CPU offloading, hybrid context parallelism and torch_dcp checkpoints allow no pipeline
   offloaded_activations:
-    if_given: cpu-offloading-num-layers
+    when: ${cpu-offloading-num-layers}
     constraints: {require: not recompute, reason: Megatron does not both offload and recompute}
 
 init:
@@ -387,7 +384,7 @@ tune:
   rank: 2
   sign: >-
     ${micro-batch-size} and (${num-layers|use-checkpoint-args} or ${script~megatron})
-    and not ${script~swift.cli}
+    and not ${script~swift.cli|hydra\.main}
   reads:
     num_layers: ${num-layers|encoder-num-layers}
     hidden_size: ${hidden-size}

@@ -33,8 +33,8 @@ checkpoint_options: [checkpoint.load, checkpoint.save, load_dir, save_dir]
 run_cmd:
   mp_degree:
     - {override: ++model.tensor_model_parallel_size}
-    - {env: CUDA_DEVICE_MAX_CONNECTIONS, value: 1, when: mp * cp > 1,
-       unless_given: [ddp.use_megatron_fsdp, dist.use_megatron_fsdp, dist.use_torch_fsdp2]}
+    - {env: CUDA_DEVICE_MAX_CONNECTIONS, value: 1,
+       when: "mp * cp > 1 and not (${ddp.use_megatron_fsdp} or ${dist.use_megatron_fsdp} or ${dist.use_torch_fsdp2})"}
   pp_degree:
     - {override: ++model.pipeline_model_parallel_size}
     - {override: ++model.pipeline_model_parallel_layout, value: "null"}
@@ -66,9 +66,10 @@ run_cmd:
     - {override: ++model.expert_model_parallel_size}
     - &ep_overlap
       override: comm_overlap.overlap_moe_expert_parallel_comm
-      if_given: comm_overlap.overlap_moe_expert_parallel_comm
+      when: >-
+        (ep == 1 or (pp > 1 and vpp == 1) or (recompute and granularity != 'core_attn')) and
+        ${comm_overlap.overlap_moe_expert_parallel_comm}
       value: false
-      when: ep == 1 or (pp > 1 and vpp == 1) or (recompute and granularity != 'core_attn')
       because: it needs ep, interleaving in a pipeline, and no full recompute
     - {<<: *ep_overlap, override: comm_overlap.delay_wgrad_compute}
   etp_degree:
@@ -87,7 +88,7 @@ run_cmd:
       - {override: logger.save_config_filepath, value: "null"}
       - {override: logger.log_progress, value: false}
       # It raises without checkpoint.save.
-      - {override: ft.enable_ft_package, value: false, if_given: ft.enable_ft_package}
+      - {override: ft.enable_ft_package, value: false, when: "${ft.enable_ft_package}"}
     loading:  # pretrained_checkpoint, which is only read, stays
       - {override: checkpoint.load, value: "null"}
       - {override: checkpoint.ckpt_step, value: "null"}

@@ -31,10 +31,10 @@ run_cmd:
   sharding_degree: {<<: *config, key: optimizer.zero_stage, expr: 1 if sharding > 1 else 0}
   mp_degree:
     - {<<: *config, key: parallelism.tp}
-    - {env: CUDA_DEVICE_MAX_CONNECTIONS, value: 1, when: mp > 1, if_given: config-file}
+    - {env: CUDA_DEVICE_MAX_CONNECTIONS, value: 1, when: "mp > 1 and ${config-file}"}
   pp_degree: {<<: *config, key: parallelism.pp}
   pp_schedule: {<<: *config, key: parallelism.pp_engine, map: {1f1b: 1f1b, gpipe: afab}, when: pp > 1}
-  ep_degree: {<<: *config, key: parallelism.expert_parallel_size, if_given: parallelism.expert_parallel_size}
+  ep_degree: {<<: *config, key: parallelism.expert_parallel_size, when: "${parallelism.expert_parallel_size}"}
   micro_batch_size: {<<: *config, key: tokens.micro_batch_size}
   gradient_accumulation_steps: {<<: *config, key: tokens.batch_accumulation_per_replica}
   use_recompute: {<<: *config, key: parallelism.recompute_layer}
@@ -76,12 +76,12 @@ offers:
 
 variants:
   gradients_in_fp32:
-    if_given: optimizer.accumulate_grad_in_fp32
+    when: ${optimizer.accumulate_grad_in_fp32}
     constraints:
       require: sharding == 1
       reason: nanotron has not implemented ZeRO-1 with accumulate_grad_in_fp32
   without_ring_attention:
-    unless_given: model.model_config._attn_implementation=*ring*
+    when: not ${model.model_config._attn_implementation~ring}
     constraints:
       require: cp == 1
       reason: nanotron splits a sequence only with ring attention (_attn_implementation)

@@ -3,10 +3,10 @@ framework: shared/paddle_trainer
 
 variants:
   old_names:
-    if_given: &old [tensor_parallel_degree=*, pipeline_parallel_degree=*, sharding_parallel_degree=*]
+    when: ${tensor_parallel_degree|pipeline_parallel_degree|sharding_parallel_degree} != null
     framework: shared/paddle_degrees
   new_names:
-    unless_given: *old
+    when: ${tensor_parallel_degree|pipeline_parallel_degree|sharding_parallel_degree} == null
     framework: shared/paddle_sizes
 
 init:

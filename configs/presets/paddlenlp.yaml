@@ -3,11 +3,14 @@ framework: shared/paddle_trainer
 
 variants:
   old_names:
-    unless_given: &new [tensor_model_parallel_size=*, pipeline_model_parallel_size=*,
-                        sharding_parallel_size=*, context_parallel_size=*, expert_model_parallel_size=*]
+    when: >-
+      ${tensor_model_parallel_size|pipeline_model_parallel_size|sharding_parallel_size} == null
+      and ${context_parallel_size|expert_model_parallel_size} == null
     framework: shared/paddle_degrees
   new_names:
-    if_given: *new
+    when: >-
+      ${tensor_model_parallel_size|pipeline_model_parallel_size|sharding_parallel_size} != null
+      or ${context_parallel_size|expert_model_parallel_size} != null
     framework: shared/paddle_sizes
 
 init:

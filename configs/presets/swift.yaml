@@ -22,13 +22,13 @@ run_cmd:
 
 variants:
   named_zero:
-    if_given: "deepspeed=zero[0-3]"
+    when: ${deepspeed~^zero[0-3]$}
     run_cmd:
       sharding_stage:
         {option: deepspeed, prefix: zero, expr: stage if sharding > 1 else 0,
          when: data_parallel_size > 1}
   named_offload:
-    if_given: "deepspeed=zero[23]_offload"
+    when: ${deepspeed~^zero[23]_offload$}
     constraints:
       {require: sharding > 1 implies stage > 1, reason: ms-swift has no zero1_offload}
     run_cmd:
@@ -36,13 +36,12 @@ variants:
         {option: deepspeed, map: {2: zero2_offload, 3: zero3_offload}, when: sharding > 1}
   # --fsdp holds the settings. The ones named fsdp2 always recompute, so they are spelt out.
   fsdp:
-    unless_given: [deepspeed, $ACCELERATE_USE_DEEPSPEED, $ACCELERATE_USE_FSDP]
+    when: not (${deepspeed} or ${ACCELERATE_USE_DEEPSPEED} or ${ACCELERATE_USE_FSDP})
     run_cmd:
       sharding_degree: {option: fsdp, value: null, when: sharding == 1}
       sharding_stage:
         - option: fsdp
-          when: sharding > 1
-          unless_given: fsdp.fsdp_config
+          when: sharding > 1 and not ${fsdp.fsdp_config}
           map:
             2: {fsdp: full_shard auto_wrap,
                 fsdp_config: {fsdp_version: 2, reshard_after_forward: false}}
@@ -50,7 +49,7 @@ variants:
                 fsdp_config: {fsdp_version: 2, reshard_after_forward: true}}
     variants:
       own_settings:
-        if_given: fsdp.fsdp_config
+        when: ${fsdp.fsdp_config}
         run_cmd:
           fsdp_settings:
             - {file_from: fsdp, key: fsdp_config.reshard_after_forward, expr: stage == 3,

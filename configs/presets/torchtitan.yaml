@@ -29,7 +29,7 @@ metric_cfg:
 output_dir_options: [dump_folder]
 checkpoint_options: [dump_folder, checkpoint.initial_load_path]
 
-# The settings are in Python or TOML, which are not edited, so each is spelt out as a flag.
+# The settings may be in Python, which is not edited, so each is spelt out as a flag.
 run_cmd:
   dp_degree: {flag: --parallelism.data_parallel_replicate_degree}
   sharding_degree: {flag: --parallelism.data_parallel_shard_degree}
@@ -78,7 +78,7 @@ offers:
 
 variants:
   toml:
-    if_given: job.*
+    when: ${word:--job\..*}
     constraints:
       - require: dp > 1 and sharding * cp == 1 implies mp * pp == 1
         reason: torchtitan combines plain replicas with other kinds of parallelism only through FSDP
@@ -91,7 +91,7 @@ variants:
     run_cmd:
       etp_degree: {flag: --parallelism.expert_tensor_parallel_degree, expr: mp, when: ep > 1}
       search_stage:
-        output: {flag: --job.dump_folder, value: "{trial_dir}", unless_given: job.dump_folder}
+        output: {flag: --job.dump_folder, value: "{trial_dir}", when: "not ${job.dump_folder}"}
         evaluation:
           - {switch: --validation.enable, value: false}
           - {switch: --validation.no_enable, value: true}
@@ -102,7 +102,7 @@ variants:
           - {switch: --profiling.no_enable_memory_snapshot, value: true}
 
   python:
-    unless_given: job.*
+    when: not ${word:--job\..*}
     constraints:
       - require: sharding * cp * mp % ep == 0
         reason: torchtitan needs ep to divide sharding x cp x mp
@@ -110,7 +110,7 @@ variants:
         reason: with ep, torchtitan does not split an expert
     run_cmd:
       search_stage:
-        output: {flag: --dump_folder, value: "{trial_dir}", unless_given: dump_folder}
+        output: {flag: --dump_folder, value: "{trial_dir}", when: "not ${option:dump_folder}"}
         evaluation:
           - {switch: --validator.enable, value: false}
           - {switch: --validator.no_enable, value: true}
@@ -121,8 +121,9 @@ variants:
           - {switch: --profiler.no_enable_memory_snapshot, value: true}
 
   batch_in_sequences:
-    if_given: &sequences [job.*, training.local_batch_size, training.global_batch_size, training.seq_len,
-                          activation_checkpoint.mode=*]
+    when: >-
+      ${word:--job\..*} or ${training.local_batch_size} or ${training.global_batch_size} or
+      ${training.seq_len} or ${activation_checkpoint.mode} != null
     run_cmd:
       micro_batch_size:
         # A pipeline cuts the local batch into micro batches; without one, local batches accumulate.
@@ -130,7 +131,9 @@ variants:
         - {flag: --parallelism.pipeline_parallel_microbatch_size, when: pp > 1}
       global_batch_size: {flag: --training.global_batch_size}
   batch_in_tokens:
-    unless_given: *sequences
+    when: >-
+      not (${word:--job\..*} or ${training.local_batch_size} or ${training.global_batch_size} or
+      ${training.seq_len} or ${activation_checkpoint.mode} != null)
     constraints:
       - {require: seq_length > 0, reason: "torchtitan counts tokens, so it needs model_cfg.seq_length or --seq_length"}
       - require: mbs * seq_length % mp == 0
@@ -156,16 +159,16 @@ variants:
           reason: torchtitan captures no graphs of a pipeline or of expert parallelism
 
   recompute_by_flags:
-    if_given: &by_flags [job.*, activation_checkpoint.mode=*]
+    when: ${word:--job\..*} or ${activation_checkpoint.mode} != null
     run_cmd:
       use_recompute: {flag: --activation_checkpoint.mode, map: {false: none, true: full}}
       recompute_granularity:
         - {flag: --activation_checkpoint.mode, value: selective,
            when: &selective recompute and granularity == 'core_attn'}
-        - {flag: --activation_checkpoint.selective_ac_option, value: op, when: *selective,
-           if_given: job.*}
+        - {flag: --activation_checkpoint.selective_ac_option, value: op,
+           when: "recompute and granularity == 'core_attn' and ${word:--job\\..*}"}
   recompute_by_subcommand:
-    unless_given: *by_flags
+    when: not (${word:--job\..*} or ${activation_checkpoint.mode} != null)
     run_cmd:
       use_recompute: {subcommand: activation-checkpoint, map: {false: none, true: full}}
       recompute_granularity: {subcommand: activation-checkpoint, value: selective, when: *selective}

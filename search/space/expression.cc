@@ -50,8 +50,8 @@ Value arithmetic(const Value& left, const Value& right) {
 
 Value add_or_join(const Value& left, const Value& right) {
   const auto* start = std::get_if<std::string>(&left);
-  const auto* end = std::get_if<std::string>(&right);
-  return start && end ? Value(*start + *end) : arithmetic<std::plus<>>(left, right);
+  return start && !is_null(right) ? Value(*start + to_text(right))
+                                  : arithmetic<std::plus<>>(left, right);
 }
 
 struct FloorDivides {
@@ -114,9 +114,9 @@ bool is_name_letter(char letter) {
 // One method per level of precedence, loosest first.
 class Parser {
  public:
-  Parser(std::string_view text, std::span<const std::string> extras,
+  Parser(std::string_view text, std::span<const std::string> extras, const Answers& answers,
          std::vector<std::string>& variables)
-      : rest_(text), extras_(extras), variables_(variables) {}
+      : rest_(text), extras_(extras), answers_(answers), variables_(variables) {}
 
   Term whole() {
     Term term = conditional();
@@ -198,12 +198,21 @@ class Parser {
       expect(")");
       return term;
     }
+    if (take("${")) return question();
     if (take("true") || take("True")) return constant_term(true);
     if (take("false") || take("False")) return constant_term(false);
     if (take("null") || take("None")) return constant_term({});
     if (rest_.starts_with('\'') || rest_.starts_with('"')) return quoted();
     if (rest_.empty() || !is_name_letter(rest_.front())) fail("a name, a number or a quoted text");
     return std::isdigit(static_cast<unsigned char>(rest_.front())) ? number() : variable();
+  }
+
+  Term question() {
+    const std::size_t end = rest_.find('}');
+    if (end == std::string_view::npos) fail("a closing }");
+    const std::string text(rest_.substr(0, end));
+    rest_.remove_prefix(end + 1);
+    return constant_term(answers_ ? answers_(text) : Value{});
   }
 
   Term quoted() {
@@ -265,6 +274,7 @@ class Parser {
 
   std::string_view rest_;
   std::span<const std::string> extras_;
+  const Answers& answers_;
   std::vector<std::string>& variables_;
 };
 
@@ -275,11 +285,13 @@ bool is_truthy(const Value& value) {
   return std::abs(to_number(value)) > 0;
 }
 
-Expression::Expression(std::string_view text, std::span<const std::string> extras) : text_(text) {
+Expression::Expression(std::string_view text, std::span<const std::string> extras,
+                       const Answers& answers)
+    : text_(text) {
   if (text.size() > kLongestText) {
     throw std::invalid_argument(fmt::format("it is longer than {} characters", kLongestText));
   }
-  evaluate_ = Parser(text, extras, variables_).whole();
+  evaluate_ = Parser(text, extras, answers, variables_).whole();
 }
 
 Expression::Expression(const Variable& variable)

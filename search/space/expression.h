@@ -23,10 +23,15 @@ class UnknownName : public std::invalid_argument {
 
 bool is_truthy(const Value& value);
 
+// Gives the value of what stands within ${...}. May throw std::invalid_argument.
+using Answers = std::function<Value(const std::string& question)>;
+
 class Expression {
  public:
-  // `extras` are the names of the dimensions outside the table. Throws std::invalid_argument.
-  Expression(std::string_view text, std::span<const std::string> extras);
+  // `extras` are the names of the dimensions outside the table. Each ${...} is answered now, so no
+  // answer is ever parsed; without `answers` it is null. Throws std::invalid_argument.
+  Expression(std::string_view text, std::span<const std::string> extras,
+             const Answers& answers = {});
   explicit Expression(const Variable& variable);
 
   // Arithmetic that has no answer, such as a division by zero, gives null.
@@ -34,6 +39,7 @@ class Expression {
   bool holds(const Scope& scope) const { return is_truthy(evaluate(scope)); }
 
   bool mentions(std::string_view variable) const;
+  bool is_constant() const { return variables_.empty(); }
   const std::string& text() const { return text_; }
 
  private:

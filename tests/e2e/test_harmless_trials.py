@@ -123,8 +123,6 @@ def test_data_is_not_taken_for_settings(partune):
 
 
 @pytest.mark.parametrize("name, text, args, words", [
-    ("job.toml", "[hub]\npush_to_hub = true\n", ["--config", "job.toml"], "hub.push_to_hub"),
-    ("job.toml", 'output_dir = "out"\n[a]\noutput_dir = "real"\n', ["job.toml"], '"real"'),
     ("job.py", "resume = 'out/last'\n", ["--config", "job.py"], "resume from a checkpoint"),
     ("flags.txt", "--seed\n1\n--use_wandb\n", ["@flags.txt"], "use_wandb"),
     ("train.args", "--push_to_hub --seed 1", [], "push_to_hub"),
@@ -135,6 +133,13 @@ def test_what_cannot_be_switched_off_is_refused_before_any_trial(partune, name, 
     result = trainer(partune, *args, expect=2)
     assert result.runs == []
     assert all(part in result.stderr for part in (f"{name} sets", words, "allow_in_trials"))
+
+
+def test_a_toml_file_is_made_harmless_in_a_copy_that_keeps_its_comments(partune):
+    partune.write("job.toml", '[hub]  # mine\npush_to_hub = true\noutput_dir = "out"\n')
+    trial, = trainer(partune, "--config", "job.toml").runs
+    assert (partune.folder / trial.argv[1]).read_text().startswith(
+        '[hub]  # mine\npush_to_hub = false\noutput_dir = "out/Job1_')
 
 
 def test_a_flag_outranks_a_file_that_cannot_be_edited(partune):

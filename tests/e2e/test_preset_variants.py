@@ -225,7 +225,7 @@ def test_paddles_trainer_gets_the_names_that_the_command_uses(partune, framework
         partune.write("job.yaml", yaml.safe_dump(settings))
         trial, = trials(partune, framework, "train", "job.yaml", "max_steps=9", workers=8,
                         mp_degree=2, cp_degree=2, sharding_degree=2, use_recompute=True)
-        assert len(trial.argv) == 2
+        assert trial.argv[2:] == ["max_steps=120"]
         return trial.file("job.yaml")
 
     new = trial_file(tensor_model_parallel_size=8)
@@ -270,10 +270,10 @@ def test_llamafactory(partune):
     partune.write("sft.yaml", "deepspeed: ds.json\npure_bf16: true\nuse_swanlab: true\n")
     runs = trials(partune, "llamafactory", "sft.yaml", "per_device_train_batch_size=9",
                   sharding_degree=2, use_recompute=False)
-    assert tried(runs, "sharding_stage") == ["1", "2"] and len(runs[0].argv) == 1
+    assert tried(runs, "sharding_stage") == ["1", "2"]
+    assert runs[0].argv[1:] == ["per_device_train_batch_size=1"]
     assert runs[0].file("sft.yaml").items() >= {
-        "disable_gradient_checkpointing": True, "per_device_train_batch_size": 1,
-        "use_swanlab": False}.items()
+        "disable_gradient_checkpointing": True, "use_swanlab": False}.items()
 
 
 def test_unsloth_is_not_tried_without_recompute_which_it_would_ignore(partune):

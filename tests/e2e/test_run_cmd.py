@@ -166,7 +166,7 @@ def test_data_files_are_left_alone_and_unreadable_settings_earn_a_warning(partun
     result = sweep(partune, *args, output_dir_options=["save"])
     assert result.runs[0].argv == args
     warning, = [line for line in result.stderr.splitlines() if "warning" in line]
-    assert "job.yaml, line 2" in warning and "cannot be redirected" in warning
+    assert "job.yaml, line 2" in warning and "as it is" in warning
 
 
 def test_the_object_forms(partune):
@@ -224,7 +224,6 @@ def test_a_wrapper_script_is_reached_through_the_variables_that_it_mentions(part
     partune.write("run.sh", 'exec python3 train.py --mp "$PARTUNE_MP_DEGREE"\n')
     result = sweep(partune, script="run.sh", mp_degree="auto", use_recompute="auto")
     assert [run.value("--mp") for run in result.runs] == ["2", "1"]
-    assert "cannot be redirected" in result.stderr
     assert "use_recompute is searched but never" in result.stderr
 
 

@@ -1,5 +1,6 @@
 """How `partune tune` takes launchers and shell scripts apart, and what it infers from them."""
 
+import re
 import shlex
 import shutil
 import subprocess
@@ -231,7 +232,8 @@ def test_a_megatron_script_needs_nothing_else(tuning):
         "--tensor-model-parallel-size": "2", "--recompute-granularity": "none",
         "--recompute-method": "none", "--recompute-num-layers": "none",
         "CUDA_DEVICE_MAX_CONNECTIONS": "1"}
-    assert best["user_command"].endswith("--train-samples 6400000 --save checkpoints")
+    assert best["user_command"].endswith("--save checkpoints --pipeline-model-parallel-size 1")
+    assert re.search("Spelt out +--pipeline-model-parallel-size 1\n", result.stdout)
 
 
 def test_a_trainers_model_is_found_in_the_cache(tuning):

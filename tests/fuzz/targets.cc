@@ -91,6 +91,18 @@ void document(std::string_view input) {
   allowing<tuner::InputError>([&] {
     copy = to_compact_json(parse_document(std::string(input), tuner::Syntax::kJson, "a.json").root);
   });
+  for (const tuner::Syntax syntax :
+       {tuner::Syntax::kJson, tuner::Syntax::kYaml, tuner::Syntax::kToml}) {
+    allowing<tuner::InputError>([&] {
+      const tuner::Document read = parse_document(std::string(input), syntax, "a");
+      if (read.root.children.empty() || !read.root.is_object()) return;
+      tuner::Node root = read.root;
+      root.children.erase(root.children.begin());
+      root.set("added", tuner::Node::from_value(true));
+      require(parse_document(rewritten(read, root), syntax, "copy").root.find("added") != nullptr,
+              "an edit of a file is lost");
+    });
+  }
   if (copy.empty()) return;
   require(to_compact_json(parse_document(copy, tuner::Syntax::kJson, "copy.json").root) == copy,
           "a copy of a file reads differently");

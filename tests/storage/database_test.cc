@@ -85,11 +85,14 @@ TEST_F(DatabaseTest, TrialsComeBackAsWritten) {
   Trial written = trial(1, 2);
   written.config.set("kernel", "flash").set("ratio", 2.0).set("fuse", true);
   written.prediction.score = 9;
-  const std::vector<Launch> launches{{.program = {"python", "-u", "a.py"},
-                                      .script_args = {"", "two words", "\xff\n"},
-                                      .env = {{"PARTUNE_MP_DEGREE", "2"}},
-                                      .files = {{"a.json", "Job1/a.json", "{}"}}},
-                                     {.is_final = true, .output_dir = "out"}};
+  const std::vector<Launch> launches{
+      {.program = {"python", "-u", "a.py"},
+       .script_args = {"", "two words", "\xff\n"},
+       .env = {{"PARTUNE_MP_DEGREE", "2"}},
+       .files = {{"a.json", "Job1/a.json", "{}"}},
+       .edits = {{Edit::Reason::kSafety, {Place::kFile, "a.json", "b.c"}, {"1"}, {}},
+                 {.place = {.name = "--x"}, .before = {"--x", ""}, .after = {"--x", "\xff"}}}},
+      {.is_final = true, .output_dir = "out"}};
   writer.begin_trial(run, written, launches);
   EXPECT_FALSE(Reader(path).trials().at(0).result);
 

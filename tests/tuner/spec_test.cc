@@ -30,7 +30,7 @@ TEST(Spec, UnderDpEstimationOnlyPairedTrialsGetOverlapSettings) {
     const Config config =
         Config().set(Dim::kMp, 2).set(Dim::kSharding, 2).set(kOverlapDimension, overlap);
     std::string values;
-    for (const Edit& edit : spec.run_cmd.sharding_overlap) {
+    for (const EditRule& edit : spec.run_cmd.sharding_overlap) {
       if (edit.when->holds({config, spec.model, spec.cluster})) values += edit.constant->text;
     }
     return values;
@@ -47,8 +47,8 @@ TEST(Spec, ARunHasItsOwnBatchSizeAndTheEchoesToExpect) {
   spec.model.global_batch_size = 128;
   spec.dp_estimation->estimated_num_gpus = 8;
   const std::vector<Config> candidates{Config().set(Dim::kMp, 2).set(Dim::kMicroBatch, 4)};
-  const storage::Launch run = CommandBuilder(spec, "train.py", {}, {.candidates = candidates})
-                                  .build(candidates.front(), {});
+  const storage::Launch run =
+      CommandBuilder(spec, {}, {.candidates = candidates}).build(candidates.front(), {});
   const auto echoes = expected_settings(spec.echoes, candidates.front(), spec.model);
   EXPECT_EQ(run.env.at("PARTUNE_GRADIENT_ACCUMULATION_STEPS"), "8");
   ASSERT_EQ(echoes.size(), 1);

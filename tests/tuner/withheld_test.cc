@@ -17,13 +17,15 @@ JobOrigin origin_with(launcher::Environment inherited, const launcher::Environme
                       Words args = {}, std::string shell_text = "") {
   launcher::Environment environment = inherited;
   launcher::overlay(environment, exported);
+  const Invocation command({"finetune.py", args});
   return {.inherited = inherited,
           .typed = {{"bash", "go.sh"}, std::move(inherited), "/nowhere"},
           .job = {.script = "finetune.py",
                   .script_args = std::move(args),
                   .environment = environment,
                   .folder = "/nowhere",
-                  .shell_text = std::move(shell_text)}};
+                  .shell_text = std::move(shell_text)},
+          .command = command};
 }
 
 RC_GTEST_PROP(Mask, WhatItHidesComesBackAsItWas, ()) {
@@ -136,6 +138,15 @@ TEST(WithheldRecord, AnOlderRunThatStoredTheValueIsTheSameJob) {
   const storage::Run today{.defining = {{"command", "train --login \"$KEY\""}}};
   const Withheld withheld(origin_with({{"KEY", "first-value"}}));
   EXPECT_EQ(comparable({.defining = command}, today, withheld, command).defining, today.defining);
+}
+
+TEST(Withheld, HidesAnInlineDefaultAndTheSignatureOfAUrl) {
+  const Withheld withheld(origin_with(
+      {}, {},
+      {"--x", "m9Zz8Xx7Cc6QQ1w", "--data", "https://s.example/x?split=train&sig=a9Zz8Xx7Cc6QQ2"},
+      "python finetune.py --x \"${API_KEY:-m9Zz8Xx7Cc6QQ1w}\" --data 'https://...'"));
+  EXPECT_EQ(with_names(withheld.mask().hide("m9Zz8Xx7Cc6QQ1w ?split=train&sig=a9Zz8Xx7Cc6QQ2")),
+            "$API_KEY ?split=train&sig=$DATA_SIG");
 }
 
 }  // namespace

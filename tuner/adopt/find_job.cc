@@ -137,6 +137,12 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const JobHints& hint
                     word));
   }
   spotter.check_is_the_job(job);
+  for (const Call& other : watched.left_in_background) {
+    warn(fmt::format(
+        "the script had started {} in the background, and trials will run without it. If the job "
+        "needs it, start it yourself before partune, or pass --as_is",
+        launcher::program_name(other)));
+  }
   job.was_spotted = true;
   job.shell_text = spotter.shell_text();
   if (spotter.tool()) {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "tuner/command/bound_command.h"
+#include "tuner/invocation/names.h"
 #include "tuner/spec/preset.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
@@ -18,24 +18,24 @@ using search::Value;
 
 // Where an edit writes a dimension's value as it is, the user's own stands.
 std::optional<Value> given_for(const Spec& spec, const std::string& name,
-                               const CommandValues& command) {
-  for (const Edit& edit : spec.run_cmd.dimensions) {
+                               const Invocation& command) {
+  for (const EditRule& edit : spec.run_cmd.dimensions) {
     if (!edit.expression || edit.expression->text() != name || edit.map.is_object()) continue;
     std::string option = edit.key.empty() ? edit.target : edit.key;
     std::string prefix = edit.prefix;
-    if (edit.form == Edit::Form::kWords) {
+    if (edit.form == EditRule::Form::kWords) {
       const bool is_override = prefix.ends_with('=');
       option = is_override           ? prefix.substr(0, prefix.size() - 1)
                : edit.before.empty() ? ""
                                      : edit.before.front();
       if (is_override) prefix.clear();
     }
-    const std::optional<GivenValue> given = command.find(option);
-    if (!given && edit.form == Edit::Form::kSwitch) return false;
+    const std::optional<GivenSetting> given = command.find(option);
+    if (!given && edit.form == EditRule::Form::kSwitch) return false;
     if (!given) continue;
-    const std::string text = search::to_text(given->value);
+    const std::string text = to_word(given->value);
     return !prefix.empty() && text.starts_with(prefix) ? typed_value(text.substr(prefix.size()))
-                                                       : given->value;
+                                                       : typed_value(given->value);
   }
   return std::nullopt;
 }
@@ -63,7 +63,7 @@ const Node& Framework::part(std::string_view key) const {
 std::string Framework::title() const { return part("title").is_null() ? name : part("title").text; }
 
 std::vector<std::string> Framework::readers_of(const std::string& option) const {
-  const RE2 pattern("[{|]" + option_pattern(without_dashes(spelt_out("--" + option))) + "[}|:~]");
+  const RE2 pattern("[{|]" + option_pattern(plain_name("--" + option)) + "[}|:~]");
   std::vector<std::string> names;
   for (const Node& formula : part("reads").children) {
     if (RE2::PartialMatch(formula.text, pattern)) names.push_back(formula.key);
@@ -71,7 +71,7 @@ std::vector<std::string> Framework::readers_of(const std::string& option) const 
   return names;
 }
 
-std::optional<Framework> recognise_framework(const CommandValues& command) {
+std::optional<Framework> recognise_framework(const Invocation& command) {
   const auto rank = [](const Framework& each) {
     return parse_number(each.part("rank").text).value_or(0);
   };
@@ -79,13 +79,13 @@ std::optional<Framework> recognise_framework(const CommandValues& command) {
   for (const std::string& name : preset_names()) {
     Framework framework{name, load_preset(name, "")};
     const Node& sign = framework.part("sign");
-    if (sign.is_null() || !search::is_truthy(command.evaluate(sign.text, {}))) continue;
+    if (sign.is_null() || !search::is_truthy(evaluate_formula(command, sign.text))) continue;
     if (!best || rank(framework) > rank(*best)) best = std::move(framework);
   }
   return best;
 }
 
-Config read_settings(const Framework& framework, const CommandValues& command,
+Config read_settings(const Framework& framework, const Invocation& command,
                      const launcher::JobShape& shape, const Config& stated,
                      const Config& fallbacks) {
   Config settings = fallbacks;
@@ -99,7 +99,7 @@ Config read_settings(const Framework& framework, const CommandValues& command,
   };
   take_stated();
   for (const Node& formula : framework.part("reads").children) {
-    const Value value = command.evaluate(formula.text, settings);
+    const Value value = evaluate_formula(command, formula.text, settings);
     const bool is_new =
         !search::find_dimension(formula.key) && search::is_null(settings.get(formula.key));
     if (!search::is_null(value) || is_new) set_read_value(settings, formula.key, value);
@@ -108,21 +108,25 @@ Config read_settings(const Framework& framework, const CommandValues& command,
   return settings;
 }
 
-std::optional<std::string> warning_of_changed_batch(const Spec& spec, const CommandValues& command,
+std::optional<std::string> warning_of_changed_batch(const Spec& spec, const Invocation& command,
                                                     const launcher::JobShape& shape) try {
   if (spec.framework.empty() || spec.baseline || spec.dp_estimation || !spec.has_layout ||
       spec.model.global_batch_size == 0)
     return std::nullopt;
   const Framework framework{spec.framework, load_preset(spec.framework, spec.path.parent_path())};
-  const auto sets_batch = [&](const std::string& option) {
-    return std::ranges::any_of(framework.readers_of(option), [](const std::string& name) {
-      return name.ends_with("batch_size");
-    });
+  // The preset's defaults alone say nothing of the user's batch.
+  const auto sets_batch = [&](const Node& formula) {
+    re2::StringPiece rest(formula.text);
+    bool is_given = false;
+    for (std::string names; RE2::FindAndConsume(&rest, R"(\$\{([^}:~]+))", &names);)
+      is_given |= !search::is_null(answers_of(command)(names));
+    return is_given && formula.key.ends_with("batch_size");
   };
   const std::string own =
       search::to_text(read_settings(framework, command, shape).get("global_batch_size"));
   const std::string ours = std::to_string(spec.model.global_batch_size);
-  if (!(parse_number(own) > 0) || own == ours || std::ranges::none_of(command.names(), sets_batch))
+  if (!(parse_number(own) > 0) || own == ours ||
+      std::ranges::none_of(framework.part("reads").children, sets_batch))
     return std::nullopt;
   return fmt::format(
       "{}: model_cfg.global_batch_size is {}, which trials and the winner will use, but the "
@@ -132,8 +136,7 @@ std::optional<std::string> warning_of_changed_batch(const Spec& spec, const Comm
   return std::nullopt;  // the command's own layout is for another cluster, and is replaced anyway
 }
 
-Config read_baseline(const Spec& spec, const CommandValues& command,
-                     const launcher::JobShape& shape) {
+Config read_baseline(const Spec& spec, const Invocation& command, const launcher::JobShape& shape) {
   Framework framework{spec.framework};
   if (!spec.framework.empty())
     framework.preset = load_preset(spec.framework, spec.path.parent_path());

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "launcher/launch.h"
-#include "tuner/adopt/command_values.h"
+#include "tuner/invocation/questions.h"
 #include "tuner/spec/spec.h"
 
 namespace partune::tuner {
@@ -24,22 +24,22 @@ struct Framework {
 };
 
 // Of the built-in presets whose sign holds, the most specific.
-std::optional<Framework> recognise_framework(const CommandValues& command);
+std::optional<Framework> recognise_framework(const Invocation& command);
 
 // The values under `reads`, with `workers` and `on_cpu`, as the settings of one configuration.
 // Those of `stated` are taken as they are, and `fallbacks` fill what the command leaves open.
 // Throws InputError.
-search::Config read_settings(const Framework& framework, const CommandValues& command,
+search::Config read_settings(const Framework& framework, const Invocation& command,
                              const launcher::JobShape& shape, const search::Config& stated = {},
                              const search::Config& fallbacks = {});
 
 // A warning if the command says what its batch is, and the preset is about to pass another.
-std::optional<std::string> warning_of_changed_batch(const Spec& spec, const CommandValues& command,
+std::optional<std::string> warning_of_changed_batch(const Spec& spec, const Invocation& command,
                                                     const launcher::JobShape& shape);
 
 // For "baseline": true. What the preset does not read is looked up where run_cmd would write it.
 // Throws InputError.
-search::Config read_baseline(const Spec& spec, const CommandValues& command,
+search::Config read_baseline(const Spec& spec, const Invocation& command,
                              const launcher::JobShape& shape);
 
 }  // namespace partune::tuner

@@ -52,7 +52,7 @@ std::optional<fs::path> find_model_config(const std::string& name,
 
 // As keys of model_cfg; empty if no config.json is at hand.
 Node read_named_model(const TuneRequest& request, const Framework& framework,
-                      const CommandValues& command, const JobCommand& job) {
+                      const Invocation& command, const JobCommand& job) {
   std::optional<fs::path> path;
   if (!request.model.empty()) path = find_model_config(request.model, job.environment);
   if (!request.model.empty() && !path) {
@@ -61,8 +61,8 @@ Node read_named_model(const TuneRequest& request, const Framework& framework,
         request.model));
   }
   for (const Node& option : framework.part("model_from").children) {
-    const std::optional<GivenValue> given = path ? std::nullopt : command.find(option.text);
-    if (given) path = find_model_config(search::to_text(given->value), job.environment);
+    const std::optional<GivenSetting> given = path ? std::nullopt : command.find(option.text);
+    if (given) path = find_model_config(given->value.text, job.environment);
   }
   if (!path) return Node::object();
   try {
@@ -115,7 +115,7 @@ void leave_alone(const search::Dimension& row, const Config& settings, TunerDraf
 }
 
 void add_dimensions(const TuneRequest& request, const Framework& framework,
-                    const CommandValues& command, const Config& settings, TunerDraft& draft) {
+                    const Invocation& command, const Config& settings, TunerDraft& draft) {
   const Node usual = usual_dimensions(framework.preset, draft.section("model_cfg"));
   for (const Node& dimension : usual.children) draft.root.set(dimension.key, dimension);
   for (const Node& dimension : framework.part("search").children)
@@ -132,7 +132,7 @@ void add_dimensions(const TuneRequest& request, const Framework& framework,
     const Node* when = rule.find("when");
     const Node* names = rule.find("dimensions");
     if (request.vary_only || !when || !names ||
-        !search::is_truthy(command.evaluate(when->text, settings)))
+        !search::is_truthy(evaluate_formula(command, when->text, settings)))
       continue;
     for (const Node& name : names->children) {
       if (const search::Dimension* row = search::find_dimension(name.text))
@@ -170,26 +170,26 @@ void ask_for_what_is_missing(const Framework& framework, const Config& settings,
 }
 
 // Each rule has a formula `when` and a `reason`.
-Words reasons_that_hold(const Node& rules, const CommandValues& command, const Config& settings) {
+Words reasons_that_hold(const Node& rules, const Invocation& command, const Config& settings) {
   Words reasons;
   for (const Node& rule : rules.children) {
     const Node* when = rule.find("when");
     const Node* reason = rule.find("reason");
-    if (when && reason && search::is_truthy(command.evaluate(when->text, settings)))
+    if (when && reason && search::is_truthy(evaluate_formula(command, when->text, settings)))
       reasons.push_back(reason->text);
   }
   return reasons;
 }
 
 std::optional<std::int64_t> add_framework(const TuneRequest& request, const Framework& framework,
-                                          const CommandValues& command, const JobCommand& job,
+                                          const Invocation& command, const JobCommand& job,
                                           const launcher::JobShape& shape, TunerDraft& draft) {
   // The framework's defaults would pass for the user's settings.
-  if (!command.unreadable().empty() && !request.global_batch_size) {
+  if (!command.files().unreadable().empty() && !request.global_batch_size) {
     throw InputError(fmt::format(
         "{}. partune needs that file to learn the command's batch and layout. Correct the file, or "
         "state them with --global_batch_size N and --current NAME=VALUE",
-        command.unreadable().front()));
+        *command.files().unreadable().begin()));
   }
   draft.title = framework.title();
   draft.set("framework", framework.name);
@@ -229,7 +229,7 @@ void take_as_unknown(const TuneRequest& request, const JobCommand& job, TunerDra
 }
 
 void add_metric(const TuneRequest& request, const std::optional<Framework>& framework,
-                const CommandValues& command, TunerDraft& draft) {
+                const Invocation& command, TunerDraft& draft) {
   std::optional<search::Direction> direction = direction_by_name(request.metric);
   if (!request.direction.empty())
     direction = request.direction.starts_with("max") ? search::Direction::kMaximize
@@ -263,7 +263,7 @@ void add_metric(const TuneRequest& request, const std::optional<Framework>& fram
     draft.root.set("require", list_of({request.requirements.begin(), request.requirements.end()}));
 }
 
-std::optional<Framework> framework_for(const TuneRequest& request, const CommandValues& command) {
+std::optional<Framework> framework_for(const TuneRequest& request, const Invocation& command) {
   if (request.framework == "none") return std::nullopt;
   if (request.framework.empty()) return recognise_framework(command);
   try {
@@ -281,13 +281,11 @@ std::string checksum_of(Node root) {
 }  // namespace
 
 TunerDraft infer_tuner_file(const TuneRequest& request, const JobCommand& job,
-                            const launcher::JobShape& shape) {
-  launcher::Environment environment = job.environment;
-  launcher::overlay(environment, job.launcher_variables);
-  const CommandValues command(job.script, job.script_args, std::move(environment));
+                            const Invocation& command, const launcher::JobShape& shape) {
   const std::optional<Framework> framework = framework_for(request, command);
   if (!framework && request.vary.empty() && request.vary_env.empty()) {
-    for (const std::string& cause : command.unreadable()) warn(cause);  // it may hide the framework
+    for (const std::string& cause : command.files().unreadable())
+      warn(cause);  // it may hide the framework
   }
   TunerDraft draft;
   std::optional<std::int64_t> planned_steps = request.planned_steps;

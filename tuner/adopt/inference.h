@@ -13,7 +13,7 @@ namespace partune::tuner {
 // Reads files, and never the network. Throws InputError, naming the flag that gives what is
 // missing.
 TunerDraft infer_tuner_file(const TuneRequest& request, const JobCommand& job,
-                            const launcher::JobShape& shape);
+                            const Invocation& command, const launcher::JobShape& shape);
 
 // The tuner file of `partune tune`: the draft, or the user's edits of that same draft.
 class InferredFile {

@@ -11,7 +11,7 @@
 #include "launcher/process/spawn.h"
 #include "launcher/roles/command.h"
 #include "tuner/adopt/launcher_flags.h"
-#include "tuner/command/interpreter.h"
+#include "tuner/invocation/interpreter.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
 
@@ -76,7 +76,7 @@ Words adopt_same_flags(std::span<const std::string> arguments, Kind kind, JobCom
     job.flags.insert(job.flags.end(), {"--role", "default"});  // brings torchrun's defaults
   if (kind == Kind::kTorchLaunch && !parsed.values.contains("use_env")) {
     job.flags.emplace_back("--pass_local_rank");
-    const storage::Facts versions = interpreter_versions(job.flags[1], job.environment);
+    const storage::Facts versions = interpreter_versions(job.python, job.environment);
     if (!launcher::lookup(versions, "torch").value_or("").starts_with("1."))
       job.flags.insert(job.flags.end(), {"--in_place_of", std::string(launcher::kLikeTorchLaunch)});
   }
@@ -104,6 +104,12 @@ Words JobCommand::launch_words() const {
   words.insert(words.end(), {"--", script});
   words.insert(words.end(), script_args.begin(), script_args.end());
   return words;
+}
+
+Invocation JobCommand::read(const fs::path& fallback_folder) const {
+  launcher::Environment variables = environment;
+  launcher::overlay(variables, launcher_variables);
+  return Invocation({script, script_args, std::move(variables), python, fallback_folder});
 }
 
 Call unwrapped(Call call) {
@@ -139,9 +145,10 @@ JobCommand take_apart(const Call& call) {
   const std::span<const std::string> words = call.words;
   const std::span<const std::string> arguments = words.subspan(starter.arguments);
   JobCommand job{.launcher = starter.name,
-                 .flags = {"--python", interpreter_of(call, starter)},
+                 .python = interpreter_of(call, starter),
                  .environment = call.environment,
                  .folder = call.folder};
+  job.flags = {"--python", job.python};
   if (starter.kind != Kind::kPaddle) job.flags.emplace_back("--keep_proxy");
   Words command;
   switch (starter.kind) {

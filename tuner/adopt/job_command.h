@@ -7,13 +7,14 @@
 
 #include "launcher/process/call.h"
 #include "launcher/starters.h"
-#include "tuner/command/script_args.h"
+#include "tuner/invocation/invocation.h"
 
 namespace partune::tuner {
 
 struct JobCommand {
   std::string launcher;  // "torchrun", "accelerate launch", "python"
   Words head;            // the user's words, up to the script's arguments
+  std::string python;    // that runs the script, if one does
   std::string script;    // or the module
   Words script_args;
 
@@ -26,6 +27,9 @@ struct JobCommand {
   std::string shell_text;    // of the scripts that ran to get here; empty if none did
 
   Words launch_words() const;  // for `partune launch`
+
+  // With its files. Relative paths that the working folder lacks are looked for in the other.
+  Invocation read(const std::filesystem::path& fallback_folder = {}) const;
 };
 
 // Moves leading assignments, `env` and its like from the words into the environment. Throws

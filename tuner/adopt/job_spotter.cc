@@ -10,6 +10,7 @@
 #include "launcher/confine/job_sight.h"
 #include "launcher/process/spawn.h"
 #include "launcher/text.h"
+#include "tuner/invocation/names.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/files.h"
@@ -63,6 +64,12 @@ bool is_system_program(const Call& call) {
   return is_namesake || matches(found.value_or(""), "^(/usr)?/(s?bin|lib[^/]*)/");
 }
 
+bool has_training_flag(const std::string& text) {
+  return matches(
+      text,
+      R"(\s--(lr|learning.rate|(num.(train.)?|max.)?epochs|do.train|per.device.train.batch.size)\b)");
+}
+
 // By what lies beside that very interpreter.
 bool is_standard_module(const Call& call, const std::string& module) {
   const std::string top = module.substr(0, module.find('.'));
@@ -99,6 +106,10 @@ bool is_wrapper(const std::string& program) {
 bool JobSpotter::operator()(const Call& call) {
   if (call.words.empty()) return false;
   const Starter starter = launcher::starter_of(call.words);
+  if (launcher::is_listed(call.words.back(), "--help,--version") &&
+      !launcher::is_shell(call.words.front()) &&
+      call.words.size() <= std::max<std::size_t>(starter.arguments, 1) + 1)
+    return false;
   if (starter.kind == Kind::kOther) {
     note_script(call);
     is_under_make_ |= matches(call.words.front(), "(^|/)(g?make|just)$");
@@ -148,10 +159,7 @@ bool JobSpotter::has_jobs_settings(const std::string& text) const {
     return RE2::PartialMatch(
         text, R"([\s.+]-*)" + option_pattern(name.substr(name.rfind('.') + 1)) + R"(([\s=]|$))");
   };
-  return std::ranges::any_of(varied_, is_given) ||
-         matches(
-             text,
-             R"(\s--(lr|learning.rate|(num.(train.)?|max.)?epochs|do.train|per.device.train.batch.size)\b)");
+  return std::ranges::any_of(varied_, is_given) || has_training_flag(text);
 }
 
 // By a later line that has the settings which this one lacks.
@@ -175,8 +183,9 @@ void JobSpotter::check_is_the_job(const JobCommand& job) const {
         "--job {}: the script does not name it, and was stopped as it started {}. Correct the name",
         named_job_, name));
   }
+  const std::string arguments = " " + join(job.script_args, " ");
   if (!named_job_.empty() || tool_ || role_by_name(name) == Role::kTraining ||
-      has_jobs_settings(" " + join(job.script_args, " ")))
+      has_training_flag(arguments))
     return;
   const ScriptOutline::Command* own = outline_.command_for(name);
   const auto may_follow_job = [&](const std::string& other) {
@@ -184,11 +193,12 @@ void JobSpotter::check_is_the_job(const JobCommand& job) const {
     return own != nullptr &&
            outline_.may_follow(*own, [&](const auto& each) { return &each == command; });
   };
-  const bool is_launched = job.launcher != "python";
+  // A server or a preparation may share the varied flag, such as --workers, with the job.
+  const bool is_likely = job.launcher != "python" || has_jobs_settings(arguments);
   for (const std::string& other : other_scripts(name)) {
     const Role role = role_by_name(other);
     if (!other.ends_with(".py") || role == Role::kPreparation ||
-        (is_launched && role != Role::kTraining) ||
+        (is_likely && role != Role::kTraining) ||
         (role != Role::kTraining && !may_follow_job(other)))
       continue;
     throw InputError(

@@ -36,7 +36,7 @@ class SettingsPutter {
     if (!is_first && launcher::file_name(job.script) != job_name_) return std::nullopt;
     job_name_ = launcher::file_name(job.script);
     const std::optional<storage::Launch> today =
-        carry_over(script_.tuned, script_.own, job.script_args, folder_);
+        carry_over(script_.tuned, script_.own_args, job.read(), folder_);
     if (!today && is_first) {
       throw std::runtime_error(
           fmt::format("the script now starts {} with other flags than it did for the sweep, so it "

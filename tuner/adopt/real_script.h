@@ -10,7 +10,7 @@ namespace partune::tuner {
 struct TunedScript {
   launcher::Call typed;
   JobHints hints;
-  OwnJob own;
+  Words own_args;  // that it gave its job for the sweep
   storage::Launch tuned;
 };
 

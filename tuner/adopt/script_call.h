@@ -6,7 +6,7 @@
 
 #include "launcher/process/call.h"
 #include "storage/scratch_folder.h"
-#include "tuner/command/script_args.h"
+#include "tuner/invocation/line.h"
 
 namespace partune::tuner {
 

@@ -4,7 +4,9 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <map>
 
+#include "tuner/invocation/names.h"
 #include "tuner/spec/metric.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/range.h"
@@ -13,7 +15,6 @@
 namespace partune::tuner {
 namespace {
 
-using Place = GivenValue::Place;
 using search::Value;
 
 struct Variation {
@@ -41,9 +42,9 @@ Words split_values(const std::string& text) {
 }
 
 // The call of argparse or click that declares a flag, from its first name on; empty without one.
-std::string declaration_of(const std::string& name, const CommandValues& command) {
+std::string declaration_of(const std::string& name, const Invocation& command) {
   std::string declaration;
-  RE2::PartialMatch(command.script_text(),
+  RE2::PartialMatch(command.script().text,
                     R"(((?:["']-[\w-]+["'],\s*)*["']--?)" + option_pattern(name) + R"(["'][^)]*))",
                     &declaration);
   return declaration;
@@ -70,84 +71,102 @@ Variation parse_variation(const std::string& flag, const std::string& text) {
 }
 
 // Where the name is not in the command, it goes where the command's other settings are.
-GivenValue new_place(const std::string& name, const CommandValues& command) {
-  const Words& args = command.args();
-  const bool has_flags =
-      std::ranges::any_of(args, [](const std::string& word) { return word.starts_with('-'); });
-  const auto is_override = [](const std::string& word) {
-    return !word.starts_with('-') && word.find('=') != std::string::npos;
+GivenSetting new_setting(const std::string& name, const Invocation& command) {
+  const std::vector<LineEntry>& line = command.line();
+  const auto has = [&](LineEntry::Form form) {
+    return std::ranges::count(line, form, &LineEntry::form) > 0;
   };
-  const bool uses_hydra = command.script_text().find("hydra.main") != std::string::npos;
-  if (uses_hydra || (!has_flags && std::ranges::any_of(args, is_override)))
-    return {Place::kOverride, name};
-  if (args.size() == 1 && has_document_extension(args.front()))
-    return {Place::kFile, name, args.front()};
+  if (command.hydra().is_used || (has(LineEntry::Form::kOverride) &&
+                                  (!has(LineEntry::Form::kFlag) ||
+                                   (line.back().words.size() == 2 && name.find('.') != name.npos))))
+    return {{Place::kOverride, name}, name};
+  if (line.size() == 1 && command.leading_file())
+    return {{Place::kFile, *command.leading_file(), name}, name};
 
   const std::string declaration = declaration_of(name, command);
   std::string flag = "--" + name;
   RE2::PartialMatch(declaration, R"(["'](--[\w-]+)["'])", &flag);
-  return {declaration.find("store_true") == std::string::npos ? Place::kFlag : Place::kBareFlag,
-          flag};
+  const bool is_bare = declaration.find("store_true") != std::string::npos;
+  return {{Place::kFlag, flag}, flag, is_bare ? Node::from_value(false) : Node{}, false, is_bare};
 }
 
 // As in `--amp data/`, where the word after the flag is not its value.
-bool is_switch(const GivenValue& given, const Variation& variation, const CommandValues& command) {
+bool is_switch(const GivenSetting& given, const Variation& variation, const Invocation& command) {
   const auto is_truth = [](const std::string& word) {
     return std::holds_alternative<bool>(typed_value(word));
   };
-  return given.place == Place::kFlag && !parse_boolean(search::to_text(given.value)) &&
-         std::ranges::count(command.args(), given.name) > 0 &&
-         (declaration_of(variation.name, command).find("store_") != std::string::npos ||
-          (declaration_of(variation.name, command).empty() &&
-           std::ranges::all_of(variation.values, is_truth) && given.value != Value("auto")));
+  const std::string declaration = declaration_of(variation.name, command);
+  return given.place.form == Place::kFlag && !parse_boolean(given.value.text) &&
+         std::ranges::count(command.source().args, given.name) > 0 &&
+         (declaration.find("store_") != std::string::npos ||
+          (declaration.empty() && std::ranges::all_of(variation.values, is_truth) &&
+           given.value.text != "auto"));
 }
 
-GivenValue place_of(const Variation& variation, const CommandValues& command, TunerDraft& draft) {
-  const std::optional<GivenValue> given = command.find(variation.name);
+Words names_in(const Invocation& command) {
+  Words names;
+  for (const GivenSetting& each : command.settings())
+    names.push_back(each.is_inside ? each.place.key : without_dashes(each.name));
+  return names;
+}
+
+GivenSetting setting_for(const Variation& variation, const Invocation& command, TunerDraft& draft) {
+  std::optional<GivenSetting> given = command.find(variation.name);
   if (given && is_switch(*given, variation, command))
-    return {Place::kBareFlag, given->name, {}, true};
-  if (given && given->place != Place::kVariable) return *given;
-  const std::vector<GivenValue> nested = command.find_by_last_part(variation.name);
-  if (nested.size() == 1) return nested.front();
-  if (nested.size() > 1) {
-    throw InputError(fmt::format("{}: the command has both {} and {}. Give the whole name",
-                                 variation.flag, nested[0].name, nested[1].name));
+    return {given->place, given->name, Node::from_value(true), false, /*is_bare_flag=*/true};
+  if (given && given->place.form != Place::kVariable) return *given;
+  given.reset();
+  for (const GivenSetting& each : command.settings()) {
+    if (!key_matches(each.name, variation.name) || (given && given->place == each.place)) continue;
+    if (given) {
+      throw InputError(fmt::format("{}: the command has both {} and {}. Give the whole name",
+                                   variation.flag, given->name, each.name));
+    }
+    given = each;
   }
-  GivenValue place = new_place(variation.name, command);
-  if (place.place == Place::kBareFlag) place.value = false;
-  const std::string hint = suggestion(variation.name, command.names());
+  if (given) return *given;
+  GivenSetting added = new_setting(variation.name, command);
+  const std::string hint = suggestion(variation.name, names_in(command));
   (hint.empty() ? draft.notes : draft.warnings)
-      .push_back(fmt::format("the command does not set {}, so trials add {}{}{}", variation.name,
-                             place.name, place.place == Place::kFile ? " to " + place.holder : "",
-                             hint));
-  return place;
+      .push_back(fmt::format(
+          "the command does not set {}, so trials add {}{}{}", variation.name, added.name,
+          added.place.form == Place::kFile ? " to " + added.place.name : "", hint));
+  return added;
 }
 
-Node edit_of(const GivenValue& place) {
-  constexpr const char* kForms[] = {"flag", "switch", "override", "file", "env", "file_from"};
-  Node edit = Node::object();
-  const bool is_file = !place.holder.empty();
-  edit.set(kForms[static_cast<int>(place.place)],
-           Node::from_value(is_file ? place.holder : place.name));
-  if (is_file) edit.set("key", Node::from_value(place.section + place.name));
-  return edit;
+// As an entry of run_cmd.
+Node rule_for(const GivenSetting& setting) {
+  static const std::map<Place::Form, const char*> forms{{Place::kFlag, "flag"},
+                                                        {Place::kOverride, "override"},
+                                                        {Place::kJsonWord, "file_from"},
+                                                        {Place::kFile, "file"},
+                                                        {Place::kVariable, "env"}};
+  const Place& place = setting.place;
+  const bool keeps_signs = place.form != Place::kJsonWord && place.form != Place::kOverride;
+  Node rule = Node::object();
+  rule.set(setting.is_bare_flag ? "switch" : forms.at(place.form),
+           Node::from_value(keeps_signs ? place.name : without_dashes(place.name)));
+  if (!place.key.empty()) rule.set("key", Node::from_value(place.key));
+  return rule;
 }
 
-void add_custom_dimension(const Variation& variation, const GivenValue& place, TunerDraft& draft) {
+void add_custom_dimension(const Variation& variation, const GivenSetting& given,
+                          TunerDraft& draft) {
   std::vector<Value> values;
-  Value own = place.value;
+  const Value typed_own = typed_value(given.value);
+  Value own = typed_own;
   for (const std::string& word : variation.values) {
     const std::optional<bool> is_on = parse_boolean(word);
-    if (place.place == Place::kBareFlag && !is_on) {
+    if (given.is_bare_flag && !is_on) {
       throw InputError(fmt::format("{}: {} is a switch, so its values are true and false",
-                                   variation.flag, place.name));
+                                   variation.flag, given.name));
     }
     // A command line gets the word as it was typed.
-    const Value typed = place.place == Place::kBareFlag ? *is_on : typed_value(word);
+    const Value typed = given.is_bare_flag ? *is_on : typed_value(word);
     const bool keeps_type =
-        !place.holder.empty() || place.place == Place::kBareFlag || search::to_text(typed) == word;
+        !given.place.key.empty() || given.is_bare_flag || search::to_text(typed) == word;
     values.push_back(keeps_type && !search::is_null(typed) ? typed : Value(word));
-    if (!search::is_null(typed) && typed == place.value) own = values.back();
+    if (!search::is_null(typed) && typed == typed_own) own = values.back();
   }
   std::string name = variation.name;
   // The layout's own names are taken.
@@ -156,7 +175,7 @@ void add_custom_dimension(const Variation& variation, const GivenValue& place, T
     throw InputError(
         fmt::format("{}: {} is varied twice. List all its values at once", variation.flag, name));
   draft.section("custom_search_dim").set(name, list_of(values));
-  draft.section("run_cmd").set(name, edit_of(place));
+  draft.section("run_cmd").set(name, rule_for(given));
   draft.section("baseline").set(name, Node::from_value(own));
 }
 
@@ -203,25 +222,25 @@ void check_not_used_early(const Variation& variation, const std::string& shell_t
 
 }  // namespace
 
-void add_variations(const TuneRequest& request, const JobCommand& job, const CommandValues& command,
+void add_variations(const TuneRequest& request, const JobCommand& job, const Invocation& command,
                     const std::optional<Framework>& framework, TunerDraft& draft) {
   for (const std::string& text : request.vary) {
     const Variation variation = parse_variation("--vary", text);
     if (framework && restrict_dimension(variation, *framework, draft)) continue;
-    add_custom_dimension(variation, place_of(variation, command, draft), draft);
+    add_custom_dimension(variation, setting_for(variation, command, draft), draft);
   }
   for (const std::string& text : request.vary_env) {
     const Variation variation = parse_variation("--vary_env", text);
     check_not_used_early(variation, job.shell_text);
-    auto own = launcher::lookup(job.launcher_variables, variation.name);
-    if (!own) own = launcher::lookup(job.environment, variation.name);
-    add_custom_dimension(variation,
-                         {Place::kVariable, variation.name, {}, own ? typed_value(*own) : Value{}},
-                         draft);
+    const auto own = launcher::lookup(command.source().environment, variation.name);
+    add_custom_dimension(
+        variation,
+        {{Place::kVariable, variation.name}, variation.name, own ? Node::from_value(*own) : Node{}},
+        draft);
   }
 }
 
-void settle_work_of_step(const CommandValues& command, TunerDraft& draft) {
+void settle_work_of_step(const Invocation& command, TunerDraft& draft) {
   const Node* varied = draft.root.find("custom_search_dim");
   if (varied == nullptr) return;
   // The script's own declaration tells what a short flag stands for.
@@ -238,7 +257,7 @@ void settle_work_of_step(const CommandValues& command, TunerDraft& draft) {
     if (names_batch(dimension.key)) sizes.push_back(dimension.key);
   }
   const bool fixes_batch =
-      std::ranges::any_of(command.names(), is_global) && std::ranges::none_of(sizes, is_global);
+      std::ranges::any_of(names_in(command), is_global) && std::ranges::none_of(sizes, is_global);
   if (sizes.empty() || fixes_batch) return;
 
   const std::string& name = sizes.front();

@@ -11,11 +11,11 @@
 namespace partune::tuner {
 
 // Adds each with its values, its edit and the user's own value. Throws InputError.
-void add_variations(const TuneRequest& request, const JobCommand& job, const CommandValues& command,
+void add_variations(const TuneRequest& request, const JobCommand& job, const Invocation& command,
                     const std::optional<Framework>& framework, TunerDraft& draft);
 
 // For a metric of whole steps: says what a step works through if a batch size varies, so that the
 // smallest batch does not win by doing least. Throws InputError if that cannot be told.
-void settle_work_of_step(const CommandValues& command, TunerDraft& draft);
+void settle_work_of_step(const Invocation& command, TunerDraft& draft);
 
 }  // namespace partune::tuner

@@ -84,7 +84,8 @@ std::string definition_of(const BatchSweep& sweep) {
 
 // Of the variables that the batch file sets, and of the credentials in its command.
 Mask mask_for_preview(const Batch& batch, const BatchSweep& sweep) {
-  JobOrigin origin = plain_origin({}, sweep.command.front(), sweep.command);
+  JobOrigin origin =
+      plain_origin({.script = sweep.command.front(), .script_args = sweep.command}, batch.work_dir);
   origin.job.folder = batch.work_dir;
   launcher::overlay(origin.job.environment, sweep.env);
   return Withheld(origin, sweep.tuner_json).mask();

@@ -132,8 +132,7 @@ int run_init(Arguments args) {
   const Node model = make_model_cfg(options, notes);
   const search::ModelShape shape = shape_of(model, options.model);
   const Node file = make_tuner_file(options, model, preset);
-  const Syntax syntax = has_yaml_extension(options.output) ? Syntax::kYaml : Syntax::kJson;
-  write_file_atomically(options.output, write_document(file, syntax));
+  write_file_atomically(options.output, write_document(file, syntax_of(options.output)));
   print_model(shape, notes);
   print_next_steps(options, file, hints);
   return 0;

@@ -45,7 +45,8 @@ SweepFlags read_sweep_flags(const launcher::LaunchOptions& options) {
   for (const std::string name : {"parallel_trials", "node_wait"})
     numbers.set(name, last(name.c_str()), "--" + name);
   SweepFlags flags{
-      .tuner_file = last("auto_tuner_json"),
+      .tuner_file = options.extra.contains("auto_tuner_json") ? last("auto_tuner_json")
+                                                              : options.auto_parallel_config,
       .sweep_dir = last("sweep_dir"),
       .algorithm = last("search_algo"),
       .warm_starts = all("warm_start"),
@@ -59,7 +60,11 @@ SweepFlags read_sweep_flags(const launcher::LaunchOptions& options) {
   flags.confinement.add_writable(all("writable"), options.environment);
   flags.line.head = {"partune", "launch"};
   std::ranges::copy(options.plain_words, std::back_inserter(flags.line.head));
-  flags.origin = plain_origin(flags.line.head, options.script, options.script_args);
+  flags.origin = plain_origin({.head = flags.line.head,
+                               .python = options.python,
+                               .script = options.script,
+                               .script_args = options.script_args},
+                              flags.tuner_file.parent_path());
   flags.node_wait_s = numbers.seconds("node_wait");
   return flags;
 }
@@ -81,7 +86,6 @@ int run_launch(Arguments args) {
     return start_sweep(read_sweep_flags(*options), *options);
   if (!options->auto_parallel_config.empty() && describes_a_sweep(options->auto_parallel_config)) {
     SweepFlags flags = read_sweep_flags(*options);
-    flags.tuner_file = options->auto_parallel_config;
     flags.mode = options->tuner_run_mode;
     return start_sweep(flags, *options);
   }

@@ -223,14 +223,18 @@ int run_tune(Arguments args) {
   const launcher::Call typed = unwrapped(here);
   JobOrigin& origin =
       flags.sweep.origin = {here.environment, typed, hints_of(flags), whole_program(typed)};
+  origin.command = origin.job.read();
   mask_messages(Withheld(origin).mask());  // finding the job says what it runs
   Confinement& confinement = flags.sweep.confinement;
   confinement.add_writable(std::exchange(confinement.writable, {}), typed.environment);
   if (!flags.sweep.fresh)
     confinement.add_writable(writable_in_earlier_file(flags.sweep.tuner_file), typed.environment);
   const SweepFiles files{flags.sweep.tuner_file.parent_path(), "tune"};
-  if (!flags.as_is) origin.job = find_job(typed, origin.hints, confinement, files.views());
-  mask_messages(Withheld(origin).mask());
+  if (!flags.as_is) {
+    origin.job = find_job(typed, origin.hints, confinement, files.views());
+    origin.command = origin.job.read();
+    mask_messages(Withheld(origin).mask());
+  }
   if (flags.sweep.launches_winner) refuse_if_script_removes(confinement, files.folder);
   const JobCommand& job = origin.job;
   Words words = job.launch_words();
@@ -241,7 +245,7 @@ int run_tune(Arguments args) {
   if (!options) return 0;
 
   const TunerDraft draft =
-      infer_tuner_file(flags.request, job, Allocation(*options, 1).share().shape);
+      infer_tuner_file(flags.request, job, origin.command, Allocation(*options, 1).share().shape);
   const InferredFile& file =
       flags.sweep.inferred.emplace(draft, flags.sweep.tuner_file, flags.sweep.fresh);
   const bool is_edited = file.is_edited();

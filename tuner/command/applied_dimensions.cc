@@ -6,13 +6,11 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <fstream>
 #include <utility>
 
-#include "launcher/confine/job_sight.h"
 #include "launcher/starters.h"
-#include "tuner/command/bound_command.h"
-#include "tuner/command/script_text.h"
+#include "tuner/invocation/script_text.h"
+#include "tuner/plan/sweep_kind.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
@@ -49,13 +47,12 @@ Words searched_dimensions(std::span<const Config> candidates) {
 }
 
 // The command's words, and the text of the scripts among them.
-std::string command_text(const std::string& script, const Words& args) {
-  std::string text = join(args, " ");
-  Words scripts{script};
-  std::ranges::copy_if(args, std::back_inserter(scripts), [](const std::string& word) {
-    return word.ends_with(".sh") || word.ends_with(".py");
-  });
-  for (const std::string& path : scripts) text += "\n" + read_script(path).text;
+std::string command_text(const Invocation& command) {
+  std::string text = join(command.source().args, " ") + "\n" + command.script().text;
+  for (const std::filesystem::path& path : command.files().other_files()) {
+    if (path.extension() == ".sh" || path.extension() == ".py")
+      text += "\n" + read_script(path).text;
+  }
   return text;
 }
 
@@ -68,14 +65,14 @@ bool mentions_variable(const std::string& text, const std::string& variable) {
   return false;
 }
 
-[[noreturn]] void refuse(const Spec& spec, const Words& searched, const BoundCommand& command) {
+[[noreturn]] void refuse(const Spec& spec, const Words& searched, const BoundRules& rules) {
   std::string cause = "run_cmd passes none of them to this command";
-  if (!command.unnamed_files.empty()) {
+  if (!rules.unnamed_files.empty()) {
     cause = fmt::format("run_cmd edits {}, which the command line never names",
-                        join(command.unnamed_files, ", "));
-  } else if (!command.absent_options.empty()) {
+                        join(rules.unnamed_files, ", "));
+  } else if (!rules.absent_options.empty()) {
     cause = fmt::format("run_cmd edits the file that --{} names, and the command line has none",
-                        join(command.absent_options, " or --"));
+                        join(rules.absent_options, " or --"));
   }
   throw InputError(fmt::format(
       "{}: no searched dimension ({}) can reach the script, so every trial would be the same: {}. "
@@ -86,40 +83,15 @@ bool mentions_variable(const std::string& text, const std::string& variable) {
       spec.path.string(), join(searched, ", "), cause, variable_for(searched.front())));
 }
 
-bool is_shell_script(const std::filesystem::path& script) {
-  if (script.extension() == ".sh" || script.filename() == "bash" || script.filename() == "sh") {
-    return true;
-  }
-  std::array<char, 64> first_line{};
-  if (launcher::job_sees_file(script)) {
-    std::ifstream(launcher::as_job_sees(script)).getline(first_line.data(), first_line.size());
-  }
-  const std::string_view line = first_line.data();
-  return line.starts_with("#!") && (line.ends_with("sh") || line.find("sh ") != std::string::npos);
-}
-
-void warn_of_output(const Spec& spec, const std::string& script, const std::string& text,
-                    Words& warnings) {
-  if (!is_shell_script(script) || spec.run_cmd.output_dir_options.empty() ||
-      mentions_variable(text, variable_for("output_dir"))) {
-    return;
-  }
-  warnings.push_back(fmt::format(
-      "{} runs in a shell, so an output directory that it sets cannot be redirected, and trials "
-      "may read or overwrite real checkpoints. Have it write to $PARTUNE_OUTPUT_DIR",
-      script));
-}
-
 // Every trial of such a wrapper would run the same job. One that sources another may pass them on.
-void refuse_deaf_wrapper(const Spec& spec, const std::string& script, const BoundCommand& command) {
-  const bool follows_shell = launcher::is_shell(script) && !command.args.empty();
-  const std::string& path = follows_shell ? command.args.front() : script;
+void refuse_deaf_wrapper(const Spec& spec, const BoundRules& rules) {
+  const Invocation::Source& source = rules.command.source();
+  const bool follows_shell = launcher::is_shell(source.script) && !source.args.empty();
+  const std::string& path = follows_shell ? source.args.front() : source.script;
   const std::optional<std::string> text = launcher::read_shell_script(path);
-  const auto is_variable = [](const BoundEdit& bound) {
-    return bound.edit.form == Edit::Form::kEnv;
-  };
-  if (!text || spec.run_cmd.edit_in_place || command.dimensions.empty() ||
-      std::ranges::any_of(command.dimensions, is_variable) ||
+  const auto is_variable = [](const EditRule& rule) { return rule.form == EditRule::Form::kEnv; };
+  if (!text || spec.run_cmd.edit_in_place || rules.run_cmd.dimensions.empty() ||
+      std::ranges::any_of(rules.run_cmd.dimensions, is_variable) ||
       !RE2::PartialMatch(*text, R"(python|\.py\b|torchrun|accelerate|deepspeed)") ||
       RE2::PartialMatch(*text,
                         R"(\$\{?([@*#1-9]|PARTUNE_)|getopts|for \w+;? *do|(?m)^\s*(source|\.) )")) {
@@ -132,25 +104,28 @@ void refuse_deaf_wrapper(const Spec& spec, const std::string& script, const Boun
 }
 
 // Layers are dealt out to stages by the tuner file's count.
-void warn_of_other_depth(const Spec& spec, const BoundCommand& command, Words& warnings) {
-  const std::optional<Node> given = command.given("num_layers");
-  const std::optional<double> layers = given ? parse_number(given->text) : std::nullopt;
+void warn_of_other_depth(const Spec& spec, const Invocation& command, Words& warnings) {
+  const std::optional<GivenSetting> given = command.find_option("num_layers");
+  const std::optional<double> layers = given ? parse_number(given->value.text) : std::nullopt;
   if (!layers || spec.model.num_layers == 0 || *layers == spec.model.num_layers) return;
   warnings.push_back(
       fmt::format("{}: model_cfg.num_layers is {}, but the command gives {}, so pipelines may be "
                   "split wrongly. Make the two agree",
-                  spec.path.string(), spec.model.num_layers, given->text));
+                  spec.path.string(), spec.model.num_layers, given->value.text));
 }
 
-AppliedDimensions::Batch batch_passed(const BoundCommand& command, const Words& variables) {
+AppliedDimensions::Batch batch_passed(const BoundRules& rules, const Words& variables) {
   using Batch = AppliedDimensions::Batch;
   for (const std::string name :
        {"gradient_accumulation_steps", "acc_steps", "global_batch_size", "local_batch_size"}) {
-    const auto passes = [&](const BoundEdit& bound) { return carries(bound.edit, name); };
-    if (std::ranges::count(variables, name) > 0 || std::ranges::any_of(command.dimensions, passes))
+    const auto passes = [&](const EditRule& rule) { return carries(rule, name); };
+    if (std::ranges::count(variables, name) > 0 ||
+        std::ranges::any_of(rules.run_cmd.dimensions, passes))
       return Batch::kKept;
   }
-  const auto is_given = [&](const char* option) { return command.given(option).has_value(); };
+  const auto is_given = [&](const char* option) {
+    return rules.command.find_option(option).has_value();
+  };
   if (std::ranges::any_of(
           std::array{"global_batch_size", "global_batch", "total_batch_size", "gbs"}, is_given))
     return Batch::kKept;
@@ -161,11 +136,12 @@ AppliedDimensions::Batch batch_passed(const BoundCommand& command, const Words& 
 
 }  // namespace
 
-AppliedDimensions check_applied(const Spec& spec, const std::string& script,
-                                const BoundCommand& command, std::span<const Config> candidates) {
-  const Words searched = searched_dimensions(candidates);
-  const std::string text = command_text(script, command.args);
-  AppliedDimensions applied;
+AppliedDimensions check_applied(const Spec& spec, const BoundRules& rules,
+                                std::span<const Config> candidates) {
+  const Invocation& command = rules.command;
+  const std::string text = command_text(command);
+  AppliedDimensions applied{.searched = searched_dimensions(candidates)};
+  const Words& searched = applied.searched;
   for (const std::string& name : search::variable_names(spec.space.extra_names())) {
     if (std::ranges::count(spec.run_cmd.variables_read, name) > 0 ||
         mentions_variable(text, variable_for(name))) {
@@ -173,21 +149,25 @@ AppliedDimensions check_applied(const Spec& spec, const std::string& script,
     }
   }
 
-  if (!searched.empty() && applied.through_variables.empty())
-    refuse_deaf_wrapper(spec, script, command);
+  if (!searched.empty() && applied.through_variables.empty()) refuse_deaf_wrapper(spec, rules);
   bool reaches_any = false;
   for (const std::string& name : searched) {
-    const auto passes = [&](const BoundEdit& bound) { return carries(bound.edit, name); };
+    const auto passes = [&](const EditRule& rule) {
+      return carries(rule, name) && std::ranges::any_of(candidates, [&](const Config& config) {
+               return !rule.when ||
+                      rule.when->holds({config, kind_of(spec).model_for(spec, config), {}});
+             });
+    };
     if (std::ranges::count(applied.through_variables, name) > 0 ||
-        std::ranges::any_of(command.dimensions, passes)) {
+        std::ranges::any_of(rules.run_cmd.dimensions, passes)) {
       reaches_any = true;
     } else if (name != "dp_degree") {
       applied.unapplied.push_back(name);
     }
   }
-  if (!reaches_any && !applied.unapplied.empty()) refuse(spec, applied.unapplied, command);
+  if (!reaches_any && !applied.unapplied.empty()) refuse(spec, applied.unapplied, rules);
 
-  for (const std::string& path : command.unnamed_files) {
+  for (const std::string& path : rules.unnamed_files) {
     applied.warnings.push_back(fmt::format(
         "{}: run_cmd edits {}, which the command line never names, so those entries have no "
         "effect. Pass that file to the script, or set \"edit_in_place\": true",
@@ -199,20 +179,19 @@ AppliedDimensions check_applied(const Spec& spec, const std::string& script,
         "command run once. Give it a run_cmd entry",
         spec.path.string(), name));
   }
-  for (const std::string& cause : command.sources.unreadable()) {
-    applied.warnings.push_back(cause + ". An output directory in that file cannot be redirected");
+  for (const std::string& cause : command.files().unreadable()) {
+    applied.warnings.push_back(cause + ". Trials get that file as it is");
   }
-  if (!command.hydra.unread.empty()) {
+  if (!command.hydra().unread.empty()) {
     applied.warnings.push_back(fmt::format(
-        "partune could not read a part of the script's Hydra config ({}). If that part uploads, "
-        "resumes or names an output folder, trials will do so too. Repeat such settings as "
-        "overrides "
-        "on the command line, where partune makes them harmless",
-        join(command.hydra.unread, ", ")));
+        "partune could not read a part of the script's Hydra config ({}). If that part uploads or "
+        "resumes, trials will do so too. Repeat such settings as overrides on the command line, "
+        "where partune makes them harmless",
+        join(command.hydra().unread, ", ")));
   }
   if (std::ranges::count(searched, "micro_batch_size") >
       std::ranges::count(applied.unapplied, "micro_batch_size")) {
-    applied.batch = batch_passed(command, applied.through_variables);
+    applied.batch = batch_passed(rules, applied.through_variables);
   }
   if (applied.batch == AppliedDimensions::Batch::kFixedAccumulation) {
     applied.warnings.push_back(
@@ -221,7 +200,6 @@ AppliedDimensions check_applied(const Spec& spec, const std::string& script,
                     "gradient_accumulation_steps in run_cmd to keep it",
                     spec.path.string()));
   }
-  warn_of_output(spec, script, text, applied.warnings);
   warn_of_other_depth(spec, command, applied.warnings);
   return applied;
 }

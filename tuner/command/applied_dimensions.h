@@ -7,11 +7,12 @@
 #include <string_view>
 #include <vector>
 
-#include "tuner/command/bound_command.h"
+#include "tuner/command/rules.h"
 
 namespace partune::tuner {
 
 struct AppliedDimensions {
+  std::vector<std::string> searched;           // those in which the candidates differ
   std::vector<std::string> through_variables;  // read by the script from PARTUNE_*
   std::vector<std::string> unapplied;          // dp aside, which frameworks derive
   // What the script is told of a step, where the micro batch varies and reaches it.
@@ -23,8 +24,7 @@ struct AppliedDimensions {
 };
 
 // Throws InputError if no searched dimension reaches the script.
-AppliedDimensions check_applied(const Spec& spec, const std::string& script,
-                                const BoundCommand& command,
+AppliedDimensions check_applied(const Spec& spec, const BoundRules& rules,
                                 std::span<const search::Config> candidates);
 
 // "PARTUNE_MP_DEGREE" for mp_degree.

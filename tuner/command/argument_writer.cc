@@ -6,7 +6,7 @@
 #include <memory>
 #include <vector>
 
-#include "tuner/command/command_draft.h"
+#include "tuner/command/output_folders.h"
 #include "tuner/text/display.h"
 #include "tuner/text/files.h"
 #include "tuner/text/own_folders.h"
@@ -40,14 +40,12 @@ void restore_one(const fs::path& backup) {
   fs::remove(backup / "path");
 }
 
-storage::Launch launch_on(int node, const BoundCommand& command,
-                          const std::filesystem::path& folder) {
-  const Site site{.stage = Site::Stage::kFinal, .folder = folder, .node = node};
-  CommandDraft draft(command, site, /*edit_in_place=*/false);
-  for (const std::string& option : RunCmd{}.output_dir_options) {
-    draft.redirect(option, fmt::format("node_{}", node));
-  }
-  return draft.finish();
+storage::Launch launch_on(int node, const Invocation& command, const fs::path& folder) {
+  const Site site{
+      .stage = Site::Stage::kFinal, .folder = folder, .node = node, .simulated_nodes = true};
+  Draft draft(command);
+  redirect_outputs({}, site, draft);
+  return draft.render(site.folder_of_copies());
 }
 
 }  // namespace
@@ -113,8 +111,9 @@ launcher::CommandForNode command_of(std::span<const storage::Launch> launches) {
 
 launcher::CommandForNode with_output_for_each_node(const launcher::LaunchOptions& options) {
   if (options.simulate_nodes <= 1) return {};
-  const auto command = std::make_shared<const BoundCommand>(Spec{}, options.script_args);
-  for (const std::string& cause : command->sources.unreadable()) {
+  const auto command =
+      std::make_shared<const Invocation>(Invocation::Source{.args = options.script_args});
+  for (const std::string& cause : command->files().unreadable()) {
     warn(cause + ". An output directory in that file is shared by the simulated nodes");
   }
   const std::filesystem::path folder = launcher::log_folder(options) / "arguments";

@@ -3,12 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <utility>
 
+#include "launcher/confine/job_sight.h"
 #include "tuner/command/applied_dimensions.h"
-#include "tuner/command/bound_command.h"
-#include "tuner/command/command_draft.h"
+#include "tuner/command/output_folders.h"
+#include "tuner/command/trial_guard.h"
+#include "tuner/invocation/names.h"
+#include "tuner/invocation/recorded.h"
 #include "tuner/plan/sweep_kind.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
@@ -18,16 +22,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using search::Config;
+using Reason = Edit::Reason;
 using Stage = Site::Stage;
-
-// Under the output directory: "<trial>/node_<n>".
-fs::path output_suffix(const Site& site, const RunCmd& run_cmd) {
-  if (site.stage == Stage::kTrial && run_cmd.output_in_trial_folder)
-    return fs::absolute(site.private_folder());
-  const fs::path node = fmt::format("node_{}", site.node);
-  if (site.stage == Stage::kTrial) return site.name / node;
-  return site.simulated_nodes ? node : fs::path();
-}
 
 search::Value read_variable(const std::string& name, const search::Scope& scope) {
   const auto variable = search::find_variable(name, {});
@@ -70,123 +66,151 @@ std::string camel_case(std::string_view name) {
 }  // namespace
 
 struct CommandBuilder::State {
-  State(const Spec& sweep_spec, const std::string& script, const Words& script_args)
-      : spec(sweep_spec), command(spec, script_args) {
-    command.read_unnamed_settings(script);
-  }
-
   // A configuration that has been on record names dimensions that it did not before.
   bool is_baseline(const Config& config) const {
     return baseline && config.identity() == baseline->identity();
   }
 
-  // Calls take(bound, value) for the edits that apply, in order. `as_given` leaves the user's own
-  // settings alone.
+  std::optional<Node> value_for(const EditRule& rule, const Config& config) const {
+    return rule_value(rule, {config, kind.model_for(spec, config), hardware});
+  }
+
+  // Calls take(rule, value, reason) for the rules that apply, in order. `as_given` leaves the
+  // user's own settings alone.
   template <typename Take>
-  void for_each_edit(const search::Scope& scope, Stage stage, bool as_given, Take take) const {
-    const auto& block = stage == Stage::kTrial ? command.search_stage : command.run_best_stage;
-    for (const auto* edits : {&command.dimensions, &block, &command.sharding_overlap}) {
-      if (as_given && edits != &block) continue;
-      for (const BoundEdit& bound : *edits) {
-        if (std::optional<Node> value = edit_value(bound.edit, scope))
-          take(bound, std::move(*value));
+  void for_each_rule(const search::Scope& scope, Stage stage, bool as_given, Take take) const {
+    const auto& block = stage == Stage::kTrial ? run_cmd.search_stage : run_cmd.run_best_stage;
+    for (const auto* each : {&run_cmd.dimensions, &block, &run_cmd.sharding_overlap}) {
+      if (as_given && each != &block) continue;
+      for (const EditRule& rule : *each) {
+        if (std::optional<Node> value = rule_value(rule, scope))
+          take(rule, std::move(*value), each == &block ? Reason::kStage : Reason::kDimension);
       }
     }
   }
 
-  // Every edit is tried on the first candidate that it applies to, and every map on all of them.
-  void rehearse(std::span<const Config> candidates) const {
-    const Site site;
-    for (const auto* edits : {&command.dimensions, &command.search_stage, &command.run_best_stage,
-                              &command.sharding_overlap}) {
-      CommandDraft draft(command, site, run_cmd.edit_in_place);
-      for (const BoundEdit& bound : *edits) rehearse(bound, candidates, draft);
+  // Every rule is tried on the first candidate that it applies to, and every map on all of them.
+  // That also shows which settings the search owns.
+  void rehearse(std::span<const Config> candidates) {
+    for (const auto* block : {&run_cmd.dimensions, &run_cmd.search_stage, &run_cmd.run_best_stage,
+                              &run_cmd.sharding_overlap}) {
+      Draft draft(command);
+      for (const EditRule& rule : *block) {
+        const bool is_searched = block == &run_cmd.dimensions &&
+                                 std::ranges::any_of(applied.searched, [&](const auto& name) {
+                                   return carries(rule, name);
+                                 });
+        draft.give_reason(is_searched ? Reason::kDimension : Reason::kStage);
+        rehearse(rule, candidates, draft);
+      }
+      for (const Edit& edit : draft.edits()) {
+        if (edit.reason == Reason::kDimension) searched_settings.insert(draft.name_of(edit.place));
+      }
     }
   }
 
-  void rehearse(const BoundEdit& bound, std::span<const Config> candidates,
-                CommandDraft& draft) const {
+  void rehearse(const EditRule& rule, std::span<const Config> candidates, Draft& draft) {
     bool tried = false;
     for (const Config& config : candidates) {
       if (is_baseline(config)) continue;
-      const search::ModelShape model = kind.model_for(spec, config);
-      std::optional<Node> value = edit_value(bound.edit, {config, model, hardware});
-      if (value && !std::exchange(tried, true)) draft.apply(bound, std::move(*value));
-      if (tried && !bound.edit.map.is_object()) return;
+      const std::optional<Node> value = value_for(rule, config);
+      if (value && !std::exchange(tried, true)) {
+        rules.apply(rule, *value, {}, draft);
+        if (!rule.because.empty()) note_what_is_dropped(rule, *value);
+      }
+      if (tried && !rule.map.is_object()) return;
     }
   }
 
+  void note_what_is_dropped(const EditRule& rule, const Node& value) {
+    Draft draft(command);
+    rules.apply(rule, value, {}, draft);
+    for (const auto& [reason, place, before, after] : draft.edits()) {
+      if (before == after || !is_truthy(Node::from_value(shown_value(place, before)))) continue;
+      applied.dropped.insert(
+          fmt::format("{} is dropped{}, because {}", place.key.empty() ? place.name : place.key,
+                      rule.when ? " where " + rule.when->text() : "", rule.because));
+    }
+  }
+
+  // Returns the guard's warnings.
+  Words edit(const search::Scope& scope, const Site& site, Draft& draft) const {
+    const bool as_given = is_baseline(scope.config) && !site.restates_baseline;
+    for_each_rule(scope, site.stage, as_given,
+                  [&](const EditRule& rule, Node value, Reason reason) {
+                    draft.give_reason(reason);
+                    rules.apply(rule, std::move(value), site.private_folder(), draft);
+                  });
+    if (run_cmd.edit_in_place) draft.keep_edited_files_in_place();
+    if (site.stage == Stage::kTrial) return guard.disarm(draft, site.private_folder());
+    // What the script has written is thrown away, and the real job's command must outlast it.
+    for (std::size_t index = 0; const SourceFile& file : command.files().all()) {
+      if (file.is_named && file.is_settings && launcher::as_job_sees(file.path) != file.path)
+        draft.copy(index);
+      ++index;
+    }
+    return {};
+  }
+
+  void try_whole_trial(const Config& config) {
+    const Site site;
+    Draft draft(command, searched_settings);
+    std::ranges::move(edit({config, kind.model_for(spec, config), hardware}, site, draft),
+                      std::back_inserter(applied.warnings));
+    redirect_outputs(run_cmd, site, draft);
+    for (const std::string& name : draft.left_alone())
+      applied.notes.push_back(
+          fmt::format("{} is searched, so trials do not get their usual setting of it", name));
+    record_sources(draft.render({}));
+  }
+
   void record_sources(const storage::Launch& example) {
-    for (const SourceFile& file : command.sources.files()) {
-      const bool is_copied = std::ranges::count(example.files, file.path.native(),
-                                                &storage::ArgumentFile::original) > 0;
-      if (!is_copied && !(file.is_settings && file.is_named)) continue;
+    for (const SourceFile& file : command.files().all()) {
+      const auto is_its_path = [&](const std::string& path) { return path == file.path; };
+      const bool is_edited =
+          std::ranges::any_of(example.files, is_its_path, &storage::ArgumentFile::original);
+      if (!is_edited && !(file.is_settings && file.is_named)) continue;
       sources[fs::proximate(file.path)] = file.document.text;
-      const Words& duplicates = file.document.warnings;
-      applied.warnings.insert(applied.warnings.end(), duplicates.begin(), duplicates.end());
+      std::ranges::copy(file.document.warnings, std::back_inserter(applied.warnings));
     }
   }
 
   void warn_of_checkpoints() {
     for (const std::string& option : run_cmd.checkpoint_options) {
-      for (const std::string& path : command.paths_given(option)) {
-        if (!holds_anything(path)) continue;
-        applied.warnings.push_back(
-            fmt::format("{} ({}) is not empty. A checkpoint there may pin the parallel layout, "
-                        "and then has to be converted before the winner can resume from it",
-                        path, option));
-      }
-    }
-  }
-
-  void note_dropped_settings(std::span<const Config> candidates) {
-    for (const BoundEdit& bound : command.dimensions) {
-      const Edit& edit = bound.edit;
-      if (edit.because.empty()) continue;
-      const bool is_in_file = edit.form == Edit::Form::kFile;
-      const Node* old = is_in_file
-                            ? find_key(command.sources.files()[bound.file].document.root, edit.key)
-                            : nullptr;
-      if (is_in_file ? !old || !is_truthy(*old) : !command.meets(edit.target)) continue;
-      const auto applies = [&](const Config& config) {
-        return edit_value(edit, {config, kind.model_for(spec, config), hardware}).has_value();
-      };
-      if (std::ranges::none_of(candidates, applies)) continue;
-      applied.dropped.insert(
-          fmt::format("{} is dropped{}, because {}", is_in_file ? edit.key : edit.target,
-                      edit.when ? " where " + edit.when->text() : "", edit.because));
+      const std::optional<GivenSetting> given = command.find_option(option);
+      if (!given || !given->value.is_text() || !holds_anything(given->value.text)) continue;
+      applied.warnings.push_back(
+          fmt::format("{} ({}) is not empty. A checkpoint there may pin the parallel layout, "
+                      "and then has to be converted before the winner can resume from it",
+                      given->value.text, option));
     }
   }
 
   const Spec& spec;
-  const RunCmd& run_cmd = spec.run_cmd;
+  const BoundRules rules;
+  const std::optional<Config> baseline;
+  const Invocation& command = rules.command;
+  const RunCmd& run_cmd = rules.run_cmd;
   const SweepKind& kind = kind_of(spec);
-  search::Hardware hardware;  // run_cmd cannot name its figures
-  BoundCommand command;
-  std::optional<Config> baseline;
-  TrialGuard guard{spec, command};
+  const search::Hardware hardware;  // run_cmd cannot name its figures
+  const TrialGuard guard{spec, command};
   AppliedDimensions applied;
+  std::set<std::string> searched_settings;
   std::map<std::string, std::string> sources;
 };
 
-CommandBuilder::CommandBuilder(const Spec& spec, const std::string& script,
-                               const std::vector<std::string>& script_args,
+CommandBuilder::CommandBuilder(const Spec& spec, const Invocation& command,
                                const search::Problem& problem)
-    : state_(std::make_unique<State>(spec, script, script_args)) {
+    : state_(new State{spec, {spec, command}, problem.baseline}) {
   const std::span<const Config> candidates = problem.candidates;
-  state_->baseline = problem.baseline;
-  state_->applied = check_applied(spec, script, state_->command, candidates);
+  state_->applied = check_applied(spec, state_->rules, candidates);
   try {
     state_->rehearse(candidates);
-    const auto example = candidates.empty() ? storage::Launch{} : build(candidates.front(), {});
-    state_->record_sources(example);
-    if (!candidates.empty())
-      std::ranges::move(state_->guard.check(example), std::back_inserter(state_->applied.warnings));
+    candidates.empty() ? state_->record_sources({}) : state_->try_whole_trial(candidates.front());
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", spec.path.string(), error.what()));
   }
   state_->warn_of_checkpoints();
-  state_->note_dropped_settings(candidates);
 }
 
 CommandBuilder::~CommandBuilder() = default;
@@ -194,21 +218,14 @@ CommandBuilder::~CommandBuilder() = default;
 storage::Launch CommandBuilder::build(const Config& config, const Site& site) const {
   const search::ModelShape model = state_->kind.model_for(state_->spec, config);
   const search::Scope scope{config, model, state_->hardware};
+  Draft draft(state_->command, state_->searched_settings);
+  state_->edit(scope, site, draft);
+  const std::optional<std::string> output_dir = redirect_outputs(state_->run_cmd, site, draft);
 
-  CommandDraft draft(state_->command, site, state_->run_cmd.edit_in_place);
-  const bool as_given = state_->is_baseline(config) && !site.restates_baseline;
-  state_->for_each_edit(scope, site.stage, as_given, [&](const BoundEdit& bound, Node value) {
-    draft.apply(bound, std::move(value));
-  });
-  if (site.stage == Stage::kTrial) draft.disarm(state_->guard);
-  // Backwards, so that the first option is the one reported as the output directory.
-  const Words& options = state_->run_cmd.output_dir_options;
-  std::for_each(options.rbegin(), options.rend(), [&](const std::string& option) {
-    draft.redirect(option, output_suffix(site, state_->run_cmd));
-  });
-
-  storage::Launch launch = draft.finish();
-  if (site.stage == Stage::kTrial) state_->guard.check(launch);
+  storage::Launch launch = draft.render(site.folder_of_copies());
+  launch.is_final = site.stage == Stage::kFinal;
+  launch.node = site.node;
+  launch.output_dir = output_dir;
   add_variables(scope, launch.env);
   launch.env.merge(state_->kind.variables(config));
   if (launch.output_dir || site.stage == Stage::kTrial) {
@@ -226,12 +243,12 @@ std::string CommandBuilder::effect_key(const Config& config) const {
   const auto add = [&](std::string_view name, std::string_view value) {
     key.append(name).append(1, '\0').append(value).append(1, '\0');
   };
-  state_->for_each_edit(
-      scope, Stage::kTrial, state_->is_baseline(config),
-      [&](const BoundEdit& bound, const Node& value) {
-        const bool is_switch = bound.is_switch || bound.edit.form == Edit::Form::kSwitch;
-        add(bound.edit.label, is_switch ? search::to_text(is_truthy(value)) : to_word(value));
-      });
+  state_->for_each_rule(scope, Stage::kTrial, state_->is_baseline(config),
+                        [&](const EditRule& rule, const Node& value, Reason /*reason*/) {
+                          const bool is_switch = rule.form == EditRule::Form::kSwitch;
+                          add(rule.label,
+                              is_switch ? search::to_text(is_truthy(value)) : to_word(value));
+                        });
   for (const std::string& name : state_->applied.through_variables) {
     add(name, search::to_text(read_variable(name, scope)));
   }

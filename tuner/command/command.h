@@ -1,11 +1,8 @@
 // Candidate -> the script's arguments, argument files and variables.
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <memory>
-#include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -13,33 +10,17 @@
 #include "search/strategy/strategy.h"
 #include "storage/records.h"
 #include "tuner/command/applied_dimensions.h"
+#include "tuner/command/site.h"
 #include "tuner/spec/spec.h"
 
 namespace partune::tuner {
 
-// Where one run keeps its things.
-struct Site {
-  enum class Stage { kTrial, kFinal };
-  Stage stage = Stage::kTrial;
-  std::string name;              // the trial's name, or "best_cfg"
-  std::filesystem::path folder;  // for logs and copies; absolute
-  int node = 0;
-  bool simulated_nodes = false;    // then the final run, too, gets an output directory per node
-  bool restates_baseline = false;  // write its dimensions out, as for any other candidate
-
-  // What "{trial_dir}" stands for: a folder of this run's own.
-  std::filesystem::path private_folder() const {
-    return folder / "output" / ("node_" + std::to_string(node));
-  }
-};
-
-// Reads the argument files once, on construction, and writes nothing.
+// It writes nothing.
 class CommandBuilder {
  public:
   // Checks that every edit can be made and that the search reaches the script. The spec must
   // outlive it. Throws InputError.
-  CommandBuilder(const Spec& spec, const std::string& script,
-                 const std::vector<std::string>& script_args, const search::Problem& problem);
+  CommandBuilder(const Spec& spec, const Invocation& command, const search::Problem& problem);
   ~CommandBuilder();
 
   // All but its program. The files are for the caller to write. The baseline is the user's own

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "tuner/invocation/foreign_settings.h"
+#include "tuner/invocation/names.h"
 #include "tuner/text/builtin.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
@@ -33,15 +35,9 @@ bool is_negation(std::string_view key) {
   return matches_any(key, {"no_*", "disable_*", "skip_*", "dont_*"});
 }
 
-// Whether the line says the last word on a key of a file, as --a.b or --a.no_b does on a.b.
-bool is_overridden(const std::string& key, const Words& args) {
-  const std::size_t last = key.rfind('.') + 1;
-  return has_flag(args, key) || has_flag(args, key.substr(0, last) + "no_" + key.substr(last));
-}
-
 }  // namespace
 
-TrialGuard::TrialGuard(const Spec& spec, const BoundCommand& command)
+TrialGuard::TrialGuard(const Spec& spec, const Invocation& command)
     : spec_(spec), command_(command) {
   const Node table =
       parse_document(std::string(builtin_file(kHarmTable)), Syntax::kYaml, kHarmTable).root;
@@ -49,33 +45,12 @@ TrialGuard::TrialGuard(const Spec& spec, const BoundCommand& command)
     if (std::ranges::count(spec.run_cmd.allowed_in_trials, row.key) > 0) continue;
     const Node* off = row.find("off");
     const bool is_enforced = !spec.framework.empty() || row.key == "uploads";
-    kinds_.push_back({row.key, row.find("harm")->text, texts_at(row, "switches"),
-                      texts_at(row, "names"), off ? *off : Node{}, is_enforced});
+    kinds_.push_back({row.find("harm")->text, texts_at(row, "switches"), texts_at(row, "names"),
+                      off ? *off : Node{}, is_enforced});
     if (const Node* variables = row.find("variables")) {
       for (const Node& variable : variables->children) variables_[variable.key] = variable.text;
     }
   }
-}
-
-// The tuner file allows it, searches it, or sets it for trials itself.
-bool TrialGuard::is_wanted(const std::string& key, const Node& value) const {
-  const auto sets_it = [&](const BoundEdit& bound) {
-    const Edit& edit = bound.edit;
-    const std::string& name = edit.form == Edit::Form::kFile ? edit.key : edit.target;
-    return std::ranges::any_of(settings_in(edit.before),
-                               [&](const WordSetting& own) { return own.full_key() == key; }) ||
-           (same_option(key, name) && edit.constant && to_word(*edit.constant) == to_word(value));
-  };
-  const auto allows_it = [&](const std::string& name) {
-    return key_matches(key, name) || names_option("--" + name, key);
-  };
-  const auto searches_it = [&](const BoundEdit& bound) {
-    return same_option(key,
-                       bound.edit.form == Edit::Form::kFile ? bound.edit.key : bound.edit.target);
-  };
-  return std::ranges::any_of(spec_.run_cmd.allowed_in_trials, allows_it) ||
-         std::ranges::any_of(command_.dimensions, searches_it) ||
-         std::ranges::any_of(command_.search_stage, sets_it);
 }
 
 const TrialGuard::Kind* TrialGuard::kind_of_setting(const std::string& key,
@@ -88,120 +63,81 @@ const TrialGuard::Kind* TrialGuard::kind_of_setting(const std::string& key,
     return matches_any(key, kind.names) ||
            (is_on && matches_any(key, kind.switches) && !is_negation(key));
   });
-  return found == kinds_.end() || is_wanted(key, value) ? nullptr : &*found;
-}
-
-std::optional<Node> TrialGuard::harmless_value(const std::string& key, const Node& value) const {
-  const Kind* kind = kind_of_setting(key, value);
-  if (kind == nullptr || !kind->is_enforced) return std::nullopt;
-  for (const Node& off : kind->off.children) {
-    if (key_matches(key, off.key)) return Node::from_value(off.text);
-  }
-  return is_true(value) ? Node::from_value(false) : Node{};
-}
-
-bool TrialGuard::disarm(const std::string& key, Node& value) const {
-  std::optional<Node> off = harmless_value(key, value);
-  if (!off) return false;
-  off->key = value.key;
-  off->plain_key = value.plain_key;
-  value = std::move(*off);
-  return true;
-}
-
-void TrialGuard::disarm(Words& words) const {
-  std::vector<WordSetting> settings = settings_in(words);
-  std::ranges::reverse(settings);  // so that the places of the rest hold
-  for (WordSetting& setting : settings) {
-    // A switch may stand just before the argument file.
-    if (setting.end > setting.first + 1 && command_.sources.named_by(words[setting.first + 1])) {
-      setting.value = Node::from_value(true);
-      setting.end = setting.first + 1;
-    }
-    std::string& last = words[setting.end - 1];
-    const bool is_one_word = setting.end == setting.first + 1;
-    const std::string start = is_one_word ? last.substr(0, last.find('=') + 1) : "";
-    const std::optional<Node> off = harmless_value(setting.full_key(), setting.value);
-    if (!off) {
-      const auto visit = [&](const std::string& key, Node& value) { return disarm(key, value); };
-      if (setting.value.is_object() && visit_members(setting.value, visit, setting.key + "."))
-        last = start + to_compact_json(setting.value);
-    } else if (!setting.is_flag) {
-      last = start + (off->is_null() ? "null" : off->text);
-    } else {
-      // A flag goes rather than reading False, which argparse's bool takes for true.
-      if (!off->is_text()) setting.end = std::min(setting.end, setting.first + 2);
-      const auto at = words.erase(words.begin() + setting.first, words.begin() + setting.end);
-      if (off->is_text()) words.insert(at, {"--" + setting.key, off->text});
-    }
-  }
-  override_hydra(words);
-}
-
-void TrialGuard::override_hydra(Words& words) const {
-  for (const Node& setting : command_.hydra.settings) {
-    const std::optional<Node> off = harmless_value(setting.key, setting);
-    if (off && !has_override(words, setting.key))
-      words.push_back(fmt::format("++{}={}", setting.key, off->is_null() ? "null" : off->text));
-  }
-}
-
-MemberVisit TrialGuard::checker(std::string place, bool is_editable, Words& warnings) const {
-  return [this, place = std::move(place), is_editable, &warnings](const std::string& key,
-                                                                  const Node& value) {
-    const Kind* kind = kind_of_setting(key, value);
-    const bool is_real_output = !is_editable && value.is_text() && is_in_use(value) &&
-                                matches_any(key, spec_.run_cmd.output_dir_options) &&
-                                !matches_any(key, spec_.run_cmd.allowed_in_trials);
-    if (kind == nullptr && !is_real_output) return false;
-    const std::string message = fmt::format(
-        "{} sets {} to {}, so a trial would {}. {}, or list {} in \"allow_in_trials\" if that is "
-        "what you want",
-        place, key, to_compact_json(value), kind ? kind->harm : "write to that folder",
-        is_editable ? "Switch it off in run_cmd.search_stage"
-                    : "partune cannot edit that file, so move the setting to the command line",
-        key);
-    if (kind ? kind->is_enforced : !spec_.framework.empty()) {
-      std::string causes;
-      for (const std::string& cause : command_.sources.unreadable()) {
-        if (cause.starts_with(place)) causes += ". The file could not be read: " + cause;
-      }
-      throw InputError(message + causes);
-    }
-    if (is_real_output && has_document_extension(place)) return false;  // said of the whole file
-    warnings.push_back(fmt::format("{}: {}", spec_.path.string(), message));
-    return false;
+  const auto allows_it = [&](const std::string& name) {
+    return key_matches(key, name) || names_option("--" + name, key);
   };
+  return found == kinds_.end() || std::ranges::any_of(spec_.run_cmd.allowed_in_trials, allows_it)
+             ? nullptr
+             : &*found;
 }
 
-Words TrialGuard::check(const storage::Launch& launch) const {
-  Words warnings;
-  Node line = Node::object();
-  for (WordSetting& setting : settings_in(launch.script_args))
-    line.set(setting.full_key(), std::move(setting.value));
-  visit_members(line, checker("the command line", /*is_editable=*/true, warnings));
+std::string TrialGuard::describe(const Draft::Seen& seen, const Kind& kind,
+                                 std::string_view remedy) const {
+  return fmt::format(
+      "{} sets {} to {}, so a trial would {}. {}, or list {} in \"allow_in_trials\" if that is "
+      "what you want",
+      seen.source, seen.key, to_compact_json(seen.value), kind.harm, remedy, seen.key);
+}
 
-  for (const SourceFile& file : command_.sources.files()) {
-    if (!file.is_named) continue;
-    const auto copy =
-        std::ranges::find(launch.files, file.path.native(), &storage::ArgumentFile::original);
-    Node root = copy == launch.files.end()
-                    ? file.document.root
-                    : parse_document(copy->content, file.document.syntax, copy->path).root;
-    visit_file(file, root, checker(file.path, /*is_editable=*/true, warnings));
+Words TrialGuard::disarm(Draft& draft, const std::filesystem::path& own_folder) const {
+  draft.give_reason(Edit::Reason::kSafety);
+  storage::Facts variables = variables_;
+  for (auto& [name, value] : variables) {
+    value = fmt::format(fmt::runtime(value), fmt::arg("trial_dir", own_folder.native()));
+    if (!draft.is_decided({Place::kVariable, name}))
+      draft.set({Place::kVariable, name}, Node::from_value(value), {});
   }
-  const MemberVisit check_hydra = checker("Hydra's config", /*is_editable=*/true, warnings);
-  for (Node setting : command_.hydra.settings) {
-    if (!has_override(launch.script_args, setting.key)) check_hydra(setting.key, setting);
-  }
-  for (const auto& [path, text] : command_.sources.foreign_files()) {
-    Node root = settings_in_text(text, /*is_code=*/path.ends_with(".py"));
-    std::erase_if(root.children, [&](const Node& setting) {
-      return is_overridden(setting.key, launch.script_args);
-    });
-    visit_members(root, checker(path, /*is_editable=*/false, warnings));
-  }
+  Words warnings;
+  const auto switch_off = [&](const Draft::Seen& seen) -> std::optional<Node> {
+    // A recipe may list variables, which the script then sets over ours.
+    const auto variable = variables.find(seen.key.substr(seen.key.rfind('.') + 1));
+    if (variable != variables.end() && seen.place.form == Place::kFile && seen.value.is_scalar())
+      return Node::from_value(variable->second);
+    // A switch may stand just before the argument file.
+    const Node& first = seen.value.is_list() && !seen.value.children.empty()
+                            ? seen.value.children.front()
+                            : seen.value;
+    const bool is_bare = seen.place.form == Place::kFlag && command_.files().named_by(first.text);
+    const Node on = Node::from_value(true);
+    const Node& value = is_bare ? on : seen.value;
+    const Kind* kind = kind_of_setting(seen.key, value);
+    if (kind == nullptr || draft.is_decided(seen.place)) return std::nullopt;
+    if (!kind->is_enforced) {
+      warnings.push_back(
+          fmt::format("{}: {}", spec_.path.string(),
+                      describe(seen, *kind, "Switch it off in run_cmd.search_stage")));
+      return seen.value;
+    }
+    for (const Node& off : kind->off.children) {
+      if (key_matches(seen.key, off.key)) return Node::from_value(off.text);
+    }
+    return is_true(value) ? Node::from_value(false) : Node{};
+  };
+  draft.change_each(switch_off, /*with_hydras_files=*/true);
+  check_foreign_files(draft, warnings);
   return warnings;
+}
+
+void TrialGuard::check_foreign_files(const Draft& draft, Words& warnings) const {
+  for (const auto& [path, text] : command_.files().foreign_files()) {
+    for (const Node& setting :
+         settings_in_text(text, /*only_literals=*/path.ends_with(".py")).children) {
+      // The line has the last word, as --a.b or --a.no_b has on a.b.
+      const std::string& key = setting.key;
+      const Kind* kind = kind_of_setting(key, setting);
+      if (kind == nullptr || draft.has_flag(key) ||
+          draft.has_flag(std::string(key).insert(key.rfind('.') + 1, "no_")))
+        continue;
+      std::string message =
+          describe({{}, key, setting, path}, *kind,
+                   "partune cannot edit that file, so move the setting to the command line");
+      for (const std::string& cause : command_.files().unreadable()) {
+        if (cause.starts_with(path)) message += ". The file could not be read: " + cause;
+      }
+      if (kind->is_enforced) throw InputError(message);
+      warnings.push_back(fmt::format("{}: {}", spec_.path.string(), message));
+    }
+  }
 }
 
 }  // namespace partune::tuner

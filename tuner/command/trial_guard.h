@@ -1,14 +1,13 @@
-// Keeps trials from uploading, resuming, reporting to trackers and writing to real output folders.
-// The settings that would are in configs/harmful_settings.yaml.
+// Keeps trials from uploading, resuming and reporting to trackers. The settings that would are in
+// configs/harmful_settings.yaml.
 #pragma once
 
-#include <map>
+#include <filesystem>
 #include <string>
 #include <vector>
 
-#include "storage/records.h"
-#include "tuner/command/bound_command.h"
-#include "tuner/command/settings.h"
+#include "tuner/invocation/draft.h"
+#include "tuner/spec/spec.h"
 
 namespace partune::tuner {
 
@@ -17,23 +16,14 @@ namespace partune::tuner {
 class TrialGuard {
  public:
   // Both must outlive it.
-  TrialGuard(const Spec& spec, const BoundCommand& command);
+  TrialGuard(const Spec& spec, const Invocation& command);
 
-  // Each switches what is harmful off. The first also overrides what Hydra's files say, and the
-  // second returns whether it changed the value.
-  void disarm(Words& words) const;
-  bool disarm(const std::string& key, Node& value) const;
-
-  // Those that keep trackers offline. A value may start with {trial_dir}.
-  const std::map<std::string, std::string>& variables() const { return variables_; }
-
-  // Looks at a trial's finished command and at all that it reads. Throws InputError for a harmful
-  // setting that is left, or returns a warning if it is of a kind that is only pointed out.
-  Words check(const storage::Launch& launch) const;
+  // For a trial's command with all its other settings. Returns a warning for each harmful setting
+  // that is only pointed out. Throws InputError for one in a file that cannot be edited.
+  Words disarm(Draft& draft, const std::filesystem::path& own_folder) const;
 
  private:
   struct Kind {
-    std::string label;
     std::string harm;
     Words switches;
     Words names;
@@ -41,16 +31,14 @@ class TrialGuard {
     bool is_enforced = false;
   };
 
-  bool is_wanted(const std::string& key, const Node& value) const;
   const Kind* kind_of_setting(const std::string& key, const Node& value) const;
-  void override_hydra(Words& words) const;
-  std::optional<Node> harmless_value(const std::string& key, const Node& value) const;
-  MemberVisit checker(std::string place, bool is_editable, Words& warnings) const;
+  std::string describe(const Draft::Seen& seen, const Kind& kind, std::string_view remedy) const;
+  void check_foreign_files(const Draft& draft, Words& warnings) const;
 
   const Spec& spec_;
-  const BoundCommand& command_;
+  const Invocation& command_;
   std::vector<Kind> kinds_;
-  std::map<std::string, std::string> variables_;
+  storage::Facts variables_;  // that keep trackers offline; a value may start with {trial_dir}
 };
 
 }  // namespace partune::tuner

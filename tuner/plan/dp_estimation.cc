@@ -97,7 +97,7 @@ void add_overlap_pairs(const Spec& spec, Plan& plan) {
                    most_replicas(overlapped, real, spec.dp_estimation->estimated_num_gpus));
     overlapped.set(kOverlapDimension, true);
     const search::ModelShape model = dp_estimation().model_for(spec, overlapped);
-    const auto applies = [&](const Edit& edit) {
+    const auto applies = [&](const EditRule& edit) {
       return edit.when->holds({overlapped, model, real});
     };
     // Without settings for this case, the two trials would be one and the same.

@@ -192,11 +192,9 @@ std::optional<std::string> git_commit_of(const std::string& script) {
   return std::nullopt;
 }
 
-storage::Facts code_checksums(const std::string& script,
-                              const std::vector<std::string>& script_args,
-                              const launcher::Environment& environment) {
-  CodeWalk walk(script, environment);
-  for (const fs::path file : other_argument_files(script_args)) {
+storage::Facts code_checksums(const Invocation& command) {
+  CodeWalk walk(command.source().script, command.source().environment);
+  for (const fs::path& file : command.files().other_files()) {
     if (file.extension() == ".py" || file.extension() == ".sh") walk.add_program(file);
   }
   return std::move(walk).checksums();

@@ -8,6 +8,7 @@
 
 #include "launcher/environment.h"
 #include "storage/records.h"
+#include "tuner/invocation/invocation.h"
 
 namespace partune::tuner {
 
@@ -22,9 +23,7 @@ std::optional<std::string> git_commit_of(const std::string& script);
 
 // For storage::Run::code: the script, and the files that it imports or calls, directly or not, from
 // its own folder, the working directory or PYTHONPATH.
-storage::Facts code_checksums(const std::string& script,
-                              const std::vector<std::string>& script_args,
-                              const launcher::Environment& environment);
+storage::Facts code_checksums(const Invocation& command);
 
 // The paths that both have, with other checksums.
 std::vector<std::string> changed_code_files(const storage::Facts& before,

@@ -14,9 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kSettingsExtensions[] = {".cfg", ".conf", ".gin", ".ini",
-                                                    ".py",  ".sh",   ".toml"};
-
 }  // namespace
 
 storage::Facts relevant_environment(launcher::Environment environment) {
@@ -25,22 +22,10 @@ storage::Facts relevant_environment(launcher::Environment environment) {
   return environment;
 }
 
-std::vector<std::string> other_argument_files(const std::vector<std::string>& script_args) {
-  std::vector<std::string> files;
-  for (const std::string& word : script_args) {
-    const fs::path path = word.starts_with('-') ? word.substr(word.find('=') + 1) : word;
-    if (std::ranges::count(kSettingsExtensions, path.extension().native()) > 0 &&
-        is_readable_file(path)) {
-      files.push_back(path.lexically_normal());
-    }
-  }
-  return files;
-}
-
-storage::Facts read_settings_files(const std::vector<std::string>& script_args) {
+storage::Facts read_settings_files(const Invocation& command) {
   constexpr std::uintmax_t kMostBytes = 1 << 20;
   storage::Facts files;
-  for (const fs::path path : other_argument_files(script_args)) {
+  for (const fs::path& path : command.files().other_files()) {
     if (path.extension() != ".sh" && size_of_file(path) <= kMostBytes)
       files[path] = read_file(path);
   }

@@ -20,11 +20,8 @@ storage::Facts relevant_environment(launcher::Environment environment);
 // How the name of a defining fact about an argument file begins.
 inline constexpr std::string_view kArgumentFileFact = "argument file ";
 
-// The scripts and settings files among the arguments, of the kinds that we cannot edit.
-std::vector<std::string> other_argument_files(const std::vector<std::string>& script_args);
-
 // For storage::Run::settings_files.
-storage::Facts read_settings_files(const std::vector<std::string>& script_args);
+storage::Facts read_settings_files(const Invocation& command);
 
 // One line for each fact that differs: "model_cfg.num_layers: 32 -> 40".
 std::vector<std::string> describe_changes(const storage::Facts& before,

@@ -4,118 +4,32 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
 #include <set>
-#include <unordered_map>
 
-#include "tuner/command/script_args.h"
-#include "tuner/command/settings.h"
+#include "tuner/invocation/recorded.h"
 #include "tuner/record/provenance.h"
 #include "tuner/text/display.h"
-#include "tuner/text/document.h"
-#include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
 
 namespace partune::tuner {
 namespace {
 
+using storage::Edit;
 using storage::Facts;
 using storage::Launch;
 
 constexpr const char* kNotSet = "none";
 
-// A flag with its values, a key=value, or a word by itself.
-struct Option {
-  std::string name;
-  std::string value;
-  Words words;
-};
-
-// With the words that belong to no setting, which have no name.
-std::vector<Option> options_of(const Words& args) {
-  std::vector<Option> options;
-  std::size_t next = 0;
-  const auto add_lone_words = [&](std::size_t end) {
-    for (; next < end; ++next) options.push_back({"", args[next], {args[next]}});
-  };
-  for (const WordSetting& setting : settings_in(args)) {
-    add_lone_words(setting.first);
-    next = setting.end;
-    Option option{setting.name, "", Words(args.begin() + setting.first, args.begin() + next)};
-    const std::string spelt = join(option.words, " ");
-    option.value = spelt.substr(std::min(setting.name.size() + 1, spelt.size()));
-    if (!setting.is_flag && !options.empty() && options.back().words == Words{"-o"}) {
-      options.back() = {"-o " + option.name, option.value, {"-o", spelt}};
-    } else {
-      options.push_back(std::move(option));
-    }
-  }
-  add_lone_words(args.size());
-  return options;
-}
-
-// Equal for "--a-b" and "--a_b", and for a flag and its abbreviation.
-std::string key_of_name(const std::string& name) {
-  std::string key = spelt_out(name);
-  std::ranges::replace(key, '_', '-');
-  return key;
-}
-
-bool mean_the_same(const std::string& one, const std::string& other) {
-  const auto truth = [](const std::string& value) {
-    return parse_boolean(value.empty() ? "on" : value);
-  };
-  return one == other || (truth(one) && truth(one) == truth(other));
-}
-
-void add_keys(const Node& node, const std::string& name, std::vector<Option>& options) {
-  if (!node.is_object())
-    options.push_back({name.substr(0, name.size() - 1),
-                       node.is_scalar() && !node.is_null() ? node.text : to_compact_json(node)});
-  if (node.is_list()) return;
-  for (const Node& member : node.children) add_keys(member, name + member.key + ".", options);
-}
-
-// Where each name last stands.
-using Places = std::unordered_map<std::string, std::size_t>;
-Places places_of(const std::vector<Option>& options) {
-  Places places;
-  for (std::size_t at = 0; at < options.size(); ++at) places[key_of_name(options[at].name)] = at;
-  return places;
-}
-
-// Its options and the keys of its files. Of a repeated one, only the last is there.
-std::vector<Option> named_settings(const storage::Run& run, const Launch& launch) {
-  std::vector<Option> options = options_of(launch.script_args);
-  Facts files = run.argument_files;
-  for (const storage::ArgumentFile& file : launch.files) {
+Launch with_all_files(const storage::Run& run, Launch launch) {
+  for (storage::ArgumentFile& file : launch.files) {
     const std::filesystem::path original = std::filesystem::path(run.working_dir) / file.original;
-    files[original.lexically_normal().lexically_proximate(run.working_dir)] = file.content;
+    file.original = original.lexically_normal().lexically_proximate(run.working_dir);
   }
-  for (const auto& [path, content] : files) {
-    const Syntax syntax = has_yaml_extension(path) ? Syntax::kYaml : Syntax::kJson;
-    try {
-      add_keys(parse_document(content, syntax, path).root, path + ": ", options);
-    } catch (const InputError&) {
-      if (referenced_names(content).empty()) throw;  // a withheld value may be part of its syntax
-    }
+  for (const auto& [path, content] : run.argument_files) {
+    if (std::ranges::count(launch.files, path, &storage::ArgumentFile::original) == 0)
+      launch.files.push_back({path, path, content});
   }
-  const Places places = places_of(options);
-  std::vector<Option> last;
-  for (std::size_t at = 0; at < options.size(); ++at) {
-    if (!options[at].name.empty() && places.at(key_of_name(options[at].name)) == at)
-      last.push_back(std::move(options[at]));
-  }
-  return last;
-}
-
-auto find_option(auto& options, const std::string& name) {
-  return std::ranges::find(options, key_of_name(name),
-                           [](const Option& each) { return key_of_name(each.name); });
-}
-
-std::optional<std::string> default_of(const storage::Run& run, const std::string& name) {
-  return launcher::lookup(run.settings.line.defaults, name);
+  return launch;
 }
 
 // Those of the launch that the real job needs.
@@ -126,31 +40,6 @@ Facts tuned_variables(const storage::Run& run, const Launch& launch) {
     return each.first.starts_with("PARTUNE_") && std::ranges::count(read, each.first) == 0;
   });
   return variables;
-}
-
-Words in_order_of(const Words& own, const Words& tuned, const storage::Run& run) {
-  std::vector<Option> rest = options_of(tuned);
-  Words words;
-  // Hydra refuses overrides on both sides of a flag, so new ones join the user's.
-  std::optional<std::size_t> after_overrides;
-  const auto is_override = [](const Option& each) {
-    return !each.name.empty() && !each.name.starts_with('-');
-  };
-  for (const Option& option : options_of(own)) {
-    const auto found = find_option(rest, option.name);
-    if (found == rest.end()) continue;
-    const Words& spelt = mean_the_same(found->value, option.value) ? option.words : found->words;
-    words.insert(words.end(), spelt.begin(), spelt.end());
-    if (is_override(option)) after_overrides = words.size();
-    rest.erase(found);
-  }
-  for (const Option& option : rest) {
-    if (default_of(run, option.name) == option.value) continue;
-    const std::size_t at =
-        is_override(option) && after_overrides ? (*after_overrides)++ : words.size();
-    words.insert(words.begin() + at, option.words.begin(), option.words.end());
-  }
-  return words;
 }
 
 // The withheld values in the printed command.
@@ -199,43 +88,35 @@ void note_what_command_needs(const Withheld& withheld, std::span<const std::stri
       join(names, ", "), names.size() == 1 ? "it" : "them");
 }
 
-void record_defaults(const Launch& own, const Launch& restated, storage::Run& run) {
-  const Places given = places_of(named_settings(run, own));
-  for (const Option& option : named_settings(run, restated)) {
+void record_defaults(const Launch& restated, storage::Run& run) {
+  for (const auto& [reason, place, before, after] : restated.edits) {
     // A switch that is added is never a default.
-    if (!given.contains(key_of_name(option.name)) && !option.value.empty())
-      run.settings.line.defaults[option.name] = option.value;
+    const bool is_switch = place.form == Place::kFlag && after == Words{place.name};
+    if (reason == Edit::Reason::kDimension && before.empty() && !is_switch &&
+        place.form != Place::kVariable)
+      run.settings.line.defaults[shown_name(place)] = shown_value(place, after);
   }
 }
 
 std::vector<SettingChange> changes_between(const storage::Run& run, const Launch& own,
                                            const Launch& tuned) {
-  const auto shown = [](const std::string& value) { return value.empty() ? "on" : value; };
-  const auto is_a_copy = [&](const std::string& value) {
-    return std::ranges::any_of(tuned.files, [&](const storage::ArgumentFile& file) {
-      return (value + " ").starts_with(file.path + " ");  // a subcommand may follow
-    });
-  };
   std::vector<SettingChange> changes;
-  const std::vector<Option> after = named_settings(run, tuned);
-  Places unmatched = places_of(after);
-  for (const Option& before : named_settings(run, own)) {
-    const auto place = unmatched.extract(key_of_name(before.name));
-    if (!place) {
-      changes.push_back({before.name, shown(before.value), before.value.empty() ? "off" : kNotSet});
-      continue;
-    }
-    const Option* found = &after[place.mapped()];
-    if (!mean_the_same(before.value, found->value) && !is_a_copy(found->value) &&
-        before.value != "auto")
-      changes.push_back({before.name, shown(before.value), shown(found->value)});
-  }
-  for (const Option& added : after) {
-    if (!unmatched.contains(key_of_name(added.name))) continue;
-    const std::optional<std::string> usual = default_of(run, added.name);
-    if (usual != added.value)
-      changes.push_back(
-          {added.name, usual.value_or(added.value.empty() ? "off" : kNotSet), shown(added.value)});
+  for (const auto& [reason, place, before, after] :
+       tuned.edits.empty() ? edits_between(with_all_files(run, own), with_all_files(run, tuned))
+                           : tuned.edits) {
+    if (reason != Edit::Reason::kDimension || place.form == Place::kVariable) continue;
+    const std::string name = shown_name(place);
+    const auto shown = [&, &place = place](const Words& words, const Words& other) {
+      return !words.empty()               ? shown_value(place, words)
+             : other == Words{place.name} ? "off"
+                                          : kNotSet;
+    };
+    const auto usual =
+        before.empty() ? launcher::lookup(run.settings.line.defaults, name) : std::nullopt;
+    const std::string old_value = usual.value_or(shown(before, after));
+    // The script works it out as we do.
+    changes.push_back(
+        {name, old_value == "auto" ? shown(after, before) : old_value, shown(after, before)});
   }
   const Facts own_variables = tuned_variables(run, own);
   for (const auto& [name, value] : tuned_variables(run, tuned)) {
@@ -249,11 +130,10 @@ std::vector<SettingChange> changes_between(const storage::Run& run, const Launch
   return changes;
 }
 
-std::string user_command(const storage::Run& run, const Launch& tuned, const Launch* own) {
+std::string user_command(const storage::Run& run, const Launch& tuned) {
   Facts variables = run.settings.line.variables;
   launcher::overlay(variables, tuned_variables(run, tuned));
-  const Words args =
-      own ? in_order_of(own->script_args, tuned.script_args, run) : tuned.script_args;
+  const Words& args = tuned.script_args;
 
   std::string line = shell_guard(names_in_command(run, variables, args));
   const storage::UsersLine& recorded = run.settings.line;

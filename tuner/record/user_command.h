@@ -29,10 +29,9 @@ void record_launcher_line(const LauncherLine& line, std::span<const std::string>
 void note_what_command_needs(const Withheld& withheld, std::span<const std::string> script_args,
                              storage::Run& run);
 
-// What a candidate's command adds to the user's own even where it changes nothing, such as a degree
-// of 1. These are the framework's defaults, and no changes.
-void record_defaults(const storage::Launch& own, const storage::Launch& restated,
-                     storage::Run& run);
+// What the user's own settings add to their command when they are written out, such as a degree of
+// 1. These are the framework's defaults.
+void record_defaults(const storage::Launch& restated, storage::Run& run);
 
 struct SettingChange {
   std::string name;  // "--micro-batch-size", "ds.json: zero_optimization.stage", "OMP_NUM_THREADS"
@@ -40,13 +39,13 @@ struct SettingChange {
   std::string after;
 };
 
-// From the real job of the user's own settings to that of a candidate.
+// From the real job of the user's own settings to that of a candidate. One with equal values only
+// states what the user's command leaves to the framework.
 std::vector<SettingChange> changes_between(const storage::Run& run, const storage::Launch& own,
                                            const storage::Launch& tuned);
 
-// One line for a POSIX shell. Given the user's own job, it keeps that one's order and spelling. It
+// One line for a POSIX shell. It
 // fails, and names the variable, in a shell that lacks a withheld value.
-std::string user_command(const storage::Run& run, const storage::Launch& tuned,
-                         const storage::Launch* own);
+std::string user_command(const storage::Run& run, const storage::Launch& tuned);
 
 }  // namespace partune::tuner

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "launcher/confine/job_sight.h"
-#include "tuner/command/script_text.h"
+#include "tuner/record/provenance.h"
 #include "tuner/record/value_kinds.h"
 #include "tuner/text/document.h"
 #include "tuner/text/files.h"
@@ -36,26 +36,18 @@ void add_pairs_in(const std::string& text, std::vector<NamedValue>& settings) {
   }
 }
 
-// Of the words, and of the settings files that they name.
-std::vector<NamedValue> settings_of_job(const JobCommand& job) {
-  static const RE2 assignment(R"(\+*([-\w.]+)=(.+))", RE2::Latin1);
-  static const RE2 settings_file(R"(.*\.(json|ya?ml|toml|ini|cfg|conf|gin))", RE2::Latin1);
-  constexpr std::uintmax_t kMostBytes = 1 << 20;
+// Of the words, and of the files that they lead to.
+std::vector<NamedValue> settings_of_job(const Invocation& command) {
   std::vector<NamedValue> settings;
-  std::string flag;
-  for (const std::string& word : job.script_args) {
-    if (NamedValue pair; RE2::FullMatch(word, assignment, &pair.name, &pair.value))
-      settings.push_back(pair);
-    if (!flag.empty() && !word.starts_with('-')) settings.push_back({flag, word});
-    flag = word.starts_with('-') && word.find('=') == std::string::npos ? word : "";
-    const fs::path path = job.folder / after_equals(word);
-    if (word.starts_with('{')) {
-      add_pairs_in(word, settings);
-    } else if (RE2::FullMatch(word, settings_file) && is_readable_file(path) &&
-               size_of_file(path) <= kMostBytes) {
-      add_pairs_in(read_file(path), settings);
-    }
+  for (const LineEntry& entry : command.line()) {
+    const Node& value = entry.first_value();
+    if (value.is_object()) add_pairs_in(join(entry.words, " "), settings);
+    if (value.is_text() && !entry.name.empty())
+      settings.push_back({entry.name.substr(entry.name.find_first_not_of('+')), value.text});
   }
+  for (const SourceFile& file : command.files().all()) add_pairs_in(file.document.text, settings);
+  for (const auto& [path, text] : command.files().foreign_files()) add_pairs_in(text, settings);
+  for (const auto& [path, text] : read_settings_files(command)) add_pairs_in(text, settings);
   return settings;
 }
 
@@ -66,17 +58,15 @@ bool can_be_referenced(const std::string& name) {
 
 }  // namespace
 
-JobOrigin plain_origin(std::vector<std::string> head, std::string script,
-                       std::vector<std::string> script_args) {
-  launcher::Call call{head, launcher::current_environment(), fs::current_path()};
-  call.words.insert(call.words.end(), script_args.begin(), script_args.end());
+JobOrigin plain_origin(JobCommand job, const fs::path& fallback_folder) {
+  launcher::Call call{job.head, launcher::current_environment(), fs::current_path()};
+  std::ranges::copy(job.script_args, std::back_inserter(call.words));
+  job.environment = call.environment;
+  job.folder = call.folder;
   return {.inherited = call.environment,
           .typed = call,
-          .job = {.head = std::move(head),
-                  .script = std::move(script),
-                  .script_args = std::move(script_args),
-                  .environment = call.environment,
-                  .folder = call.folder}};
+          .job = job,
+          .command = job.read(fallback_folder)};
 }
 
 Withheld::Withheld(const JobOrigin& origin, const std::string& spec_json) {
@@ -145,7 +135,7 @@ std::string Withheld::add(std::string name, const std::string& value, ValueSourc
 
 // Even an ordinary value is withheld here, since the job will find it in the environment again.
 void Withheld::add_inherited(const JobOrigin& origin, const ShellVariables& shell) {
-  const std::string code = read_script(origin.job.script).text;
+  const std::string& code = origin.command.script().text;
   const auto is_read = [&](const std::string& name) {
     // An export of the very value that we inherited shows no other trace.
     const bool is_restated =
@@ -198,7 +188,7 @@ void Withheld::add_unexported(const JobOrigin& origin, const ShellVariables& she
   }
   std::vector<std::string> exported;
   for (const auto& [name, value] : job.environment) exported.push_back(name);
-  const std::vector<NamedValue> settings = settings_of_job(job);
+  const std::vector<NamedValue> settings = settings_of_job(origin.command);
   for (const auto& [name, value] : shell.from_elsewhere(settings, exported))
     add_if_exposed(name, value);
 
@@ -208,6 +198,13 @@ void Withheld::add_unexported(const JobOrigin& origin, const ShellVariables& she
     if (is_named_credential(setting, value)) add_if_exposed(variable_name_for(setting), value);
     if (std::string password; RE2::PartialMatch(value, login, &password))
       add_if_exposed(variable_name_for(setting) + "_PASSWORD", password);
+    // A signed URL is a credential, whatever its parameters are called.
+    static const RE2 parameter(R"([?&]([\w.-]+)=([^&#\s]+))", RE2::Latin1);
+    re2::StringPiece query(value.find("://") == std::string::npos ? std::string_view() : value);
+    for (std::string name, text; RE2::FindAndConsume(&query, parameter, &name, &text);) {
+      if (is_named_credential(name, text) || !reads_as_words(text))
+        add_if_exposed(variable_name_for(setting + "_" + name), text);
+    }
   }
 }
 

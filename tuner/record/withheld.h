@@ -18,12 +18,12 @@ struct JobOrigin {
   launcher::Environment inherited;  // partune's own
   launcher::Call typed;             // with the VAR=value in front of it in its environment
   JobHints hints;
-  JobCommand job;  // what the typed command led to
+  JobCommand job;      // what the typed command led to
+  Invocation command;  // that job's, as JobCommand::read gives it
 };
 
 // Of a command that is its own job, in our environment and folder.
-JobOrigin plain_origin(std::vector<std::string> head, std::string script,
-                       std::vector<std::string> script_args);
+JobOrigin plain_origin(JobCommand job, const std::filesystem::path& fallback_folder);
 
 using storage::ValueSource;
 
@@ -77,6 +77,10 @@ storage::Launch with_each_text(storage::Launch launch, const Change& change) {
   for (std::string& word : launch.script_args) word = change(word);
   for (auto& [name, value] : launch.env) value = change(value);
   for (storage::ArgumentFile& file : launch.files) file.content = change(file.content);
+  for (storage::Edit& edit : launch.edits) {
+    for (std::string& word : edit.before) word = change(word);
+    for (std::string& word : edit.after) word = change(word);
+  }
   if (launch.output_dir) launch.output_dir = change(*launch.output_dir);
   return launch;
 }

@@ -8,6 +8,7 @@
 
 #include "launcher/text.h"
 #include "storage/json_columns.h"
+#include "tuner/invocation/foreign_settings.h"
 #include "tuner/record/provenance.h"
 #include "tuner/record/value_kinds.h"
 #include "tuner/text/document.h"
@@ -22,20 +23,20 @@ using storage::Facts;
 using storage::Run;
 using FileSettings = std::map<std::string, Facts>;
 
-void flatten(const Node& node, const std::string& name, Facts& facts) {
-  if (!node.is_object()) {
-    facts[name] = node.is_text() ? node.text : to_compact_json(node);
-    return;
+Facts leaves_of(const Node& root) {
+  Facts facts;
+  for (const auto& [key, value] : members_below(root)) {
+    if (value->is_object()) continue;
+    // A name that recurs, as in Python, collects its values.
+    std::string& text = facts[key];
+    text += (text.empty() ? "" : " ") + (value->is_text() ? value->text : to_compact_json(*value));
   }
-  for (const Node& member : node.children)
-    flatten(member, name.empty() ? member.key : name + "." + member.key, facts);
+  return facts;
 }
 
 Facts flattened(const std::string& json) {
-  Facts facts;
-  if (!json.empty())
-    flatten(parse_document(json, Syntax::kJson, "a stored tuner file").root, "", facts);
-  return facts;
+  return json.empty() ? Facts{}
+                      : leaves_of(parse_document(json, Syntax::kJson, "a stored tuner file").root);
 }
 
 // What an imported sweep does not know is zero or empty, and no difference.
@@ -57,32 +58,9 @@ Facts job_facts(const Run& run) {
   return facts;
 }
 
-// "key = value" lines under "[section]" lines, as in TOML, INI, gin and Python. A name that recurs
-// collects its values.
-Facts assignments_in(const std::string& text) {
-  Facts facts;
-  std::string section;
-  for (const std::string& whole : launcher::split(text, '\n')) {
-    const std::string_view line = trim(std::string_view(whole).substr(0, whole.find(" #")));
-    const std::size_t equals = line.find('=');
-    if (line.starts_with('#') || line.starts_with(';')) continue;
-    if (equals == std::string_view::npos) {
-      if (line.starts_with('[') && line.ends_with(']'))
-        section = std::string(line.substr(1, line.size() - 2)) + ".";
-      continue;
-    }
-    std::string& value = facts[section + std::string(trim(line.substr(0, equals)))];
-    value.append(value.empty() ? "" : " ").append(trim(line.substr(equals + 1)));
-  }
-  return facts;
-}
-
 Facts settings_in_file(const std::string& path, const std::string& text) try {
-  if (!has_document_extension(path)) return assignments_in(text);
-  Facts facts;
-  flatten(parse_document(text, has_yaml_extension(path) ? Syntax::kYaml : Syntax::kJson, path).root,
-          "", facts);
-  return facts;
+  return leaves_of(has_document_extension(path) ? parse_document(text, syntax_of(path), path).root
+                                                : settings_in_text(text, /*only_literals=*/false));
 } catch (const InputError&) {
   return {};  // its checksum still shows a change
 }

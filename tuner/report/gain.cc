@@ -75,10 +75,15 @@ std::string describe_gain(const Report& report) {
                      describe_saving(report));
 }
 
-std::vector<SettingChange> winners_changes(const Report& report) {
+std::vector<SettingChange> winners_changes(const Report& report, bool only_restated) {
   if (!report.baseline_launch || report.best_launches.empty() || report.ranking.baseline_place == 0)
     return {};
-  return changes_between(report.run, *report.baseline_launch, report.best_launches.front());
+  std::vector<SettingChange> changes =
+      changes_between(report.run, *report.baseline_launch, report.best_launches.front());
+  std::erase_if(changes, [&](const SettingChange& each) {
+    return (each.before == each.after) != only_restated;
+  });
+  return changes;
 }
 
 std::string describe(const SettingChange& change) {

@@ -95,8 +95,7 @@ std::vector<std::string> Report::best_command() const {
 
 std::string Report::user_command() const {
   if (best_launches.empty() || kind_of(run).reason_not_to_launch()) return "";
-  return tuner::user_command(run, best_launches.front(),
-                             baseline_launch ? &*baseline_launch : nullptr);
+  return tuner::user_command(run, best_launches.front());
 }
 
 std::string Report::reproduce_command() const {

@@ -130,6 +130,10 @@ Section gain_section(const Report& report) {
   if (section.title.empty()) return section;
   for (const SettingChange& change : winners_changes(report))
     section.facts.push_back({"Change", describe(change), true});
+  std::vector<std::string> restated;
+  for (const SettingChange& change : winners_changes(report, /*only_restated=*/true))
+    restated.push_back(change.name + " " + change.after);
+  if (!restated.empty()) section.facts.push_back({"Spelt out", join(restated, ", "), true});
   if (report.best_launches.empty()) {
     section.remark = "No command is on record.";
   } else {

@@ -7,7 +7,7 @@
 #include "launcher/devices/card.h"
 #include "launcher/launch.h"
 #include "launcher/text.h"
-#include "tuner/command/interpreter.h"
+#include "tuner/invocation/interpreter.h"
 #include "tuner/record/code_version.h"
 #include "tuner/record/provenance.h"
 #include "tuner/text/builtin.h"
@@ -112,7 +112,8 @@ std::vector<std::string> find_drift(const storage::Run& run, const storage::Laun
     now["GPU driver"] = cards.front().driver_version;
   }
   std::vector<std::string> drift = describe_changes(before, now);
-  const Facts code = code_checksums(run.script, launch.script_args, options.environment);
+  const Facts code =
+      code_checksums(Invocation({run.script, launch.script_args, options.environment}));
   for (const std::string& path : changed_code_files(run.code, code)) {
     std::error_code missing;
     if (!std::filesystem::equivalent(path, run.script, missing))

@@ -3,21 +3,19 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <set>
 
 #include "launcher/text.h"
-#include "tuner/command/script_args.h"
+#include "tuner/invocation/names.h"
+#include "tuner/invocation/recorded.h"
 #include "tuner/plan/sweep_kind.h"
 #include "tuner/record/provenance.h"
 #include "tuner/record/resume.h"
 #include "tuner/record/score_scale.h"
 #include "tuner/report/report.h"
-#include "tuner/text/document.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/files.h"
-#include "tuner/text/mask.h"
 
 namespace partune::tuner {
 namespace {
@@ -29,49 +27,6 @@ using storage::Launch;
 // How much longer than in the sweep a start may take when caches are cold.
 constexpr double kColdStartS = 15;
 constexpr double kColdStartFactor = 4;
-
-// Changes a value in place. The name is that of its option, key or variable, if it has one.
-using Rewrite = std::function<void(std::string_view name, std::string& value)>;
-
-bool rewrite_node(Node& node, std::string_view key, const Rewrite& rewrite) {
-  bool changed = false;
-  for (Node& child : node.children)
-    changed |= rewrite_node(child, node.is_object() ? child.key : key, rewrite);
-  if (!node.is_text()) return changed;
-  const std::string before = node.text;
-  rewrite(key, node.text);
-  node.plain = node.plain && node.text == before;
-  return node.text != before;
-}
-
-// A file in which nothing changes keeps its bytes.
-void rewrite_file(ArgumentFile& file, const Rewrite& rewrite) try {
-  const Syntax syntax = has_yaml_extension(file.original) ? Syntax::kYaml : Syntax::kJson;
-  Document document = parse_document(file.content, syntax, "the stored copy of " + file.original);
-  if (rewrite_node(document.root, "", rewrite))
-    file.content = write_document(document.root, syntax);
-} catch (const InputError&) {
-  if (referenced_names(file.content).empty()) throw;  // a withheld value may be part of its syntax
-}
-
-// Visits every text that the launch passes on: arguments, variables and the values in files.
-void rewrite_launch(Launch& launch, const Rewrite& rewrite) {
-  std::string previous;
-  for (std::string& word : launch.script_args) {
-    const std::string original = word;
-    const std::size_t equals = word.find('=');
-    if (equals != std::string::npos && equals < word.find('/')) {
-      std::string value = word.substr(equals + 1);
-      rewrite(std::string_view(original).substr(0, equals), value);
-      word.replace(equals + 1, std::string::npos, value);
-    }
-    if (word == original) rewrite(previous.starts_with('-') ? previous : "", word);
-    previous = original;
-  }
-  for (auto& [name, value] : launch.env) rewrite(name, value);
-  for (ArgumentFile& file : launch.files) rewrite_file(file, rewrite);
-  if (launch.output_dir) rewrite(kOutputVariable, *launch.output_dir);
-}
 
 void replace_last(std::string& text, const std::string& part, const std::string& replacement) {
   const std::size_t at = text.rfind(part);
@@ -130,7 +85,7 @@ Launch Recipe::launch_of(int node) const {
   std::vector<std::string> parents{"final/output"};
   if (!launch.is_final)
     parents = {launch.env[kTrialVariable], launch.env[kTrialVariable] + "/output"};
-  rewrite_launch(launch, [&](std::string_view /*name*/, std::string& value) {
+  change_texts(launch, [&](const std::string& /*name*/, std::string& value) {
     for (const std::string& parent : parents) {
       replace_last(value, fmt::format("/{}/node_0", parent),
                    fmt::format("/{}/node_{}", parent, node));
@@ -181,7 +136,7 @@ Recipe load_recipe(const fs::path& database, std::optional<std::int64_t> trial_i
 
 void redirect_output(Recipe& recipe, const std::string& output_dir) {
   std::vector<std::string> options = recipe.run.settings.writing.output_options;
-  options.emplace_back(kOutputVariable);
+  options.insert(options.end(), {kOutputVariable, "output_dir"});
   for (Launch& launch : recipe.launches) {
     if (!launch.output_dir)
       throw InputError("--output_dir: the recorded command names no output directory");
@@ -189,7 +144,7 @@ void redirect_output(Recipe& recipe, const std::string& output_dir) {
     const std::string new_dir = recipe.launches.size() == 1
                                     ? output_dir
                                     : fmt::format("{}/node_{}", output_dir, launch.node);
-    rewrite_launch(launch, [&](std::string_view name, std::string& value) {
+    change_texts(launch, [&](const std::string& name, std::string& value) {
       const auto is_named = [&](const std::string& option) {
         return same_option(last_part(name), last_part(option));
       };
@@ -205,7 +160,7 @@ void redirect_output(Recipe& recipe, const std::string& output_dir) {
 void rename_trial(Recipe& recipe, const std::string& name, const fs::path& folder) {
   for (Launch& launch : recipe.launches) {
     const std::string old_name = launch.env[kTrialVariable];
-    rewrite_launch(launch, [&](std::string_view /*name*/, std::string& value) {
+    change_texts(launch, [&](const std::string& /*name*/, std::string& value) {
       const std::size_t own = value.rfind("/" + old_name + "/output/node_");
       if (own != std::string::npos && value.starts_with('/')) {
         value = (folder / name).string() + value.substr(own + 1 + old_name.size());
@@ -236,7 +191,7 @@ Launch relocate_files(Launch launch, const storage::Facts& unedited_files, const
       move(file, fs::path(file.path).filename());
   }
   std::ranges::move(unedited, std::back_inserter(launch.files));
-  rewrite_launch(launch, [&](std::string_view /*name*/, std::string& value) {
+  change_texts(launch, [&](const std::string& /*name*/, std::string& value) {
     const auto moved = moves.find(resolved(working_dir, value));
     if (moved != moves.end()) value = moved->second;
   });

@@ -31,6 +31,7 @@ JobOrigin run_script_again(const launcher::Call& typed, const JobHints& hints,
   fs::current_path(typed.folder);
   JobOrigin origin{launcher::current_environment(), typed, hints,
                    find_job(typed, hints, *recovery.confinement, recovery.views)};
+  origin.command = origin.job.read();
   fs::current_path(here);
   return origin;
 }
@@ -39,7 +40,9 @@ class Recoverer {
  public:
   Recoverer(const Recipe& recipe, const Recovery& recovery)
       : run_(recipe.run), recovery_(recovery), record_(recipe.run) {
-    JobOrigin origin = plain_origin({}, run_.script, recipe.launches.front().script_args);
+    JobOrigin origin =
+        plain_origin({.script = run_.script, .script_args = recipe.launches.front().script_args},
+                     recovery.working_dir);
     origin.job.folder = recovery.working_dir;
     present_ = Withheld(origin);
     mask_messages(present_.mask());
@@ -221,8 +224,8 @@ Recovered recover_withheld(Recipe& recipe, const Recovery& recovery) {
       values.emplace(name, *plain);
   }
   put_values(values, recipe);
-  OwnJob own{recoverer.own_args(), recipe.run.argument_files};
-  for (std::string& word : own.script_args) word = with_values(word, values);
+  Words own = recoverer.own_args();
+  for (std::string& word : own) word = with_values(word, values);
   return {recoverer.drift(), recoverer.today(), std::move(own)};
 }
 

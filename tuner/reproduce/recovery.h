@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "tuner/command/confinement.h"
-#include "tuner/command/todays_job.h"
 #include "tuner/record/withheld.h"
 #include "tuner/reproduce/recipe.h"
 
@@ -22,7 +21,7 @@ struct Recovery {
 struct Recovered {
   std::vector<std::string> drift;  // a line for each value that is not as it was
   std::optional<JobOrigin> today;  // if the script ran
-  OwnJob own;                      // as it started the job for the sweep
+  Words own_args;                  // as it started the job for the sweep
 };
 
 // Puts the values into the recipe, and keeps them out of all further messages. They come from our

@@ -12,6 +12,7 @@
 #include "tuner/command/argument_writer.h"
 #include "tuner/record/provenance.h"
 #include "tuner/record/sweep_files.h"
+#include "tuner/record/user_command.h"
 #include "tuner/record/withheld_record.h"
 #include "tuner/report/report.h"
 #include "tuner/reproduce/placement.h"
@@ -99,10 +100,7 @@ int export_files(const ReproduceRequest& request, const Recipe& recipe,
     write_file_atomically(file.path, file.content, modes.at(file.path));
     say("Wrote " + file.path);
   }
-  std::vector<std::string> words = launch.program;
-  std::ranges::copy(launch.script_args, std::back_inserter(words));
-  fmt::print("{}{}\n", shell_guard(referenced_names(launcher::join(words))),
-             printable(shell_join(words)));
+  fmt::print("{}\n", printable(user_command(recipe.run, launch)));
   return 0;
 }
 
@@ -193,13 +191,14 @@ int run_job(const ReproduceRequest& request, Recipe recipe, launcher::LaunchOpti
 // Takes the words that the script has worked out today, and lists them as drift.
 void follow_script(const JobCommand& today, Recovered& recovered, const fs::path& folder,
                    Recipe& recipe) {
-  if (today.script_args != recovered.own.script_args) {
+  if (today.script_args != recovered.own_args) {
     recovered.drift.push_back(fmt::format("the script's arguments for the job: {} -> {}",
-                                          shell_join(recovered.own.script_args),
+                                          shell_join(recovered.own_args),
                                           shell_join(today.script_args)));
   }
   for (Launch& launch : recipe.launches)
-    launch = carry_over(launch, recovered.own, today.script_args, folder).value_or(launch);
+    launch =
+        carry_over(launch, recovered.own_args, recovered.today->command, folder).value_or(launch);
 }
 
 // The job needs what the script writes, and only the script knows how to clean up after itself.
@@ -282,7 +281,7 @@ int reproduce(const ReproduceRequest& request) {
   } else if (is_real && today) {
     options.log_dir = parent;
     return run_through_script(
-        request, {recovered.today->typed, recovered.today->hints, recovered.own, recorded},
+        request, {recovered.today->typed, recovered.today->hints, recovered.own_args, recorded},
         confinement, options);
   }
   if (is_real) confinement.early_lines.reset();

@@ -5,8 +5,7 @@
 #include <algorithm>
 
 #include "launcher/confine/disk.h"
-#include "tuner/command/command.h"
-#include "tuner/command/settings.h"
+#include "tuner/command/output_folders.h"
 
 namespace partune::tuner {
 namespace {

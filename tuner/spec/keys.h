@@ -7,10 +7,11 @@
 namespace partune::tuner {
 
 // In the order of calling, since the later ones use what the earlier ones filled in.
-void read_search_keys(const Field& root, Spec& spec);   // search_algo, limits, the metric, memory
-void read_space_keys(const Field& root, Spec& spec);    // dimensions and rules
-void read_run_cmd_keys(const Field& root, Spec& spec);  // run_cmd, sharding_overlap, output folders
-void read_model_keys(const Field& root, Spec& spec);    // the model, its code and the cluster
+void read_search_keys(const Field& root, Spec& spec);  // search_algo, limits, the metric, memory
+void read_space_keys(const Field& root, Spec& spec);   // dimensions and rules
+void read_run_cmd_keys(const Field& root, const Invocation& command,
+                       Spec& spec);                   // run_cmd, sharding_overlap, output folders
+void read_model_keys(const Field& root, Spec& spec);  // the model, its code and the cluster
 
 std::vector<search::Pattern> read_patterns(const Field& field);
 
@@ -32,5 +33,8 @@ void read_training_code(const Field& root, search::ModelShape& model);
 
 // A size in MiB. Text may carry its unit ("80GiB"); a bare number is in units of `unit_mib`.
 double read_memory_mib(const Field& field, double unit_mib);
+
+// Whether the command meets the if_given and unless_given of a variant or of an entry of run_cmd.
+bool meets_given_keys(const Field& object, const Invocation& command);
 
 }  // namespace partune::tuner

@@ -97,8 +97,8 @@ int sequence_length_in(const std::filesystem::path& argument_file) try {
 // From the file that takes the most edits, which is the one that the job reads.
 int find_sequence_length(const RunCmd& run_cmd) {
   std::multiset<std::string> files;
-  for (const Edit& edit : run_cmd.dimensions) {
-    if (edit.form == Edit::Form::kFile) files.insert(edit.target);
+  for (const EditRule& edit : run_cmd.dimensions) {
+    if (edit.form == EditRule::Form::kFile) files.insert(edit.target);
   }
   const auto main_file =
       std::ranges::max_element(files, {}, [&](const auto& file) { return files.count(file); });
@@ -106,7 +106,7 @@ int find_sequence_length(const RunCmd& run_cmd) {
 }
 
 bool passes_sequence_parallel(const RunCmd& run_cmd) {
-  return std::ranges::any_of(run_cmd.dimensions, [](const Edit& edit) {
+  return std::ranges::any_of(run_cmd.dimensions, [](const EditRule& edit) {
     return edit.expression && edit.expression->mentions("sequence_parallel");
   });
 }

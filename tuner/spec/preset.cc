@@ -1,9 +1,14 @@
 #include "tuner/spec/preset.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 
+#include "tuner/invocation/names.h"
+#include "tuner/invocation/questions.h"
+#include "tuner/spec/keys.h"
 #include "tuner/spec/model_search.h"
 #include "tuner/text/builtin.h"
 #include "tuner/text/errors.h"
@@ -75,9 +80,26 @@ Node merge(Node preset, const Node& user) {
   return preset;
 }
 
+// "name", "name=pattern", "prefix*", "$VARIABLE" or "package>=version".
+bool meets(const std::string& condition, const Invocation& command) {
+  const search::Answers ask = answers_of(command);
+  const std::string name = condition.substr(0, condition.find('='));
+  if (name.ends_with('>')) return search::is_truthy(ask("installed:" + condition));
+  if (name == "*") return search::is_truthy(ask("script"));
+  if (name.ends_with('*'))
+    return search::is_truthy(
+        ask("word:[-+]*" + option_pattern(name.substr(0, name.size() - 1)) + ".*"));
+  const auto given =
+      name.starts_with('$') ? command.find(name.substr(1)) : command.find_option(name);
+  if (!given) return search::is_truthy(ask("word:" + RE2::QuoteMeta(condition)));
+  return name == condition ? is_truthy(given->value) && !search::is_null(typed_value(given->value))
+                           : fnmatch(&condition[name.size() + 1], to_word(given->value).c_str(),
+                                     FNM_CASEFOLD) == 0;
+}
+
 class Resolver {
  public:
-  explicit Resolver(const CommandFacts& command) : command_(command) {}
+  explicit Resolver(const Invocation& command) : command_(command) {}
 
   Node load(const std::string& name, const fs::path& folder, int depth) const {
     const std::string builtin = to_lower(trim(name));
@@ -99,7 +121,7 @@ class Resolver {
   }
 
   Node resolve(const Node& root, const fs::path& file, int depth) const {
-    FieldReader reader(root, file);
+    FieldReader reader(root, file, answers_of(command_));
     Node own = root;
     own.erase("variants");
     Node merged = own;
@@ -117,27 +139,36 @@ class Resolver {
     for (const Field& variant : reader.root()["variants"].members()) {
       if (!variant || !fits(variant)) continue;
       Node keys = variant.node();
-      fill_in_values(keys, command_);
-      keys = resolve(keys, file, depth);
-      for (const char* key : {"if_given", "unless_given"}) keys.erase(key);
-      merged = merge(std::move(merged), keys);
+      for (const char* key : {"when", "if_given", "unless_given"}) keys.erase(key);
+      for (Node& key : keys.children) {
+        if (search::find_dimension(key.key) && key.text.starts_with("${"))
+          keys.set(std::string(key.key), Node::from_value(evaluate_formula(command_, key.text)));
+      }
+      merged = merge(std::move(merged), resolve(keys, file, depth));
     }
     return merged;
   }
 
  private:
   bool fits(const Field& variant) const {
-    const std::vector<std::string> wanted = variant["if_given"].texts();
-    const std::vector<std::string> unwanted = variant["unless_given"].texts();
-    if (wanted.empty() && unwanted.empty()) variant.fail("needs if_given or unless_given");
-    const auto is_met = [&](const std::string& each) {
-      return command_.meets && command_.meets(each);
-    };
-    return (wanted.empty() || std::ranges::any_of(wanted, is_met)) &&
-           std::ranges::none_of(unwanted, is_met);
+    const Field when = variant["when"];
+    if (!when && !variant["if_given"] && !variant["unless_given"]) variant.fail("needs a `when`");
+    if (std::string name;
+        RE2::PartialMatch(to_compact_json(variant.node()),
+                          R"([^$]\{((?:value|stages|batch_unit):[^"}]*)\})", &name)) {
+      variant.fail(
+          fmt::format("has {{{}}}. Write ${{{}}} in an expression instead", name,
+                      name.starts_with("value:") ? name.substr(name.find(':') + 1) : name));
+    }
+    if (when && !when.expression({}).is_constant())
+      when.fail(
+          "can only ask about the command, with ${...}. Put what concerns a candidate into "
+          "constraints");
+    return (!when || when.expression({}).holds({{}, {}, {}})) &&
+           meets_given_keys(variant, command_);
   }
 
-  const CommandFacts& command_;
+  const Invocation& command_;
 };
 
 // The keys that make a dimension of one offer. `asked` is "auto", or some of its values.
@@ -199,12 +230,19 @@ std::vector<std::string> preset_names() {
   return names;
 }
 
-Node load_preset(const std::string& name, const fs::path& folder, const CommandFacts& command) {
+Node load_preset(const std::string& name, const fs::path& folder, const Invocation& command) {
   return Resolver(command).load(name, folder, 0);
 }
 
-Node apply_preset(const Node& root, const fs::path& file, const CommandFacts& command) {
+Node apply_preset(const Node& root, const fs::path& file, const Invocation& command) {
   return with_knobs(Resolver(command).resolve(root, file, 0), file);
+}
+
+bool meets_given_keys(const Field& object, const Invocation& command) {
+  const auto is_met = [&](const std::string& each) { return meets(each, command); };
+  const std::vector<std::string> wanted = object["if_given"].texts();
+  return std::ranges::none_of(object["unless_given"].texts(), is_met) &&
+         (wanted.empty() || std::ranges::any_of(wanted, is_met));
 }
 
 Node usual_dimensions(const Node& preset, const Node& model_cfg) {

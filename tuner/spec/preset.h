@@ -6,8 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tuner/spec/variant_values.h"
-#include "tuner/text/document.h"
+#include "tuner/invocation/invocation.h"
 
 namespace partune::tuner {
 
@@ -19,12 +18,12 @@ inline constexpr std::string_view kKeysOfPresets[] = {"variants", "offers", "kno
 // A built-in preset by its name, or the file at that path, which may itself build on another. It
 // has taken in the variants that fit the command. Throws InputError.
 Node load_preset(const std::string& name, const std::filesystem::path& folder,
-                 const CommandFacts& command = {});
+                 const Invocation& command = {});
 
 // The file's keys laid over those of the preset that its `framework` names, if it has one, and with
 // the knobs that it asks for as dimensions.
 Node apply_preset(const Node& root, const std::filesystem::path& file,
-                  const CommandFacts& command = {});
+                  const Invocation& command = {});
 
 // What a preset's `init` section searches for the model that this model_cfg describes.
 Node usual_dimensions(const Node& preset, const Node& model_cfg);

@@ -11,9 +11,9 @@
 
 namespace partune::tuner {
 
-// One change to the command line, an argument file or the environment. A flag or switch without
-// dashes is a key of the argument file, if the command starts with one.
-struct Edit {
+// How one value reaches the command line, an argument file or the environment. A flag or switch
+// without dashes is an option, which goes wherever the command has it.
+struct EditRule {
   enum class Form {
     kWords,   // appends `before`, the value if there is one, and `after`
     kFlag,    // replaces the flag `target`; null removes it
@@ -43,9 +43,7 @@ struct Edit {
   std::string prefix;
 
   std::optional<search::Expression> when;
-  std::vector<std::string> if_given;      // the user's command must have one of these options,
-  std::vector<std::string> unless_given;  // and none of these
-  std::string because;                    // why it takes a setting of the user's away
+  std::string because;  // why it takes a setting of the user's away
 };
 
 // The extra dimension that marks dp_estimation's paired trials, for sharding_overlap's edits.
@@ -57,10 +55,10 @@ inline bool is_paired(const search::Config& config) {
 
 struct RunCmd {
   // Applied in this order.
-  std::vector<Edit> dimensions;
-  std::vector<Edit> search_stage;
-  std::vector<Edit> run_best_stage;
-  std::vector<Edit> sharding_overlap;
+  std::vector<EditRule> dimensions;
+  std::vector<EditRule> search_stage;
+  std::vector<EditRule> run_best_stage;
+  std::vector<EditRule> sharding_overlap;
 
   std::vector<std::string> output_dir_options{"output_dir"};
   std::vector<std::string> checkpoint_options;  // where the job may find a checkpoint to load

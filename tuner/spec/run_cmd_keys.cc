@@ -8,7 +8,7 @@
 namespace partune::tuner {
 namespace {
 
-using Form = Edit::Form;
+using Form = EditRule::Form;
 using search::Expression;
 
 constexpr std::string_view kRefined = "refined_recompute";
@@ -61,12 +61,12 @@ bool is_object_form(const Field& entry) {
 }
 
 // The start of an edit that is written as a list; nothing if Paddle would skip it too.
-std::optional<Edit> start_list_form(const Field& entry) {
+std::optional<EditRule> start_list_form(const Field& entry) {
   if (!entry.node().is_list() || entry.node().children.empty()) {
     entry.expected(R"(a list such as ["--flag", ""] or ["args.json", "key"], or an object)");
   }
   const Field target = entry.items().front();
-  Edit edit{.label = entry.name(), .literal = true};
+  EditRule edit{.label = entry.name(), .literal = true};
   if (target.text().starts_with('-')) return edit;
   if (!has_document_extension(target.text())) {
     entry.warn(fmt::format("has no effect: \"{}\" is not a flag, -o, or a .json or .yaml file",
@@ -80,15 +80,16 @@ std::optional<Edit> start_list_form(const Field& entry) {
 
 class RunCmdReader {
  public:
-  explicit RunCmdReader(const Spec& spec) : spec_(spec), extras_(spec.space.extra_names()) {}
+  RunCmdReader(const Spec& spec, const Invocation& command)
+      : spec_(spec), command_(command), extras_(spec.space.extra_names()) {}
 
-  void read_dimension(const Field& entry, std::vector<Edit>& edits) const {
+  void read_dimension(const Field& entry, std::vector<EditRule>& edits) const {
     if (entry.key() == kRefined && spec_.space.refined_operators.empty()) return;
     if (is_object_form(entry)) return read_objects(entry, edits);
-    if (Edit probe; !take_value_from_name(entry.key(), probe)) {
+    if (EditRule probe; !take_value_from_name(entry.key(), probe)) {
       return entry.warn("is an unknown key and has no effect" + advice(entry));
     }
-    std::optional<Edit> edit = start_list_form(entry);
+    std::optional<EditRule> edit = start_list_form(entry);
     if (!edit) return;
     take_value_from_name(entry.key(), *edit);
     const std::vector<std::string> words = words_of(entry.items());
@@ -108,10 +109,10 @@ class RunCmdReader {
   }
 
   // Entries of the stage blocks and of sharding_overlap: words, or [file, key, value, ...].
-  void read_constants(const Field& entry, std::vector<Edit>& edits) const {
+  void read_constants(const Field& entry, std::vector<EditRule>& edits) const {
     if (!entry) return;
     if (is_object_form(entry)) return read_objects(entry, edits);
-    std::optional<Edit> edit = start_list_form(entry);
+    std::optional<EditRule> edit = start_list_form(entry);
     if (!edit) return;
     const std::vector<Field> items = entry.items();
     if (edit->form == Form::kWords) {
@@ -127,7 +128,7 @@ class RunCmdReader {
     }
   }
 
-  void read_overlap(const Field& entry, std::vector<Edit>& edits) const {
+  void read_overlap(const Field& entry, std::vector<EditRule>& edits) const {
     const auto* found =
         std::ranges::find(kOverlapCases, entry.key(), [](const auto& row) { return row.first; });
     const bool paired = spec_.dp_estimation.has_value();
@@ -141,11 +142,11 @@ class RunCmdReader {
                         std::vector{std::string(kOverlapDimension)});
     };
     const std::vector<Field> items = entry.items();
-    std::vector<Edit> added;
+    std::vector<EditRule> added;
     const bool has_off_value = paired && items.size() == 4 && items[0].node().is_text() &&
                                has_document_extension(items[0].text());
     if (has_off_value) {  // [file, key, value if on, value if off]
-      Edit edit = start_list_form(entry).value();
+      EditRule edit = start_list_form(entry).value();
       edit.key = items[1].text();
       for (const bool overlap : {true, false}) {
         edit.constant = items[overlap ? 2 : 3].node();
@@ -155,7 +156,7 @@ class RunCmdReader {
       return;
     }
     read_constants(entry, added);
-    for (Edit& edit : added) {
+    for (EditRule& edit : added) {
       if (edit.when) entry.fail("cannot have a condition of its own. Move it to run_cmd");
       edit.when = condition(true);
       edits.push_back(std::move(edit));
@@ -163,21 +164,21 @@ class RunCmdReader {
   }
 
  private:
-  void read_objects(const Field& entry, std::vector<Edit>& edits) const {
+  void read_objects(const Field& entry, std::vector<EditRule>& edits) const {
     for (const Field& object : entry.items()) {
-      Edit edit = read_target(object);
+      EditRule edit = read_target(object);
       read_value(object, entry, edit);
       if (const Field when = object["when"]) edit.when = expression(when);
-      edit.if_given = object["if_given"].texts();
-      edit.unless_given = object["unless_given"].texts();
       if (const Field because = object["because"]) edit.because = because.text();
       edit.takes_list = object["takes_list"].maybe_boolean().value_or(false);
-      edits.push_back(std::move(edit));
+      const bool never_applies =
+          edit.when && edit.when->is_constant() && !edit.when->holds({{}, {}, {}});
+      if (meets_given_keys(object, command_) && !never_applies) edits.push_back(std::move(edit));
     }
   }
 
-  static Edit read_target(const Field& object) {
-    Edit edit{.label = object.name()};
+  static EditRule read_target(const Field& object) {
+    EditRule edit{.label = object.name()};
     int targets = 0;
     for (const auto& [name, form] : kObjectForms) {
       const Field target = object[name];
@@ -207,7 +208,7 @@ class RunCmdReader {
     return edit;
   }
 
-  void read_value(const Field& object, const Field& entry, Edit& edit) const {
+  void read_value(const Field& object, const Field& entry, EditRule& edit) const {
     if (const Field prefix = object["prefix"]) edit.prefix += prefix.text();
     if (const Field map = object["map"]) {
       if (!map.node().is_object()) map.expected(R"(an object such as {"full": "uniform"})");
@@ -225,7 +226,7 @@ class RunCmdReader {
     }
   }
 
-  bool take_value_from_name(const std::string& name, Edit& edit) const {
+  bool take_value_from_name(const std::string& name, EditRule& edit) const {
     if (name == kRefined) {
       edit.refined_operators = spec_.space.refined_operators;
       return !edit.refined_operators.empty();
@@ -253,11 +254,12 @@ class RunCmdReader {
   }
 
   const Spec& spec_;
+  const Invocation& command_;
   std::vector<std::string> extras_;
 };
 
 // allow_in_trials also stops a preset from switching the setting, or its kind, off.
-bool is_lifted(const Field& entry, const Edit& edit, const std::vector<std::string>& allowed) {
+bool is_lifted(const Field& entry, const EditRule& edit, const std::vector<std::string>& allowed) {
   const std::string& name = edit.key.empty() ? edit.target : edit.key;
   const bool is_the_presets = entry.node().line == 0;
   return is_the_presets && std::ranges::any_of(allowed, [&](const std::string& each) {
@@ -279,9 +281,9 @@ std::vector<std::string> read_variables_read(const Field& field, const Spec& spe
 
 }  // namespace
 
-void read_run_cmd_keys(const Field& root, Spec& spec) {
+void read_run_cmd_keys(const Field& root, const Invocation& command, Spec& spec) {
   RunCmd& run_cmd = spec.run_cmd;
-  const RunCmdReader reader(spec);
+  const RunCmdReader reader(spec, command);
 
   run_cmd.allowed_in_trials = root["allow_in_trials"].texts();
   std::vector<Field> entries = root["run_cmd"].members();
@@ -292,9 +294,9 @@ void read_run_cmd_keys(const Field& root, Spec& spec) {
     if (entry.key() == "search_stage" || entry.key() == "run_best_stage") {
       auto& edits = entry.key() == "search_stage" ? run_cmd.search_stage : run_cmd.run_best_stage;
       for (const Field& setting : entry.members()) {
-        std::vector<Edit> added;
+        std::vector<EditRule> added;
         reader.read_constants(setting, added);
-        std::ranges::copy_if(added, std::back_inserter(edits), [&](const Edit& edit) {
+        std::ranges::copy_if(added, std::back_inserter(edits), [&](const EditRule& edit) {
           return !is_lifted(setting, edit, run_cmd.allowed_in_trials);
         });
       }

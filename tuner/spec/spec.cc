@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "tuner/invocation/questions.h"
 #include "tuner/spec/keys.h"
 #include "tuner/spec/preset.h"
 #include "tuner/text/errors.h"
@@ -104,10 +105,10 @@ std::map<std::string, std::string> defining_keys(const Field& root, const Spec& 
   return keys;
 }
 
-void read_keys(const Field& root, Spec& spec) {
+void read_keys(const Field& root, const Invocation& command, Spec& spec) {
   read_search_keys(root, spec);
   read_space_keys(root, spec);
-  read_run_cmd_keys(root, spec);
+  read_run_cmd_keys(root, command, spec);
   read_model_keys(root, spec);
   read_step_unit(root["metric_cfg"]["step"], spec);
   read_baseline(root["baseline"], spec);
@@ -125,16 +126,16 @@ void read_keys(const Field& root, Spec& spec) {
 
 }  // namespace
 
-Spec load_spec(const std::filesystem::path& path, const CommandFacts& command) {
+Spec load_spec(const std::filesystem::path& path, const Invocation& command) {
   return read_spec(load_document(path), path, command);
 }
 
-Spec read_spec(Document document, const std::filesystem::path& path, const CommandFacts& command) {
+Spec read_spec(Document document, const std::filesystem::path& path, const Invocation& command) {
   Spec spec{.path = path, .json = to_compact_json(document.root)};
 
   const Node root = apply_preset(document.root, path, command);
-  FieldReader reader(root, path);
-  read_keys(reader.root(), spec);
+  FieldReader reader(root, path, answers_of(command));
+  read_keys(reader.root(), command, spec);
   spec.warnings = std::move(document.warnings);
   for (std::string& warning : reader.finish()) spec.warnings.push_back(std::move(warning));
   spec.known_keys = reader.known_keys();

@@ -115,8 +115,8 @@ struct Spec {
 };
 
 // Throws InputError.
-Spec load_spec(const std::filesystem::path& path, const CommandFacts& command = {});
-Spec read_spec(Document document, const std::filesystem::path& path, const CommandFacts& command);
+Spec load_spec(const std::filesystem::path& path, const Invocation& command = {});
+Spec read_spec(Document document, const std::filesystem::path& path, const Invocation& command);
 
 // For --search_algo: checks the name, and that the file has what it needs. Throws InputError.
 void set_algorithm(Spec& spec, const std::string& name);

@@ -6,7 +6,7 @@
 
 #include "launcher/cluster/address.h"
 #include "launcher/text.h"
-#include "tuner/command/interpreter.h"
+#include "tuner/invocation/interpreter.h"
 #include "tuner/record/code_version.h"
 #include "tuner/record/foreign_history.h"
 #include "tuner/record/job_inputs.h"
@@ -64,7 +64,7 @@ storage::Facts Sweep::defining_facts(const Mask& mask) const {
       fmt::format("{} x {} {}", shape.nodes, shape.devices_per_node, shape.device_kind);
   facts["script checksum"] = script_checksum(options.script).value_or("");
   storage::Facts files = commands_->source_files();
-  for (const std::string& path : other_argument_files(options.script_args))
+  for (const fs::path& path : flags_.origin.command.files().other_files())
     files.emplace(path, read_file(path));
   for (const auto& [path, content] : files) {
     // One that the script writes is among the inputs, since it may hold a date or a port.
@@ -97,28 +97,27 @@ Hello Sweep::introduction() const {
 storage::Run Sweep::describe_run() const {
   const auto& [options, shape] = allocation_.share();
   const search::Problem& problem = plan_.problem;
-  storage::Run run{
-      .started_unix_s = storage::unix_now_s(),
-      .name = main_files_.stem,
-      .tuner_file = spec_.path,
-      .spec_json = spec_.json,
-      .metric_name = spec_.metric.name,
-      .goal = problem.goal,
-      .algorithm = problem.options.algorithm,
-      .model = problem.model,
-      .hardware = problem.hardware,
-      .script = options.script,
-      .python = options.python,
-      .working_dir = fs::current_path(),
-      .simulated_nodes = options.simulate_nodes,
-      .defining = defining_facts(withheld_.mask()),
-      .versions = interpreter_versions(program_.front(), options.environment),
-      .environment = relevant_environment(options.environment),
-      .launcher = launcher_facts(options, shape),
-      .settings = settings_of(spec_),
-      .argument_files = commands_->source_files(),
-      .settings_files = read_settings_files(options.script_args),
-      .code = code_checksums(options.script, options.script_args, options.environment)};
+  storage::Run run{.started_unix_s = storage::unix_now_s(),
+                   .name = main_files_.stem,
+                   .tuner_file = spec_.path,
+                   .spec_json = spec_.json,
+                   .metric_name = spec_.metric.name,
+                   .goal = problem.goal,
+                   .algorithm = problem.options.algorithm,
+                   .model = problem.model,
+                   .hardware = problem.hardware,
+                   .script = options.script,
+                   .python = options.python,
+                   .working_dir = fs::current_path(),
+                   .simulated_nodes = options.simulate_nodes,
+                   .defining = defining_facts(withheld_.mask()),
+                   .versions = interpreter_versions(program_.front(), options.environment),
+                   .environment = relevant_environment(options.environment),
+                   .launcher = launcher_facts(options, shape),
+                   .settings = settings_of(spec_),
+                   .argument_files = commands_->source_files(),
+                   .settings_files = read_settings_files(flags_.origin.command),
+                   .code = code_checksums(flags_.origin.command)};
   run.versions["partune"] = version();
   std::vector<std::string> variables_read = commands_->applied().through_variables;
   std::ranges::transform(variables_read, variables_read.begin(), variable_for);
@@ -190,12 +189,9 @@ void Sweep::record_confinement(storage::Run& run) const {
 }
 
 void Sweep::record_what_baseline_leaves_out(storage::Run& run) const try {
-  Site site{.stage = Site::Stage::kFinal};
-  const storage::Launch own = commands_->build(*plan_.problem.baseline, site);
-  site.restates_baseline = true;
-  const std::vector<storage::Launch> both =
-      hidden({own, commands_->build(*plan_.problem.baseline, site)}, withheld_.mask());
-  record_defaults(both[0], both[1], run);
+  const Site site{.stage = Site::Stage::kFinal, .restates_baseline = true};
+  record_defaults(
+      hidden({commands_->build(*plan_.problem.baseline, site)}, withheld_.mask()).front(), run);
 } catch (const InputError&) {
   return;  // run_cmd cannot express the user's settings, so nothing is taken for a default
 }

@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
 Spec requested_spec(const SweepFlags& flags, const launcher::LaunchOptions& options) {
   Spec spec =
       read_spec(flags.inferred ? flags.inferred->document() : load_document(flags.tuner_file),
-                flags.tuner_file, facts_of_command(flags.tuner_file, options));
+                flags.tuner_file, flags.origin.command);
   spec.run_best |= flags.launches_winner;
   if (!flags.algorithm.empty()) set_algorithm(spec, flags.algorithm);
   if (!options.auto_parallel_config.empty()) add_cluster_of(options.auto_parallel_config, spec);
@@ -95,10 +95,12 @@ Sweep::Sweep(SweepFlags flags, const launcher::LaunchOptions& options)
   if (!options.dry_run) flags_.confinement.require_possible();
   if (!options.dry_run) make_ignored_folder(main_files_.folder);
   // Argument files that were left edited must be restored before they are read.
+  const bool was_left_edited = fs::exists(main_files_.backups());
   if (allocation_.machines() == 1 && !options.dry_run) lock();
+  if (was_left_edited) flags_.origin.command = flags_.origin.job.read(spec_.path.parent_path());
   const auto& [trial_options, shape] = allocation_.share();
   gpus_ = launcher::describe_cards(trial_options.devices, shape.device_labels);
-  const CommandValues command(options.script, options.script_args, options.environment);
+  const Invocation& command = flags_.origin.command;
   if (spec_.reads_baseline) spec_.baseline = read_baseline(spec_, command, shape);
   if (const auto warning = warning_of_changed_batch(spec_, command, shape)) warn(*warning);
   prepare();
@@ -122,8 +124,7 @@ void Sweep::prepare() {
   plan_ = make_plan(spec_, found_hardware(allocation_.share().shape, gpus_));
   for (const std::string& warning : plan_.warnings) warn(warning);
   require_candidates(spec_, plan_);
-  const launcher::LaunchOptions& options = allocation_.whole();
-  commands_.emplace(spec_, options.script, options.script_args, plan_.problem);
+  commands_.emplace(spec_, flags_.origin.command, plan_.problem);
   for (const std::string& note : commands_->applied().notes) say("Note: " + note);
   for (const std::string& warning : commands_->applied().warnings) warn(warning);
 }
@@ -310,9 +311,7 @@ bool Sweep::takes_real_job(const NodeJob& job) {
 std::optional<int> Sweep::run_taken_job() {
   if (!taken_job_) return std::nullopt;
   const JobOrigin& origin = flags_.origin;
-  const TunedScript script{origin.typed,
-                           origin.hints,
-                           {origin.job.script_args, commands_->source_files()},
+  const TunedScript script{origin.typed, origin.hints, origin.job.script_args,
                            taken_job_->launches.front()};
   flags_.confinement.early_lines.reset();
   return run_tuned_script(script, taken_job_->share.options);

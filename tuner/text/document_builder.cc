@@ -41,8 +41,9 @@ void DocumentBuilder::open(Node container) {
   open_.push_back(std::move(container));
 }
 
-const Node& DocumentBuilder::close() {
+const Node& DocumentBuilder::close(std::size_t end) {
   Node container = std::move(open_.back());
+  container.span.end = end;
   open_.pop_back();
   if (container.is_object()) {
     pair_up(container);
@@ -84,6 +85,8 @@ void DocumentBuilder::pair_up(Node& object) const {
     member.key = key.is_null() ? "null" : key.text;
     member.plain_key = key.plain || !key.is_text();
     member.line = key.line;
+    member.span.key_at = key.span.value_at;
+    member.span.key_end = key.span.end;
   }
   object.children = std::move(members);
 }

@@ -1,4 +1,4 @@
-// What the JSON and YAML readers share: it assembles the tree and enforces the limits.
+// What the readers of documents share: it assembles the tree and enforces the limits.
 #pragma once
 
 #include <string>
@@ -14,9 +14,9 @@ class DocumentBuilder {
   explicit DocumentBuilder(std::string name) : name_(std::move(name)) {}
 
   // Inside an object, keys and values alternate.
-  void add(Node node);        // a scalar, or a whole tree
-  void open(Node container);  // an empty list or object
-  const Node& close();        // valid until the next call
+  void add(Node node);                 // a scalar, or a whole tree
+  void open(Node container);           // an empty list or object
+  const Node& close(std::size_t end);  // valid until the next call
 
   // Counts a tree against the limits, as add() does.
   void charge(const Node& node, int line, std::size_t depth = 0);
@@ -41,5 +41,6 @@ bool is_json_number(std::string_view text);
 
 void read_json(std::string_view text, DocumentBuilder& builder);
 void read_yaml(std::string_view text, DocumentBuilder& builder);
+void read_toml(std::string_view text, DocumentBuilder& builder);
 
 }  // namespace partune::tuner

@@ -1,10 +1,12 @@
+#include "tuner/text/document_writer.h"
+
 #include <fmt/core.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <cctype>
 #include <optional>
 
-#include "tuner/text/document.h"
 #include "tuner/text/document_builder.h"
 #include "tuner/text/spelling.h"
 
@@ -55,34 +57,65 @@ std::string to_json(const Node& node, std::optional<std::size_t> indent) {
   return node.is_object() ? "{" + body + "}" : "[" + body + "]";
 }
 
-std::string yaml_key(const Node& member) {
-  const std::string& key = member.key;
-  const bool is_word = !key.empty() && std::isalpha(static_cast<unsigned char>(key.front())) &&
-                       std::ranges::all_of(key, [](unsigned char letter) {
-                         return std::isalnum(letter) || letter == '_';
-                       });
-  const bool is_typed = parse_boolean(key) || to_lower(key) == "null";
-  return member.plain_key || (is_word && !is_typed) ? key : in_quotes(key);
+// No reader of YAML takes it for anything but text.
+bool needs_no_quotes(const std::string& text) {
+  static const RE2 word(R"([A-Za-z_][\w-]*)");
+  return RE2::FullMatch(text, word) && !parse_boolean(text) && to_lower(text) != "null";
+}
+
+std::string key_text(const Node& member, Syntax syntax) {
+  static const RE2 toml_word(R"([\w-]+)");
+  const bool is_bare = syntax == Syntax::kYaml
+                           ? member.plain_key || needs_no_quotes(member.key)
+                           : syntax == Syntax::kToml && RE2::FullMatch(member.key, toml_word);
+  return is_bare ? member.key : in_quotes(member.key);
+}
+
+std::string tag_text(const Node& node) {
+  return node.tag.starts_with('!') ? node.tag : "!<" + node.tag + ">";
 }
 
 // What follows a key's colon or an item's dash.
 void write_yaml_value(const Node& node, std::size_t indent, std::string& out) {
-  if (!node.tag.empty()) out += node.tag.starts_with('!') ? " " + node.tag : " !<" + node.tag + ">";
   if (node.children.empty()) {
-    const bool stays_plain = node.plain && node.text.find('\n') == std::string::npos;
-    out += " " + (stays_plain ? node.text : to_json(node, 0));
+    out += " " + value_text(node, Syntax::kYaml);
+  } else if (!node.tag.empty()) {
+    out += " " + tag_text(node);
   }
   for (const Node& child : node.children) {
-    out += "\n" + std::string(indent, ' ') + (node.is_object() ? yaml_key(child) + ":" : "-");
+    out += "\n" + std::string(indent, ' ') +
+           (node.is_object() ? key_text(child, Syntax::kYaml) + ":" : "-");
     write_yaml_value(child, indent + kIndent, out);
   }
 }
 
 }  // namespace
 
+std::string value_text(const Node& value, Syntax syntax) {
+  const std::string tag = value.tag.empty() ? "" : tag_text(value) + " ";
+  if (value.is_scalar()) {
+    const bool is_plain = (value.plain && value.text.find('\n') == std::string::npos) ||
+                          (syntax == Syntax::kYaml && needs_no_quotes(value.text));
+    return tag + (is_plain && syntax != Syntax::kJson ? value.text : json_scalar(value));
+  }
+  std::vector<std::string> parts;
+  for (const Node& child : value.children)
+    parts.push_back(value.is_object() ? member_text(child, syntax) : value_text(child, syntax));
+  return tag + (value.is_object() ? "{" + join(parts, ", ") + "}" : "[" + join(parts, ", ") + "]");
+}
+
+std::string member_text(const Node& member, Syntax syntax) {
+  return key_text(member, syntax) + (syntax == Syntax::kToml ? " = " : ": ") +
+         value_text(member, syntax);
+}
+
 std::string write_document(const Node& root, Syntax syntax) {
   if (syntax == Syntax::kJson) return to_json(root, 0) + "\n";
   std::string text;
+  if (syntax == Syntax::kToml) {
+    for (const Node& member : root.children) text += member_text(member, syntax) + "\n";
+    return text;
+  }
   write_yaml_value(root, 0, text);
   return text.substr(1) + "\n";
 }

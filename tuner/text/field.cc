@@ -138,7 +138,7 @@ search::Value Field::scalar() const {
 
 search::Expression Field::expression(std::span<const std::string> extras) const {
   try {
-    return {text(), extras};
+    return {text(), extras, reader_->answers_};
   } catch (const search::UnknownName& error) {
     fail(fmt::format("is {}: {}{}", excerpt(node()), error.what(),
                      suggestion(error.name, search::variable_names(extras))));

@@ -71,7 +71,8 @@ class Field {
 // Reads one file. The root must outlive it, and it must outlive its fields.
 class FieldReader {
  public:
-  FieldReader(const Node& root, std::filesystem::path file) : root_(root), file_(std::move(file)) {}
+  FieldReader(const Node& root, std::filesystem::path file, search::Answers answers = {})
+      : root_(root), file_(std::move(file)), answers_(std::move(answers)) {}
 
   Field root() { return {&root_, "", this}; }
 
@@ -91,6 +92,7 @@ class FieldReader {
 
   const Node& root_;
   std::filesystem::path file_;
+  search::Answers answers_;                  // for its expressions
   std::map<std::string, Section> sections_;  // by name
   std::vector<std::string> warnings_;
 };

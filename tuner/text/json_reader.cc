@@ -20,7 +20,8 @@ bool is_word_letter(char letter) {
 
 class JsonReader {
  public:
-  JsonReader(std::string_view text, DocumentBuilder& builder) : rest_(text), builder_(builder) {}
+  JsonReader(std::string_view text, DocumentBuilder& builder)
+      : size_(text.size()), rest_(text), builder_(builder) {}
 
   void read() {
     skip_blanks();
@@ -31,19 +32,28 @@ class JsonReader {
   }
 
  private:
+  std::uint32_t offset() const { return size_ - rest_.size(); }
+
+  // Up to here.
+  Node spelt_from(std::uint32_t start, Node node) const {
+    node.span = {.value_at = start, .end = offset()};
+    return node;
+  }
+
   void value() {
     if (take("{")) {
       container(Kind::kObject, "}");
     } else if (take("[")) {
       container(Kind::kList, "]");
     } else {
-      builder_.add(at_quote() ? quoted() : literal());
+      const std::uint32_t start = offset();
+      builder_.add(spelt_from(start, at_quote() ? quoted() : literal()));
     }
   }
 
   void container(Kind kind, std::string_view closer) {
     const int first_line = line_;
-    builder_.open({.kind = kind, .line = line_});
+    builder_.open({.kind = kind, .line = line_, .span = {.value_at = offset() - 1}});
     for (bool separated = true; !take(closer); separated = take(",")) {
       if (rest_.empty()) {
         builder_.fail(
@@ -54,12 +64,14 @@ class JsonReader {
       if (kind == Kind::kObject) key();
       value();
     }
-    builder_.close();
+    builder_.close(offset());
   }
 
   void key() {
     if (!at_quote() && !is_word_letter(rest_.front())) expected("a key in quotes");
-    Node name = at_quote() ? quoted() : Node{.kind = Kind::kText, .text = word(), .line = line_};
+    const std::uint32_t start = offset();
+    Node name = spelt_from(
+        start, at_quote() ? quoted() : Node{.kind = Kind::kText, .text = word(), .line = line_});
     if (!take(":")) expected(fmt::format("a colon after \"{}\"", name.text));
     builder_.add(std::move(name));
   }
@@ -174,6 +186,7 @@ class JsonReader {
                                      rest_.empty() ? "the end of the file" : found));
   }
 
+  std::size_t size_;
   std::string_view rest_;
   DocumentBuilder& builder_;
   int line_ = 1;

@@ -27,8 +27,8 @@ echo:
 
 variants:
   own_experts:
-    if_given: ["expert_parallel_degree=[2-9]", "expert_parallel_degree=[1-9][0-9]*"]
+    when: ${expert_parallel_degree} > 1
     constraints:
-      require: "dp == 1 and num_gpus % (pp * {value:expert_parallel_degree}) == 0 and (sharding == 1
-                or sharding * pp * {value:expert_parallel_degree} % num_gpus == 0)"
+      require: "dp == 1 and num_gpus % (pp * ${expert_parallel_degree}) == 0 and (sharding == 1
+                or sharding * pp * ${expert_parallel_degree} % num_gpus == 0)"
       reason: the command's expert_parallel_degree needs sharding that it divides, and no plain replicas

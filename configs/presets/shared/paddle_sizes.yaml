@@ -54,7 +54,7 @@ offers:
 variants:
   # The switch `recompute` went a little later than the old names of the degrees.
   recompute_by_granularity:
-    unless_given: recompute=*
+    when: ${recompute} == null
     constraints:
       require: recompute implies granularity in ['full', null]
       reason: PaddleFormers recomputes whole layers, or modules that each model names
@@ -70,12 +70,12 @@ variants:
         - {option: recompute_num_layers, value: 1, when: recompute}
       refined_recompute: null
   experts_in_parts:
-    if_given: moe_subbatch_token_num_before_dispatch=[1-9]*
+    when: ${moe_subbatch_token_num_before_dispatch} > 0
     constraints:
       require: not recompute
       reason: PaddleFormers refuses full recompute with moe_subbatch_token_num_before_dispatch
   fused_experts:
-    if_given: moe_expert_fusion
+    when: ${moe_expert_fusion}
     constraints:
       require: num_gpus == 1 or sharding * cp > 1
       reason: PaddleFormers refuses moe_expert_fusion without sharding

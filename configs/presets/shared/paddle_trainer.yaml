@@ -32,7 +32,7 @@ run_cmd:
     steps:
       - {option: max_steps, value: "{trial_steps}"}
       - {option: autotuner_benchmark, value: null}  # it would stop after five
-    output: {option: output_dir, value: "{trial_dir}", unless_given: output_dir}
+    output: {option: output_dir, value: "{trial_dir}", when: "not ${option:output_dir}"}
     logging:
       - {option: logging_strategy, value: steps}
       - {option: logging_steps, value: 1}
@@ -61,42 +61,41 @@ echo:
 
 variants:
   offloaded_optimizer:
-    if_given: tensorwise_offload_optimizer
+    when: ${tensorwise_offload_optimizer}
     constraints: {require: dp == 1, reason: Paddle offloads the optimizer only without plain replicas}
   adamw_mini:
-    if_given: optim=adamw_mini
+    when: ${optim} == 'adamw_mini'
     constraints: {require: mp == 1, reason: Paddle's AdamW Mini has no tensor parallelism}
   muon:
-    if_given: optim=muon
+    when: ${optim} == 'muon'
     constraints: {require: dp < num_gpus, reason: Paddle's Muon does not run on plain replicas alone}
   overlap_of_stage_2:
-    if_given: [stage2_overlap, sharding_parallel_config=*enable_stage2_overlap*]
+    when: ${stage2_overlap} or ${sharding_parallel_config~enable_stage2_overlap}
     constraints:
       require: sharding * cp == 1 or (sharding > 1 and stage == 2)
       reason: the command's stage2_overlap needs sharding at stage 2
   options_of_stage_1:
-    if_given: [stage1_broadcast_overlap, stage1_allgather_overlap, stage1_reduce_avg=false,
-               sharding_parallel_config=*stage1_broadcast_overlap*,
-               sharding_parallel_config=*stage1_allgather_overlap*,
-               sharding_parallel_config=*disable_stage1_reduce_avg*]
+    when: >-
+      ${stage1_broadcast_overlap} or ${stage1_allgather_overlap} or ${stage1_reduce_avg} == false or
+      ${sharding_parallel_config~stage1_broadcast_overlap|stage1_allgather_overlap|disable_stage1_reduce_avg}
     constraints:
       require: sharding > 1 implies stage == 1
       reason: the command has sharding options that Paddle allows only at stage 1
   # Paddle refuses these overlaps if every step is logged.
   logs_every_other_step:
-    if_given: [stage2_overlap, sharding_parallel_config=*enable_stage2_overlap*,
-               sharding_parallel_config=*stage1_broadcast_overlap*]
+    when: ${stage2_overlap} or ${sharding_parallel_config~enable_stage2_overlap|stage1_broadcast_overlap}
     run_cmd:
       search_stage:
         slower_logging: {option: logging_steps, value: 2}
   pipeline_overlap:
-    if_given: [dp_comm_overlap, pp_sharding_comm_overlap, pipeline_parallel_config=*dp_comm_overlap*,
-               pipeline_parallel_config=*sharding_comm_overlap*]
+    when: >-
+      ${dp_comm_overlap} or ${pp_sharding_comm_overlap} or
+      ${pipeline_parallel_config~dp_comm_overlap|sharding_comm_overlap}
     constraints:
       require: pp > 1 implies dp == 1
       reason: in a pipeline, Paddle overlaps communication only without plain replicas
   zero_cost_checkpoints:
-    if_given: enable_zero_cost_checkpoint
+    when: ${enable_zero_cost_checkpoint}
     constraints: {require: sharding > 1, reason: Paddle's zero-cost checkpoints need sharding}
 
 tune:

@@ -26,7 +26,7 @@ run_cmd:
   search_stage:
     steps: {option: max_steps, value: "{trial_steps}"}
     output:
-      - {option: output_dir, value: "{trial_dir}", unless_given: output_dir}
+      - {option: output_dir, value: "{trial_dir}", when: "not ${option:output_dir}"}
       - {option: auto_find_batch_size, value: null}
     logging:
       - {option: logging_strategy, value: steps}
@@ -37,8 +37,9 @@ run_cmd:
       - {env: TQDM_MININTERVAL, value: 0}
       - {env: TQDM_SMOOTHING, value: 0}  # a plain average, from which each step can be recovered
     evaluation:
-      - {option: eval_strategy, value: "no", unless_given: evaluation_strategy}
-      - {option: evaluation_strategy, value: null}  # its name before transformers 4.41
+      - {option: eval_strategy, value: "no",
+         when: "${evaluation_strategy} == null and ${installed:transformers>=4.41} != false"}
+      - {option: evaluation_strategy, value: null}  # its name before that release
       - {option: eval_on_start, value: null}
       - {option: do_eval, value: null}
       - {option: do_predict, value: null}
@@ -66,8 +67,7 @@ offers:
 
 variants:
   deepspeed_file:
-    if_given: deepspeed
-    unless_given: ["deepspeed=zero[0-3]", "deepspeed=zero[23]_offload"]  # ms-swift's own files
+    when: ${deepspeed} and not ${deepspeed~^zero[0-3]$|^zero[23]_offload$}  # ms-swift's own files
     run_cmd:
       deepspeed_batch:
         - {file_from: deepspeed, key: train_micro_batch_size_per_gpu, expr: mbs}
@@ -91,71 +91,68 @@ variants:
         edits: {file_from: deepspeed, key: zero_optimization.overlap_comm}
         constraints: {require: dp_overlap implies sharding > 1, reason: only ZeRO has this overlap}
   deepspeed:
-    if_given: deepspeed
+    when: ${deepspeed}
     constraints: &all_or_none
       {require: dp == 1 or sharding == 1, reason: ZeRO shards over all the workers or not at all}
   offloaded_optimizer:
-    if_given: ["deepspeed.zero_optimization.offload_optimizer.device=[cn][pv]*",
-               "deepspeed=zero?_offload"]
+    when: ${deepspeed.zero_optimization.offload_optimizer.device~^[cn][pv]} or ${deepspeed~^zero._offload$}
     sharding_degree: auto
     constraints: {require: dp == 1, reason: DeepSpeed offloads the optimizer only with ZeRO}
 
   fsdp:
-    unless_given: [deepspeed, $ACCELERATE_USE_DEEPSPEED]
+    when: not (${deepspeed} or ${ACCELERATE_USE_DEEPSPEED})
     constraints:
       - {require: sharding > 1 implies stage > 1, reason: FSDP has no stage 1}
       - require: on_cpu implies sharding == 1
         reason: &no_fsdp on CPUs, the Trainer ignores FSDP and runs plain replicas
     variants:
       told_to_use_cpus:
-        if_given: [use_cpu, no_cuda]
+        when: ${use_cpu} or ${no_cuda}
         constraints: {require: sharding == 1, reason: *no_fsdp}
 
   generation:
-    if_given: steps_per_generation
+    when: ${steps_per_generation}
     constraints:
-      require: "mbs == (8 if {value:per_device_train_batch_size} == null
-                        else {value:per_device_train_batch_size})"
+      require: "mbs == ${per_device_train_batch_size:-8}"
       reason: >-
         with steps_per_generation, the micro batch sets how much is generated at once. Give
         generation_batch_size instead to search it
 
   # What the file of `accelerate launch` decides wins over the script's arguments, so it is not searched.
   accelerate_fsdp:
-    if_given: $ACCELERATE_USE_FSDP
+    when: ${ACCELERATE_USE_FSDP}
     sharding_degree: auto
     constraints:
       {require: dp == 1 or on_cpu, reason: accelerate's settings turn FSDP on for every candidate}
     variants:
       stage_2:
-        if_given: &keeps_parameters [$FSDP_RESHARD_AFTER_FORWARD=false, $FSDP_SHARDING_STRATEGY=2,
-                                     $FSDP_RESHARD_AFTER_FORWARD=shard_grad_op,
-                                     $FSDP_SHARDING_STRATEGY=shard_grad_op]
+        when: >-
+          ${FSDP_RESHARD_AFTER_FORWARD~(?i)^(false|shard_grad_op)$}
+          or ${FSDP_SHARDING_STRATEGY~(?i)^(2|shard_grad_op)$}
         constraints: {require: sharding > 1 implies stage == 2, reason: accelerate's settings fix the stage}
       stage_3:
-        unless_given: *keeps_parameters
+        when: >-
+          not (${FSDP_RESHARD_AFTER_FORWARD~(?i)^(false|shard_grad_op)$}
+          or ${FSDP_SHARDING_STRATEGY~(?i)^(2|shard_grad_op)$})
         constraints: {require: sharding > 1 implies stage == 3, reason: accelerate's settings fix the stage}
       recompute:
-        if_given: $FSDP_ACTIVATION_CHECKPOINTING
+        when: ${FSDP_ACTIVATION_CHECKPOINTING}
         constraints:
           {require: recompute != false or on_cpu, reason: accelerate's settings turn recompute on}
         run_cmd:
           use_recompute: {option: gradient_checkpointing, expr: recompute and sharding == 1}
   accelerate_deepspeed:
-    if_given: $ACCELERATE_USE_DEEPSPEED
-    unless_given: deepspeed
+    when: ${ACCELERATE_USE_DEEPSPEED} and not ${deepspeed}
     sharding_degree: auto
     constraints:
       - *all_or_none
-      - require: "num_gpus == 1 or (stage if sharding > 1 else 0) ==
-                  (2 if {value:$ACCELERATE_DEEPSPEED_ZERO_STAGE} == null
-                   else {value:$ACCELERATE_DEEPSPEED_ZERO_STAGE})"
+      - require: "num_gpus == 1 or (stage if sharding > 1 else 0) == ${ACCELERATE_DEEPSPEED_ZERO_STAGE:-2}"
         reason: accelerate's settings fix ZeRO's stage. Give the script a deepspeed file to search it
     variants:
       accumulation:
-        if_given: $ACCELERATE_GRADIENT_ACCUMULATION_STEPS=[1-9]*
+        when: ${ACCELERATE_GRADIENT_ACCUMULATION_STEPS} > 0
         constraints:
-          require: acc_steps == {value:$ACCELERATE_GRADIENT_ACCUMULATION_STEPS}
+          require: acc_steps == ${ACCELERATE_GRADIENT_ACCUMULATION_STEPS}
           reason: accelerate's settings fix gradient_accumulation_steps. Write auto there to search it
 
 init:

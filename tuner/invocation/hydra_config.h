@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "tuner/command/script_args.h"
-#include "tuner/text/document.h"
+#include "tuner/invocation/line.h"
+#include "tuner/invocation/script_text.h"
 
 namespace partune::tuner {
 
@@ -19,9 +19,6 @@ struct HydraConfig {
 
 // Follows the defaults lists from the config that the script or its flags name, with the choices of
 // the command line. Interpolations stay as they are.
-HydraConfig read_hydra_config(const std::string& script, const Words& args);
-
-// Hydra refuses overrides on both sides of a flag, so this puts them all last.
-void gather_overrides(Words& args);
+HydraConfig read_hydra_config(const ScriptText& script, std::span<const LineEntry> line);
 
 }  // namespace partune::tuner

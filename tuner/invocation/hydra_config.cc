@@ -1,4 +1,4 @@
-#include "tuner/command/hydra_config.h"
+#include "tuner/invocation/hydra_config.h"
 
 #include <re2/re2.h>
 
@@ -6,11 +6,10 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <ranges>
 
 #include "launcher/confine/job_sight.h"
-#include "tuner/command/argument_files.h"
-#include "tuner/command/script_text.h"
-#include "tuner/command/settings.h"
+#include "tuner/invocation/names.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
 
@@ -53,21 +52,18 @@ class Composer {
  public:
   explicit Composer(std::vector<fs::path> folders) : folders_(std::move(folders)) {}
 
-  HydraConfig compose(const std::string& primary, const Words& args) {
+  HydraConfig compose(const std::string& primary, std::span<const LineEntry> line) {
     Words appended_groups;
     Words overridden;
-    for (const std::string& word : args) {
-      std::string sign;
-      std::string key;
-      std::string value;
-      if (!RE2::FullMatch(word, R"((\+*|~)(\w[\w./@-]*)(?:=(.*))?)", &sign, &key, &value) ||
-          (sign != "~" && value.empty()))
-        continue;
+    for (const LineEntry& entry : line) {
+      if (entry.form != LineEntry::Form::kOverride) continue;
+      const std::string key = without_dashes(entry.name);
+      const std::string sign = entry.name.substr(0, entry.name.size() - key.size());
       if (!is_group(key.substr(0, key.find('@')))) {
         overridden.push_back(key);
         continue;
       }
-      line_choices_[key] = sign == "~" ? Words{} : options_in(value);
+      line_choices_[key] = sign == "~" ? Words{} : options_in(entry.value.text);
       if (sign == "+") appended_groups.push_back(key);
     }
     // A late config may override an early choice, so the first pass only collects those.
@@ -89,7 +85,7 @@ class Composer {
 
   std::optional<Document> load(const std::string& name) {
     for (const fs::path& folder : folders_) {
-      const fs::path path = folder / (has_yaml_extension(name) ? name : name + ".yaml");
+      const fs::path path = folder / (syntax_of(name) == Syntax::kYaml ? name : name + ".yaml");
       if (!launcher::job_sees_file(path) || ++configs_read_ > kMostConfigsRead) continue;
       try {
         return load_document(path);
@@ -205,12 +201,11 @@ class Composer {
 };
 
 // By Hydra's long or short flag, or else by the decorator's argument.
-std::string hydra_parameter(const std::string& name, const char* short_flag, const Words& args,
+std::string hydra_parameter(const std::string& name, const char* short_flag, std::span<const LineEntry> line,
                             const std::string& decorator) {
-  for (const std::string& flag : {name, std::string(short_flag)}) {
-    if (const std::vector<ValuePlace> places = find_values(args, flag);
-        !places.empty() && has_flag(args, flag))
-      return args[places.back().index].substr(places.back().offset);
+  for (const LineEntry& entry : line | std::views::reverse) {
+    if (is_flag(entry.name) && (same_option(entry.name, name) || same_option(entry.name, short_flag)))
+      return entry.first_value().text;
   }
   std::string value;
   RE2::PartialMatch(decorator, name + R"(\s*=\s*["']([^"']*))", &value);
@@ -219,26 +214,20 @@ std::string hydra_parameter(const std::string& name, const char* short_flag, con
 
 }  // namespace
 
-HydraConfig read_hydra_config(const std::string& script, const Words& args) {
-  const auto [path, text] = read_script(script);
+HydraConfig read_hydra_config(const ScriptText& script, std::span<const LineEntry> line) {
+  const auto& [path, text] = script;
   std::string decorator;
   if (!RE2::PartialMatch(text, R"((?ms)^\s*@(?:hydra\.main|hydra_runner)\((.*?)\bdef )",
                          &decorator))
     return {};
   std::vector<fs::path> folders{path.parent_path() / "." /
-                                hydra_parameter("config_path", "cp", args, decorator)};
-  if (const std::string more = hydra_parameter("config_dir", "cd", args, ""); !more.empty())
+                                hydra_parameter("config_path", "cp", line, decorator)};
+  if (const std::string more = hydra_parameter("config_dir", "cd", line, ""); !more.empty())
     folders.emplace_back(more);
-  const std::string name = hydra_parameter("config_name", "cn", args, decorator);
-  if (!name.empty()) return Composer(std::move(folders)).compose(name, args);
+  const std::string name = hydra_parameter("config_name", "cn", line, decorator);
+  if (!name.empty()) return Composer(std::move(folders)).compose(name, line);
   const bool is_named_in_code = decorator.find("config_name") != std::string::npos;
   return {.is_used = true, .unread = is_named_in_code ? Words{"config_name"} : Words{}};
-}
-
-void gather_overrides(Words& args) {
-  std::ranges::stable_partition(args, [](const std::string& word) {
-    return !RE2::FullMatch(word, R"((?s)~.*|\+*\w[^=]*=.*)");
-  });
 }
 
 }  // namespace partune::tuner

@@ -1,15 +1,15 @@
-#include "tuner/command/argument_files.h"
-
-#include <fmt/core.h>
+#include "tuner/invocation/argument_files.h"
 
 #include <algorithm>
-#include <stdexcept>
 #include <utility>
 
 #include "launcher/confine/job_sight.h"
+#include "tuner/invocation/names.h"
 #include "tuner/text/encoding.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/field.h"
+#include "tuner/text/files.h"
+#include "tuner/text/mask.h"
 #include "tuner/text/spelling.h"
 
 namespace partune::tuner {
@@ -40,25 +40,36 @@ bool names_recipe(std::string_view option) {
       [&](const char* name) { return same_option(last_part, name); });
 }
 
-// Of a file that stands before a subcommand and has a section for it.
-std::string section_of(const Node& root, const Words& words, std::size_t file_word) {
-  for (std::size_t at = file_word + 1; at < words.size(); ++at) {
-    const bool is_value = is_flag(words[at - 1]) && words[at - 1].find('=') == std::string::npos;
-    const Node* section = root.find(words[at]);
-    if (!is_value && section && section->is_object()) return words[at] + ".";
+// Of a file that stands before a subcommand and has a section for it. `word_count` of the first
+// entry's words have been passed.
+std::string section_of(const Node& root, std::span<const LineEntry> rest, std::size_t word_count) {
+  for (const LineEntry& entry : rest) {
+    const std::size_t first =
+        std::max<std::size_t>(std::exchange(word_count, 0), entry.name.empty() ? 0 : 2);
+    for (std::size_t at = first; at < entry.words.size(); ++at) {
+      const Node* section = root.find(entry.words[at]);
+      if (section != nullptr && section->is_object()) return entry.words[at] + ".";
+    }
   }
   return "";
 }
 
-bool has_settings_extension(const fs::path& path) {
-  constexpr std::string_view kOthers[] = {".toml", ".ini", ".cfg", ".conf", ".gin", ".args", ".py"};
-  return has_document_extension(path) || std::ranges::count(kOthers, path.extension().string()) > 0;
+bool has_foreign_extension(const fs::path& path) {
+  return launcher::is_listed(path.extension().native(), ".ini,.cfg,.conf,.gin,.args,.py");
 }
 
 }  // namespace
 
-const Node* SourceFile::option(const std::string& name) const {
-  return find_key(document.root, section + name);
+ArgumentFiles::ArgumentFiles(std::span<const storage::ArgumentFile> recorded) {
+  for (const storage::ArgumentFile& file : recorded) {
+    try {
+      files_.push_back({file.original,
+                        parse_document(file.content, syntax_of(file.original), file.path),
+                        /*is_named=*/true, /*is_settings=*/true});
+    } catch (const InputError&) {
+      if (referenced_names(file.content).empty()) throw;
+    }
+  }
 }
 
 std::size_t ArgumentFiles::require(const fs::path& spelt) {
@@ -76,47 +87,59 @@ std::size_t ArgumentFiles::require(const fs::path& spelt) {
   return files_.size() - 1;
 }
 
-void ArgumentFiles::follow(const Words& words) {
+void ArgumentFiles::follow(std::span<const LineEntry> line) {
   links_.clear();
   recipes_.clear();
+  other_files_.clear();
   for (SourceFile& file : files_) file.is_named = false;
-  std::vector<std::size_t> named_recipes;
-  for (std::size_t index = 0; index < words.size(); ++index) {
-    const std::string& word = words[index];
-    if (word.starts_with('@')) add_foreign_file(word.substr(1));  // argparse's file of flags
-    const bool follows_flag = index > 0 && words[index - 1].starts_with('-');
-    for (const std::size_t offset : {std::size_t{0}, word.find('=') + 1}) {
-      const std::string option = offset > 0     ? word.substr(0, offset - 1)
-                                 : follows_flag ? words[index - 1]
-                                                : "";
-      const bool is_recipe = option.empty() || names_recipe(option);
-      const bool is_settings = option.empty() || names_settings(option);
-      const fs::path path = resolve_path(word.substr(offset), fallback_folder_);
-      const auto file = try_read(path, is_settings);
-      if (!file) {
-        if (names_recipe(option) || (is_settings && has_settings_extension(path)))
-          add_foreign_file(path);
-        continue;
-      }
-      words_[word] = {*file, offset};
-      reach(*file, is_settings);
-      if (is_recipe) {
-        named_recipes.push_back(*file);
-        files_[*file].section = section_of(files_[*file].document.root, words, index);
-      }
-      break;
+  for (std::size_t index = 0; index < line.size(); ++index) {
+    const LineEntry& entry = line[index];
+    const std::size_t first_value = entry.name.empty() || entry.value_at() > 0 ? 0 : 1;
+    for (std::size_t at = first_value; at < entry.words.size(); ++at) {
+      const std::string option = at == first_value ? entry.name : "";
+      const auto file = follow_word(entry.words[at], entry.value_at(), option);
+      if (!file || !(option.empty() || names_recipe(option))) continue;
+      files_[*file].section = section_of(files_[*file].document.root, line.subspan(index), at + 1);
+      const std::vector<std::size_t> parts = with_includes(*file);
+      std::erase_if(recipes_,
+                    [&](std::size_t each) { return std::ranges::count(parts, each) > 0; });
+      recipes_.insert(recipes_.begin(), parts.begin(), parts.end());
     }
   }
-  std::for_each(named_recipes.rbegin(), named_recipes.rend(),
-                [&](std::size_t file) { add_recipe(file); });
 }
 
-void ArgumentFiles::add_recipe(std::size_t file) {
-  if (std::ranges::count(recipes_, file) > 0) return;
-  recipes_.push_back(file);
-  std::for_each(links_.rbegin(), links_.rend(), [&](const FileLink& link) {
-    if (link.from == file && link.is_include) add_recipe(link.to);
-  });
+std::optional<std::size_t> ArgumentFiles::follow_word(const std::string& word, std::size_t path_at,
+                                                      const std::string& option) {
+  if (word.starts_with('@')) add_foreign_file(word.substr(1));  // argparse's file of flags
+  const bool is_settings = option.empty() || names_settings(option);
+  const fs::path path = resolve_path(word.substr(path_at), fallback_folder_);
+  const bool is_foreign = has_foreign_extension(path);
+  if ((is_foreign || path.extension() == ".sh" || path.extension() == ".toml") &&
+      is_readable_file(path))
+    other_files_.push_back(path.lexically_normal());
+  const std::optional<std::size_t> file = try_read(path, is_settings);
+  if (file) {
+    words_[word] = {*file, path_at};
+    reach(*file, is_settings);
+  } else if (names_recipe(option) ||
+             (is_settings && (is_foreign || has_document_extension(path)))) {
+    add_foreign_file(path);
+  }
+  return file;
+}
+
+std::vector<std::size_t> ArgumentFiles::with_includes(std::size_t file) const {
+  std::vector<std::size_t> parts;
+  for (std::vector<std::size_t> waiting{file}; !waiting.empty();) {
+    const std::size_t part = waiting.back();
+    waiting.pop_back();
+    if (std::ranges::count(parts, part) > 0) continue;
+    parts.push_back(part);
+    for (const FileLink& link : links_) {
+      if (link.from == part && link.is_include) waiting.push_back(link.to);
+    }
+  }
+  return parts;
 }
 
 void ArgumentFiles::add_foreign_file(const fs::path& path) try {
@@ -125,13 +148,22 @@ void ArgumentFiles::add_foreign_file(const fs::path& path) try {
   return;  // data, going by its size or its bytes
 }
 
-std::optional<std::pair<std::size_t, std::size_t>> ArgumentFiles::named_by(
-    const std::string& word) const {
+std::optional<ArgumentFiles::Named> ArgumentFiles::named_by(const std::string& word) const {
   const auto found = words_.find(word);
   return found == words_.end() ? std::nullopt : std::optional(found->second);
 }
 
+std::optional<std::size_t> ArgumentFiles::named_in(const storage::Place& place,
+                                                   const std::string& text) const {
+  const std::optional<std::size_t> file = find(resolve_path(text, fallback_folder_));
+  return file || place.form != storage::Place::kFile
+             ? file
+             : find(fs::path(place.name).parent_path() / text);
+}
+
 std::optional<std::size_t> ArgumentFiles::find(const fs::path& path) const {
+  const auto by_spelling = std::ranges::find(files_, path, &SourceFile::path);
+  if (by_spelling != files_.end()) return by_spelling - files_.begin();
   std::error_code ignored;
   for (std::size_t index = 0; index < files_.size(); ++index) {
     if (fs::equivalent(launcher::as_job_sees(files_[index].path), launcher::as_job_sees(path),
@@ -186,40 +218,6 @@ void ArgumentFiles::find_links(std::size_t file, const Node& node, std::string_v
   files_[file].has_includes |= is_include;
   links_.push_back({file, *target, place, is_relative_to_file, is_include});
   reach(*target, is_settings);
-}
-
-const Node* find_key(const Node& root, std::string_view key) {
-  const std::size_t dot = key.find('.');
-  if (const Node* whole = root.find(key); whole || dot == std::string_view::npos) return whole;
-  const Node* parent = root.find(key.substr(0, dot));
-  return parent ? find_key(*parent, key.substr(dot + 1)) : nullptr;
-}
-
-void erase_key(Node& root, std::string_view key) {
-  const std::size_t dot = key.find('.');
-  if (root.find(key) || dot == std::string_view::npos) return root.erase(key);
-  if (Node* parent = root.find(key.substr(0, dot))) erase_key(*parent, key.substr(dot + 1));
-}
-
-void set_key(Node& root, std::string_view key, Node value, bool creates_parents) {
-  const std::size_t dot = key.find('.');
-  if (root.find(key) || dot == std::string_view::npos) {
-    root.set(key, std::move(value));
-    return;
-  }
-  const std::string_view name = key.substr(0, dot);
-  Node* parent = root.find(name);
-  if (parent ? parent->is_null() : creates_parents) parent = &root.set(name, Node::object());
-  if (parent == nullptr) {
-    std::vector<std::string> keys;
-    keys.reserve(root.children.size());
-    for (const Node& member : root.children) keys.push_back(member.key);
-    throw std::invalid_argument(fmt::format("there is no \"{}\"{}", name, suggestion(name, keys)));
-  }
-  if (!parent->is_object()) {
-    throw std::invalid_argument(fmt::format("\"{}\" does not hold keys and values", name));
-  }
-  set_key(*parent, key.substr(dot + 1), std::move(value), creates_parents);
 }
 
 }  // namespace partune::tuner

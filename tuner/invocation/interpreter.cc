@@ -1,4 +1,4 @@
-#include "tuner/command/interpreter.h"
+#include "tuner/invocation/interpreter.h"
 
 #include <algorithm>
 #include <cstring>

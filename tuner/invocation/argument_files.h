@@ -1,4 +1,4 @@
-// The JSON and YAML files that a command reads: those on its command line, and those that they
+// The JSON, YAML and TOML files that a command reads: those on its command line, and those that they
 // name.
 #pragma once
 
@@ -6,11 +6,13 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "tuner/command/script_args.h"
+#include "storage/records.h"
+#include "tuner/invocation/line.h"
 #include "tuner/text/document.h"
 
 namespace partune::tuner {
@@ -24,7 +26,7 @@ struct SourceFile {
   // What the keys of its options start with: "fit." in LightningCLI's `--config FILE fit`.
   std::string section;
 
-  const Node* option(const std::string& name) const;  // null if the file does not set it
+  bool may_be_data() const { return !is_settings && document.syntax == Syntax::kJson; }
 };
 
 // A text in a file that names another file.
@@ -39,31 +41,46 @@ struct FileLink {
 class ArgumentFiles {
  public:
   // Relative paths that the working directory lacks are looked for in `fallback_folder`.
-  explicit ArgumentFiles(std::filesystem::path fallback_folder)
+  explicit ArgumentFiles(std::filesystem::path fallback_folder = {})
       : fallback_folder_(std::move(fallback_folder)) {}
+
+  // Those on record, by their originals' paths. One that cannot be parsed is left out, since a
+  // withheld value may be part of its syntax.
+  explicit ArgumentFiles(std::span<const storage::ArgumentFile> recorded);
 
   // Reads a file that is to be edited, once however it is spelt. Throws InputError.
   std::size_t require(const std::filesystem::path& spelt);
 
   // Finds the files that the words name, and what those name in turn. Call it again after
   // require().
-  void follow(const Words& words);
+  void follow(std::span<const LineEntry> line);
 
-  // The file that a word names, as a whole or after its "=", with the offset of the name.
-  std::optional<std::pair<std::size_t, std::size_t>> named_by(const std::string& word) const;
+  // The file that a word names, as a whole or after its "=".
+  struct Named {
+    std::size_t file = 0;
+    std::size_t path_at = 0;
+  };
+  std::optional<Named> named_by(const std::string& word) const;
+  std::optional<std::size_t> named_in(const storage::Place& place, const std::string& text) const;
 
   std::optional<std::size_t> find(const std::filesystem::path& path) const;
+  std::size_t index_of(const std::filesystem::path& path) const { return find(path).value(); }
+  const SourceFile& at(const std::filesystem::path& path) const { return files_[index_of(path)]; }
 
-  const std::vector<SourceFile>& files() const { return files_; }
+  const std::vector<SourceFile>& all() const { return files_; }
+  std::vector<std::size_t> with_includes(std::size_t file) const;  // what counts most comes first
   const std::vector<FileLink>& links() const { return links_; }
 
   // The files that hold the script's own options, as opposed to those of DeepSpeed or a model.
   // Where two set a key, the earlier here counts.
   const std::vector<std::size_t>& recipes() const { return recipes_; }
 
-  // The text of files of settings that cannot be edited, such as TOML files, by their paths.
+  // The text of files of settings that cannot be edited, such as INI files, by their paths.
   const std::map<std::string, std::string>& foreign_files() const { return foreign_files_; }
   void add_foreign_file(const std::filesystem::path& path);  // if there is one
+
+  // All that the words name of scripts, Python files and such files of settings.
+  const std::vector<std::filesystem::path>& other_files() const { return other_files_; }
 
   // Why files that the command takes as settings could not be read.
   const std::set<std::string>& unreadable() const { return unreadable_; }
@@ -71,7 +88,8 @@ class ArgumentFiles {
  private:
   std::optional<std::size_t> try_read(const std::filesystem::path& path, bool is_settings);
   void reach(std::size_t file, bool is_settings);
-  void add_recipe(std::size_t file);
+  std::optional<std::size_t> follow_word(const std::string& word, std::size_t path_at,
+ const std::string& option);
   void find_links(std::size_t file, const Node& node, std::string_view key,
                   std::vector<std::size_t>& place);
 
@@ -81,14 +99,8 @@ class ArgumentFiles {
   std::vector<std::size_t> recipes_;
   std::map<std::string, std::string> foreign_files_;
   std::set<std::string> unreadable_;
-  std::map<std::string, std::pair<std::size_t, std::size_t>> words_;
+  std::vector<std::filesystem::path> other_files_;
+  std::map<std::string, Named> words_;
 };
-
-// Members by a dotted key: "Distributed.pp_degree". A key that itself has the dots comes first.
-const Node* find_key(const Node& root, std::string_view key);
-void erase_key(Node& root, std::string_view key);
-
-// Creates missing parents if allowed. Throws std::invalid_argument, naming the parent at fault.
-void set_key(Node& root, std::string_view key, Node value, bool creates_parents);
 
 }  // namespace partune::tuner

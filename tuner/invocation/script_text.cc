@@ -1,4 +1,4 @@
-#include "tuner/command/script_text.h"
+#include "tuner/invocation/script_text.h"
 
 #include <algorithm>
 
