@@ -40,7 +40,8 @@ class ResidualProcess {
   std::span<const Influence> influences_;
   double roughness_;
   std::vector<const Profile*> points_;
-  std::vector<Projection> projections_;  // the rows of the covariance's Cholesky factor
+  // The rows of the covariance's Cholesky factor. Eigen's cannot grow by a point.
+  std::vector<Projection> projections_;
 };
 
 }  // namespace partune::search

@@ -1,5 +1,6 @@
 #include "search/strategy/cluster_noise.h"
 
+#include <Eigen/Cholesky>
 #include <algorithm>
 #include <cmath>
 #include <functional>
@@ -36,20 +37,8 @@ constexpr std::size_t kMostAccidents = 6;
 constexpr double kLeastAccident = 0.05;
 constexpr double kNegligibleWeight = 1e-4;
 
-using Rows = std::vector<std::vector<double>>;
-
 double dot(const std::vector<double>& one, const std::vector<double>& other) {
   return std::inner_product(one.begin(), one.end(), other.begin(), 0.0);
-}
-
-// Solves L x = values, where L is the first rows of a Cholesky factor.
-std::vector<double> whitened(const Rows& factor, std::vector<double> values) {
-  for (std::size_t row = 0; row < factor.size(); ++row) {
-    for (std::size_t column = 0; column < row; ++column)
-      values[row] -= factor[row][column] * values[column];
-    values[row] /= factor[row][row];
-  }
-  return values;
 }
 
 }  // namespace
@@ -127,42 +116,36 @@ std::vector<ClusterNoise::Explanation> ClusterNoise::list_explanations(
 
 void ClusterNoise::weigh_explanations(std::span<const Measurement> runs) {
   std::vector<Measurement> repeats;
-  std::vector<double> changes;  // since the candidate's first run
   for (const Measurement& run : runs) {
-    if (run.time == firsts_[run.candidate].time) continue;
-    repeats.push_back(run);
-    changes.push_back(run.value - firsts_[run.candidate].value);
+    if (run.time != firsts_[run.candidate].time) repeats.push_back(run);
   }
-  // Between a run's disturbance and each of the first changes.
-  const auto with_changes = [&](const Cluster& cluster, const Measurement& run, std::size_t count) {
-    std::vector<double> row(count);
-    for (std::size_t at = 0; at < count; ++at) {
-      row[at] = cluster.covariance(run, repeats[at], last_time_) -
-                cluster.covariance(run, firsts_[repeats[at].candidate], last_time_);
-    }
-    return row;
+  const Eigen::Index count = std::ssize(repeats);
+  Eigen::VectorXd changes(count);  // since the candidate's first run
+  for (Eigen::Index at = 0; at < count; ++at)
+    changes[at] = repeats[at].value - firsts_[repeats[at].candidate].value;
+  // Between a run's disturbance and one of the changes.
+  const auto with_change = [&](const Cluster& cluster, const Measurement& run, Eigen::Index at) {
+    return cluster.covariance(run, repeats[at], last_time_) -
+           cluster.covariance(run, firsts_[repeats[at].candidate], last_time_);
   };
-  const auto factor_for = [&](const Cluster& cluster) {
-    Rows factor;
-    for (const Measurement& repeat : repeats) {
-      std::vector<double> row = with_changes(cluster, repeat, factor.size() + 1);
-      const std::vector<double> of_first =
-          with_changes(cluster, firsts_[repeat.candidate], row.size());
-      std::ranges::transform(row, of_first, row.begin(), std::minus());
-      const double variance = std::exchange(row.back(), 0);
-      row = whitened(factor, std::move(row));
-      row.back() = std::sqrt(variance - dot(row, row));
-      factor.push_back(std::move(row));
+  Eigen::MatrixXd between_changes = Eigen::MatrixXd::Zero(count, count);  // the lower triangle
+  Eigen::LLT<Eigen::MatrixXd> factor;
+  Eigen::VectorXd surprises;
+  const auto confront = [&](const Cluster& cluster) {
+    for (Eigen::Index row = 0; row < count; ++row) {
+      for (Eigen::Index at = 0; at <= row; ++at) {
+        between_changes(row, at) = with_change(cluster, repeats[row], at) -
+                                   with_change(cluster, firsts_[repeats[row].candidate], at);
+      }
     }
-    return factor;
+    surprises = factor.compute(between_changes).matrixL().solve(changes);
   };
 
   explanations_ = list_explanations(runs);
   for (Explanation& each : explanations_) {
-    const Rows factor = factor_for(each.cluster);
-    const std::vector<double> surprises = whitened(factor, changes);
-    each.weight = std::log(each.weight) - dot(surprises, surprises) / 2;
-    for (const std::vector<double>& row : factor) each.weight -= std::log(row.back());
+    confront(each.cluster);
+    each.weight = std::log(each.weight) - surprises.squaredNorm() / 2 -
+                  factor.matrixLLT().diagonal().array().log().sum();
   }
   const double highest = std::ranges::max(explanations_, {}, &Explanation::weight).weight;
   for (Explanation& each : explanations_) each.weight = std::exp(each.weight - highest);
@@ -170,11 +153,13 @@ void ClusterNoise::weigh_explanations(std::span<const Measurement> runs) {
                 [](const Explanation& each) { return each.weight < kNegligibleWeight; });
 
   for (Explanation& each : explanations_) {
-    const Rows factor = factor_for(each.cluster);
-    const std::vector<double> surprises = whitened(factor, changes);
+    confront(each.cluster);
     for (const Measurement& first : firsts_) {
-      each.explained.push_back(whitened(factor, with_changes(each.cluster, first, repeats.size())));
-      each.corrections.push_back(-dot(each.explained.back(), surprises));
+      auto explained = Eigen::VectorXd::Map(each.explained.emplace_back(count).data(), count);
+      for (Eigen::Index at = 0; at < count; ++at)
+        explained[at] = with_change(each.cluster, first, at);
+      factor.matrixL().solveInPlace(explained);
+      each.corrections.push_back(-explained.dot(surprises));
     }
   }
 }
@@ -235,7 +220,7 @@ void ClusterNoise::summarise() {
 double ClusterNoise::covariance(const Explanation& explanation, std::size_t one,
                                 std::size_t other) const {
   const double prior = explanation.cluster.covariance(firsts_[one], firsts_[other], last_time_);
-  const Rows& explained = explanation.explained;
+  const auto& explained = explanation.explained;
   return explained.empty() ? prior : prior - dot(explained[one], explained[other]);
 }
 
