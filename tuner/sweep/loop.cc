@@ -11,6 +11,7 @@
 #include "tuner/record/withheld.h"
 #include "tuner/sweep/accidents.h"
 #include "tuner/sweep/common_failure.h"
+#include "tuner/sweep/consequences.h"
 #include "tuner/sweep/echo_watch.h"
 #include "tuner/sweep/trial_length.h"
 
@@ -25,7 +26,6 @@ using storage::Trial;
 
 constexpr double kTickS = 0.5;
 constexpr std::size_t kFailuresBeforeProbe = 2;
-constexpr int kMaxInterruptionsInARow = 3;
 constexpr double kTrialTimeMargin = 1.2;      // over the longest so far
 constexpr double kShortestUsefulTrialS = 30;  // assumed until one has been timed
 
@@ -312,19 +312,15 @@ class Loop {
     running_.erase(trial.id);
     trial.result->had_neighbours = crowded_.erase(trial.id) > 0;
     if (verdict.result.score) echoes_.record(verdict.was_echoed);
-    const std::optional<std::string> unechoed =
-        verdict.result.score ? echoes_.refusal() : std::nullopt;
     if (!verdict.metric_names_seen.empty()) metric_names_seen_ = verdict.metric_names_seen;
+    hosts_.record(trial, ended.hosts, ended.blamed_host);
+    if (ended.hosts.size() > 1) last_blamed_host_ = ended.blamed_host;
 
-    const bool mismatch = verdict.result.cause == Cause::kSettingMismatch;
-    const bool disk_full = verdict.result.cause == Cause::kDiskFull;
-    const bool runs_again = deserves_retry(trial, state_.trials()) ||
-                            length_.deserves_longer_try(trial, verdict.score_so_far);
-    const std::optional<std::string> hopeless =
-        rules_.stop_on_common_failure && !runs_again && !state_.leader()
-            ? reason_not_to_go_on(trial, state_.trials(), state_.run, verdict.metric_names_seen)
-            : std::nullopt;
-    trial.set_aside = mismatch || disk_full || unechoed || hopeless || runs_again;
+    const Findings findings{length_.deserves_longer_try(trial, verdict.score_so_far),
+                            echoes_.refusal(), hosts_.culprit(), verdict.metric_names_seen};
+    const Consequences next =
+        consequences_of(trial, state_, findings, rules_.stop_on_common_failure);
+    trial.set_aside = next.is_set_aside;
     if (verdict.result.outcome != Outcome::kInterrupted) {
       state_.run.search_s = runner_.now_s() - started_s_;
     }
@@ -336,32 +332,8 @@ class Loop {
       set_aside(ids);
     estimate_time_left();
     for (SweepListener* listener : listeners_) listener->trial_ended(state_, trial);
-
-    hosts_.record(trial, ended.hosts, ended.blamed_host);
-    if (ended.hosts.size() > 1) last_blamed_host_ = ended.blamed_host;
-    if (const auto culprit = hosts_.culprit()) {
-      set_aside(culprit->trial_ids);
-      end(storage::kRunInterrupted,
-          fmt::format("{} trials in a row failed first on {}, the last with:\n  "
-                      "{}\nRepair or replace that host",
-                      culprit->trial_ids.size(), culprit->host, verdict.evidence.line));
-    } else if (disk_full) {
-      end(storage::kRunInterrupted, fmt::format("trial {} filled a disk, so free some space:\n  {}",
-                                                trial.id, verdict.evidence.line));
-    } else if (unechoed) {
-      end(storage::kRunFailed, fmt::format("in trial {}, {}", trial.id, *unechoed));
-    } else if (hopeless) {
-      end(storage::kRunFailed, *hopeless);
-    } else if (mismatch) {
-      end(storage::kRunFailed,
-          fmt::format("trial {} did not run the settings that it was given:\n  {}\nRemove "
-                      "whatever overrides them in the script, or correct run_cmd if you wrote one",
-                      trial.id, verdict.evidence.line));
-    } else if (interruptions_in_a_row(trial, state_.trials()) >= kMaxInterruptionsInARow) {
-      end(storage::kRunInterrupted,
-          fmt::format("{} was interrupted {} times in a row ({})", trial.config.summary(),
-                      kMaxInterruptionsInARow, verdict.result.cause.name()));
-    }
+    if (findings.faulty_host) set_aside(findings.faulty_host->trial_ids);
+    if (!next.ending.empty()) end(next.ending, next.ending_reason);
   }
 
   const search::Problem& problem_;
