@@ -21,6 +21,7 @@ dependencies:
   - spdlog>=1.12
   - sqlitecpp
   - tomlplusplus>=3.3
+  - utfcpp
   - yaml-cpp
 variables:
   PARTUNE_SYSTEM_PACKAGES: "no"

@@ -10,7 +10,6 @@
 
 #include "launcher/confine/job_sight.h"
 #include "launcher/options.h"
-#include "launcher/text.h"
 
 namespace partune::launcher {
 namespace {
@@ -38,7 +37,11 @@ std::string read_bytes(const std::string& path, const std::string& what) {
 }  // namespace
 
 nlohmann::json read_json_object(const std::string& path, const std::string& what) {
-  const std::string text = decoded_if_utf16(read_bytes(path, what));
+  const std::string text = read_bytes(path, what);
+  if (text.find('\0') != std::string::npos) {
+    throw UsageError(
+        fmt::format("{} {} is not UTF-8 text, but UTF-16 or binary; save it as UTF-8", what, path));
+  }
   const auto limit_depth = [&](int depth, auto /*event*/, auto& /*value*/) {
     if (depth > kMaxDepth)
       throw UsageError(fmt::format("{} {} nests over {} deep", what, path, kMaxDepth));

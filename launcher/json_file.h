@@ -5,7 +5,7 @@
 
 namespace partune::launcher {
 
-// A file that holds one JSON object, in UTF-8 or UTF-16. Throws UsageError, calling the file
+// A file that holds one JSON object, in UTF-8. Throws UsageError, calling the file
 // `what`.
 nlohmann::json read_json_object(const std::string& path, const std::string& what);
 

@@ -1,7 +1,6 @@
 #include "launcher/text.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -26,15 +25,6 @@ std::string map_letters(std::string_view text, int (*change)(int)) {
   std::string changed;
   for (const unsigned char letter : text) changed += static_cast<char>(change(letter));
   return changed;
-}
-
-void append_utf8(char32_t code, std::string& text) {
-  const int continuations = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr std::array<unsigned, 4> kLeads{0x00, 0xc0, 0xe0, 0xf0};
-  text += static_cast<char>(kLeads[continuations] | code >> 6 * continuations);
-  for (int left = continuations - 1; left >= 0; --left) {
-    text += static_cast<char>(0x80 | (code >> 6 * left & 0x3f));
-  }
 }
 
 }  // namespace
@@ -116,34 +106,6 @@ std::string command_text(std::span<const std::string> words) {
     word = "'" + word + "'";
   }
   return join(quoted, " ");
-}
-
-std::string from_utf16(std::u16string_view units) {
-  std::string text;
-  for (std::size_t at = 0; at < units.size(); ++at) {
-    char32_t code = units[at];
-    if ((code & 0xfc00) == 0xd800 && at + 1 < units.size() && (units[at + 1] & 0xfc00) == 0xdc00) {
-      code = 0x10000 + ((code & 0x3ff) << 10 | (units[++at] & 0x3ff));
-    }
-    append_utf8((code & 0x1ff800) == 0xd800 ? 0xfffd : code, text);
-  }
-  return text;
-}
-
-// Without a byte order mark, UTF-16 shows in the zero bytes of the ASCII that such files start
-// with.
-std::string decoded_if_utf16(std::string bytes) {
-  if (bytes.size() < 2) return bytes;
-  const bool little_endian = bytes.starts_with("\xff\xfe") || (bytes[0] != 0 && bytes[1] == 0);
-  const bool big_endian = bytes.starts_with("\xfe\xff") || (bytes[0] == 0 && bytes[1] != 0);
-  if (!little_endian && !big_endian) return bytes;
-  std::u16string units(bytes.size() / 2, 0);
-  for (std::size_t at = 0; at < units.size(); ++at) {
-    const auto first = static_cast<unsigned char>(bytes[2 * at]);
-    const auto second = static_cast<unsigned char>(bytes[2 * at + 1]);
-    units[at] = little_endian ? second << 8 | first : first << 8 | second;
-  }
-  return from_utf16(units);
 }
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {

@@ -28,12 +28,6 @@ std::optional<bool> to_bool(std::string_view text);  // Paddle's spellings
 // A command that a POSIX shell reads back as these words.
 std::string command_text(std::span<const std::string> words);
 
-// To UTF-8; half a surrogate pair becomes U+FFFD.
-std::string from_utf16(std::u16string_view units);
-
-// A file's bytes, turned into UTF-8 if they are UTF-16. A byte order mark stays, as U+FEFF.
-std::string decoded_if_utf16(std::string bytes);
-
 // The fewest letters to add, drop or replace.
 std::size_t edit_distance(std::string_view from, std::string_view to);
 

@@ -3,6 +3,8 @@ find_package(yaml-cpp REQUIRED)
 find_package(tomlplusplus 3.3 REQUIRED)
 pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+# conda-forge's package has no CMake configuration.
+find_path(UTFCPP_INCLUDE utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 
 include(${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 file(GLOB_RECURSE data_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/configs
@@ -26,6 +28,7 @@ add_library(partune_tuner STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/builtin_
 partune_compile_by_folder(partune_tuner)
 target_include_directories(partune_tuner SYSTEM PRIVATE
   $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(partune_tuner SYSTEM PRIVATE ${UTFCPP_INCLUDE})
 target_link_libraries(partune_tuner
   PUBLIC partune_search partune_launcher partune_storage nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::RE2 PkgConfig::SODIUM spdlog::spdlog

@@ -185,12 +185,19 @@ def test_rank_table_of_one_server(partune, legacy):
 @BOTH_LAUNCHERS
 def test_each_server_of_a_rank_table_has_its_own_devices(partune, legacy):
     table = rank_table(("10.0.0.1", [0, 1, 2]), ("10.0.0.2", [4, 6]))
-    partune.write("t.json", json.dumps(table).encode("utf-16"))
+    partune.write("t.json", json.dumps(table).encode("utf-8-sig"))
     for flags, env in [(["--host", "10.0.0.2"], {}), ([], {"PADDLE_TRAINER_ID": "1"})]:
         workers = envs(partune, legacy, "--rank_table_file", "t.json", *flags, env=env)
         assert column(workers, "FLAGS_selected_npus") == ["4", "6"]
         assert_has(workers[1], PADDLE_TRAINER_ID="4", PADDLE_TRAINERS_NUM="5",
                    PADDLE_WORLD_DEVICE_IDS="0,1,2,4,6", RANK_TABLE_FILE="t.json")
+
+
+def test_a_rank_table_in_utf16_is_refused_with_the_cause(partune):
+    partune.write("t.json", json.dumps(rank_table(("127.0.0.1", [0]))).encode("utf-16"))
+    partune.write("a.py", "")
+    refused = partune.run("launch", "--dry_run", "--rank_table_file", "t.json", "a.py", expect=2)
+    assert "but UTF-16 or binary; save it as UTF-8" in refused.stderr
 
 
 def test_flags_beat_a_rank_table_in_the_environment(partune):

@@ -143,7 +143,7 @@ def test_d4_customize_runs_every_row_in_order_and_then_the_winner(partune):
 
 
 def test_configs_csv_restricts_guided_to_its_legal_rows(partune):
-    partune.write("rows.csv", ROWS.replace(",", ";").replace("True", "TRUE").encode("utf-16"))
+    partune.write("rows.csv", ROWS.replace(",", ";").replace("True", "TRUE").encode("utf-8-sig"))
     assert plan(partune, "micro_batch_size", gpus=2, mp_degree="auto", **LISTED) == [4, 1]
 
 

@@ -89,7 +89,7 @@ def test_parallel_trials_and_warm_starts_save_rounds(partune, table):
 
 def test_a_table_from_a_spreadsheet_reads_alike(partune, table):
     saved = write_sweep(partune, made_up_rows(), "saved", delimiter=";")
-    saved.write_bytes(saved.read_text().replace(".", ",").encode("utf-16"))
+    saved.write_bytes(saved.read_text().replace(".", ",").encode("utf-8-sig"))
     assert replay(partune, saved)["rows"] == replay(partune, table)["rows"]
 
 

@@ -74,7 +74,7 @@ tp: 9
 
 
 def test_d9_copies_keep_every_other_value_and_the_originals_are_untouched(partune):
-    originals = {partune.write("a.json", JSON_VALUES.encode("utf-16")): None,
+    originals = {partune.write("a.json", JSON_VALUES.encode("utf-8-sig")): None,
                  partune.write("a.yml", YAML_VALUES): None}
     before = [(path.read_bytes(), path.stat().st_mtime_ns) for path in originals]
     run, = sweep(partune, "a.json", "a.yml", run_cmd={"mp_degree": ["a.json", "tp"],

@@ -25,8 +25,6 @@ metric_cfg: {name: ips, OptimizationDirection: maximise}
 SPELLINGS = {
     "bom.json": CLEAN.encode("utf-8-sig"),
     "crlf.json": CLEAN.replace("\n", "\r\n"),
-    "utf16.json": CLEAN.encode("utf-16"),
-    "utf16be.json": CLEAN.encode("utf-16-be"),
     "comments.json": "/* a\nb */" + CLEAN.replace(",\n", ", // why\n", 1) + "\n# end",
     "commas.json": CLEAN.replace("\n}", ",\n}").replace("2\n", "2,\n"),
     "quoted.json": CLEAN.replace("16", '"16"').replace("true", '"True"'),
@@ -55,6 +53,8 @@ BROKEN = [
     ("t.json", '{\n“a”: 1}', "line 2: “ is a typographic mark"),
     ("t.json", r'{"a": "C:\data"}', r"write \\ for a backslash"),
     ("t.json", '{\n"a": "caf\xe9"}'.encode("latin-1"), "line 2: the text is not UTF-8"),
+    ("t.json", CLEAN.encode("utf-16"), "but UTF-16 or binary; save it as UTF-8"),
+    ("t.json", r'{"a": "\ud83d"}', "half of a surrogate pair"),
     ("t.json", "[1]", "must be an object"),
     ("t.json", b"PK\x03\x04\x00", "is a workbook"),
     ("t.yaml", "a: [1\nb: 2", "not valid YAML"),

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "tuner/text/display.h"
+#include "tuner/text/encoding.h"
 #include "tuner/text/files.h"
 #include "tuner/text/spelling.h"
 
@@ -108,9 +109,8 @@ void exclude(const Field& entry, std::vector<Variation>& all) {
 void shorten(std::string& name) {
   if (name.empty()) name = "base";
   if (name.size() <= kLongestName) return;
-  std::size_t length = kLongestName - 9;
-  while ((name[length] & 0xc0) == 0x80) --length;  // not within a UTF-8 character
-  name = name.substr(0, length) + "-" + checksum(name).substr(0, 8);
+  name = std::string(valid_start(name.substr(0, kLongestName - 9))) + "-" +
+         checksum(name).substr(0, 8);
 }
 
 }  // namespace

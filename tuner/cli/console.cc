@@ -12,6 +12,7 @@
 #include "tuner/record/score_scale.h"
 #include "tuner/report/wording.h"
 #include "tuner/text/display.h"
+#include "tuner/text/encoding.h"
 
 namespace partune::tuner {
 namespace {
@@ -32,9 +33,7 @@ std::size_t terminal_columns() {
 
 std::string shortened(std::string text, std::size_t max_bytes) {
   if (text.size() <= max_bytes) return text;
-  std::size_t end = max_bytes - 3;
-  while (end > 0 && (text[end] & 0xc0) == 0x80) --end;  // not inside a character
-  return text.substr(0, end) + "...";
+  return std::string(valid_start(printable(text).substr(0, max_bytes - 3))) + "...";
 }
 
 }  // namespace

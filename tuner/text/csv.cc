@@ -79,8 +79,12 @@ std::string csv_cell(const search::Value& value) {
 CsvTable CsvTable::read(const std::filesystem::path& path,
                         std::span<const std::string_view> known_columns) {
   const std::string text = read_text_file(path, kMostCsvMib);
-  if (is_utf8(text)) return {text, path.string(), known_columns};
-  return {from_windows_1252(text), path.string(), known_columns};
+  if (const std::string_view valid = valid_start(text); valid.size() < text.size()) {
+    throw InputError(fmt::format(
+        "{}, line {}: the text is not UTF-8; save the file as UTF-8 (in Excel, \"CSV UTF-8\")",
+        path.string(), std::ranges::count(valid, '\n') + 1));
+  }
+  return {text, path.string(), known_columns};
 }
 
 CsvTable::CsvTable(std::string_view text, std::string file_name,

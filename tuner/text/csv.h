@@ -1,4 +1,4 @@
-// CSV tables, also after a trip through a spreadsheet: any Unicode encoding or Windows-1252;
+// CSV tables in UTF-8, also after a trip through a spreadsheet: a byte order mark;
 // commas, semicolons or tabs; decimal commas and grouped digits; TRUE and 4.0; title rows above
 // the header; blank rows, comment rows and repeated headers.
 #pragma once

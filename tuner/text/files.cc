@@ -44,12 +44,17 @@ bool is_readable_file(const fs::path& path) {
   return fs::is_regular_file(seen, unreadable) && access(seen.c_str(), R_OK) == 0;
 }
 
-std::string read_file(const fs::path& path) {
+// Reads in blocks, as a pipe has no size to check beforehand.
+std::string read_file(const fs::path& path, std::optional<std::size_t> most_mib) {
   const File file(std::fopen(launcher::as_job_sees(path).c_str(), "rbe"));
   std::string content;
   std::array<char, 65536> block;
   while (file && !std::feof(file.get()) && !std::ferror(file.get())) {
     content.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
+    if (most_mib && content.size() > *most_mib << 20) {
+      throw InputError(fmt::format("{} is larger than the limit of {} MiB; is it the right file?",
+                                   path.string(), *most_mib));
+    }
   }
   if (!file || std::ferror(file.get())) {
     throw InputError(fmt::format("cannot read {}: {}", path.string(), std::strerror(errno)));

@@ -13,8 +13,8 @@ namespace partune::tuner {
 bool is_readable_file(const std::filesystem::path& path);
 std::uintmax_t size_of_file(const std::filesystem::path& path);  // the largest value if it is gone
 
-// Throws InputError.
-std::string read_file(const std::filesystem::path& path);
+// Throws InputError, also for a larger file.
+std::string read_file(const std::filesystem::path& path, std::optional<std::size_t> most_mib = {});
 
 // Readers see the old content or the new, never a part. Creates missing folders, and keeps the
 // permissions of a file that it replaces unless `mode` is given. Throws std::runtime_error.

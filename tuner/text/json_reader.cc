@@ -4,8 +4,8 @@
 #include <cctype>
 #include <charconv>
 
-#include "launcher/text.h"
 #include "tuner/text/document_builder.h"
+#include "tuner/text/encoding.h"
 #include "tuner/text/spelling.h"
 
 namespace partune::tuner {
@@ -104,7 +104,9 @@ class JsonReader {
     Node node{.kind = Kind::kText, .line = line_};
     while (true) {
       if (rest_.starts_with("\\u")) {
-        node.text += launcher::from_utf16(code_units());
+        const std::optional<std::string> letters = from_utf16(code_units());
+        if (!letters) builder_.fail(line_, "a \\u escape is only half of a surrogate pair");
+        node.text += *letters;
         continue;
       }
       const char letter = next_in_text();

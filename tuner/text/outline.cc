@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "tuner/text/display.h"
+#include "tuner/text/encoding.h"
 
 namespace partune::tuner {
 namespace {
@@ -18,10 +19,6 @@ std::string one_line(std::string_view text) {
   std::string line = printable(text);
   std::ranges::replace_if(line, [](char letter) { return letter == '\n' || letter == '\t'; }, ' ');
   return line;
-}
-
-std::size_t width_of(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
 }
 
 Cells titles_of(const Section& section) {
@@ -37,13 +34,13 @@ std::string text_table(const Section& section) {
   for (Cells& row : rows) {
     for (std::size_t at = 0; at < widths.size(); ++at) {
       row[at] = one_line(row[at]);
-      widths[at] = std::max(widths[at], width_of(row[at]));
+      widths[at] = std::max(widths[at], count_characters(row[at]));
     }
   }
   std::string text;
   for (const Cells& row : rows) {
     for (std::size_t at = 0; at < widths.size(); ++at) {
-      const std::size_t padding = widths[at] - width_of(row[at]);
+      const std::size_t padding = widths[at] - count_characters(row[at]);
       const std::size_t before = section.columns[at].is_number ? padding : 0;
       text.append(2 + before, ' ').append(row[at]).append(padding - before, ' ');
     }
@@ -56,7 +53,7 @@ std::string text_section(const Section& section) {
   std::string text = one_line(section.title) + '\n';
   if (!section.remark.empty()) text += "  " + one_line(section.remark) + '\n';
   std::size_t width = kLeastLabelWidth;
-  for (const Fact& fact : section.facts) width = std::max(width, width_of(fact.label));
+  for (const Fact& fact : section.facts) width = std::max(width, count_characters(fact.label));
   for (const Fact& fact : section.facts) {
     // A command keeps its newlines, which are quoted and belong to it.
     text += fmt::format("  {:<{}}  {}\n", one_line(fact.label), width,
