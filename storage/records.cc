@@ -37,14 +37,18 @@ const Trial& find_trial(const std::vector<Trial>& trials, std::int64_t id) {
   return *std::ranges::lower_bound(trials, id, {}, &Trial::id);
 }
 
-search::Purpose first_purpose(const Trial& trial, const std::vector<Trial>& trials) {
-  const Trial* first = &trial;
-  while (first->retry_of) {
-    const auto earlier = std::ranges::lower_bound(trials, *first->retry_of, {}, &Trial::id);
-    if (earlier == trials.end() || earlier->id >= first->id) break;
-    first = &*earlier;
+std::vector<const Trial*> attempts(const Trial& trial, const std::vector<Trial>& trials) {
+  std::vector<const Trial*> chain{&trial};
+  while (chain.back()->retry_of) {
+    const auto earlier = std::ranges::lower_bound(trials, *chain.back()->retry_of, {}, &Trial::id);
+    if (earlier == trials.end() || earlier->id >= chain.back()->id) break;
+    chain.push_back(&*earlier);
   }
-  return first->purpose;
+  return chain;
+}
+
+search::Purpose first_purpose(const Trial& trial, const std::vector<Trial>& trials) {
+  return trial.retry_of ? attempts(trial, trials).back()->purpose : trial.purpose;
 }
 
 search::History history_of(const std::vector<Trial>& trials) {

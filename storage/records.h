@@ -184,6 +184,9 @@ struct Trial {
 // The trials are in the order of their ids, and one has this id.
 const Trial& find_trial(const std::vector<Trial>& trials, std::int64_t id);
 
+// The trial, then its earlier attempts, newest first.
+std::vector<const Trial*> attempts(const Trial& trial, const std::vector<Trial>& trials);
+
 // A retry has the purpose of the first attempt, which is among the trials.
 search::Purpose first_purpose(const Trial& trial, const std::vector<Trial>& trials);
 

@@ -85,12 +85,6 @@ constexpr BuiltIn kBuiltIn[] = {
 // Two values of a knob differ in two features, so by 1.4 times this.
 constexpr Influence kKnobInfluence{0.12, 0.4, 0.25, 0.1, true};
 
-std::optional<double> as_number(const Value& value) {
-  if (const auto* integer = std::get_if<std::int64_t>(&value)) return *integer;
-  if (const auto* real = std::get_if<double>(&value)) return *real;
-  return std::nullopt;
-}
-
 }  // namespace
 
 std::size_t Features::Knob::width() const {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <stdexcept>
 
 namespace partune::search {
@@ -76,6 +77,12 @@ constexpr std::array<Dimension, kDimCount> kDimensions{{
 }};
 
 }  // namespace
+
+std::optional<double> as_number(const Value& value) {
+  if (const auto* integer = std::get_if<std::int64_t>(&value)) return *integer;
+  if (const auto* real = std::get_if<double>(&value)) return *real;
+  return std::nullopt;
+}
 
 std::string to_text(const Value& value) {
   if (const auto* flag = std::get_if<bool>(&value)) return *flag ? "True" : "False";
@@ -228,27 +235,42 @@ std::string Config::identity() const {
 
 std::string Config::family() const { return Config(*this).set(Dim::kMicroBatch, 1).identity(); }
 
-std::string Config::summary() const {
+std::vector<Config::Word> Config::summary_words() const {
   const Config& self = *this;
-  std::string of_extras;
+  std::vector<Word> words;
+  const auto add = [&](Word::Kind kind, Dim dim, const std::string& value) {
+    const std::string label(dimension(dim).label);
+    words.push_back({kind, label, label + value});
+  };
+  const auto add_degree = [&](Dim dim) {
+    add(Word::Kind::kLayout, dim, std::to_string(self[dim]));
+  };
+  const auto add_other = std::bind_front(add, Word::Kind::kDimension);
+  if (has_layout()) {
+    for (const Dim dim : {Dim::kDp, Dim::kMp, Dim::kPp}) add_degree(dim);
+    for (const Dim dim : {Dim::kVpp, Dim::kCp, Dim::kEp, Dim::kSharding}) {
+      if (self[dim] > 1) add_degree(dim);
+    }
+    if (self[Dim::kSharding] > 1) add_degree(Dim::kStage);
+    if (self[Dim::kEtp] != self[Dim::kMp]) add_degree(Dim::kEtp);
+    add_other(Dim::kMicroBatch, std::to_string(self[Dim::kMicroBatch]));
+    if (self[Dim::kSequenceParallel] != 0) add_other(Dim::kSequenceParallel, "");
+    if (self[Dim::kRecompute] != 0)
+      add_other(Dim::kRecompute, fmt::format("={}", kLevelNames[recompute_level()]));
+    for (const Dimension& row : kDimensions) {
+      if (!row.standard && row.matters && self[row.dim] != row.neutral && !is_moot(row.dim))
+        add_other(row.dim, "=" + to_text(decode(row.dim, self[row.dim])));
+    }
+  }
   for (const Setting& extra : extras_)
-    of_extras += fmt::format(" {}={}", extra.name, to_text(extra.value));
-  if (!has_layout()) return of_extras.substr(1);
-  std::string text = fmt::format("dp{} mp{} pp{}", self[Dim::kDp], self[Dim::kMp], self[Dim::kPp]);
-  for (const Dim dim : {Dim::kVpp, Dim::kCp, Dim::kEp, Dim::kSharding}) {
-    if (self[dim] > 1) text += fmt::format(" {}{}", dimension(dim).label, self[dim]);
-  }
-  if (self[Dim::kSharding] > 1) text += fmt::format(" stage{}", self[Dim::kStage]);
-  if (self[Dim::kEtp] != self[Dim::kMp]) text += fmt::format(" etp{}", self[Dim::kEtp]);
-  text += fmt::format(" mbs{}", self[Dim::kMicroBatch]);
-  if (self[Dim::kSequenceParallel] != 0) text += " sp";
-  if (self[Dim::kRecompute] != 0)
-    text += fmt::format(" recompute={}", kLevelNames[recompute_level()]);
-  for (const Dimension& row : kDimensions) {
-    if (row.standard || !row.matters || self[row.dim] == row.neutral || is_moot(row.dim)) continue;
-    text += fmt::format(" {}={}", row.label, to_text(decode(row.dim, self[row.dim])));
-  }
-  return text + of_extras;
+    words.push_back({Word::Kind::kExtra, extra.name, extra.name + "=" + to_text(extra.value)});
+  return words;
+}
+
+std::string Config::summary() const {
+  std::string text;
+  for (const Word& word : summary_words()) text.append(text.empty() ? "" : " ").append(word.text);
+  return text;
 }
 
 }  // namespace partune::search

@@ -19,6 +19,7 @@ using Value = std::variant<std::monostate, bool, std::int64_t, double, std::stri
 std::string to_text(const Value& value);
 
 inline bool is_null(const Value& value) { return std::holds_alternative<std::monostate>(value); }
+std::optional<double> as_number(const Value& value);  // which a boolean is not
 
 struct Setting {
   std::string name;
@@ -133,6 +134,15 @@ class Config {
 
   // For people: "dp2 mp2 pp1 mbs4 recompute=full".
   std::string summary() const;
+
+  // Its words. A subject is a dimension's label or an extra's name.
+  struct Word {
+    enum class Kind { kLayout, kDimension, kExtra };
+    Kind kind = Kind::kLayout;
+    std::string subject;
+    std::string text;
+  };
+  std::vector<Word> summary_words() const;
 
   bool operator==(const Config&) const = default;
 

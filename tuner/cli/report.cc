@@ -1,7 +1,6 @@
 #include "tuner/report/report.h"
 
 #include "tuner/cli/command_line.h"
-#include "tuner/report/not_run.h"
 #include "tuner/report/output.h"
 #include "tuner/report/selection.h"
 
@@ -35,12 +34,7 @@ int run_report(Arguments args) {
                  .all_pruned = format == "json" || lists_not_run || !selection.where.empty()});
   report.lists_not_run = lists_not_run;
   select(selection, report);
-  output.write(format == "json"  ? render_json(report)
-               : format == "csv" ? (lists_not_run ? render_not_run_csv(report) : render_csv(report))
-               : format == "md"  ? render_markdown(report)
-               : format == "html" ? render_html(report)
-                                  : render_text(report),
-               {});
+  output.write(render(report, format), {});
   return 0;
 }
 

@@ -43,6 +43,12 @@ Json margin_tile(const search::Margin& margin) {
   return tile("Over the runner-up", margin.tie ? "A tie" : format_change(margin.lead), note);
 }
 
+Json chips(const search::Config& config) {
+  Json all = Json::array();
+  for (const search::Config::Word& word : config.summary_words()) all.push_back(word.text);
+  return all;
+}
+
 Json tiles(const Report& report) {
   Json all = Json::array();
   if (const search::Standing* winner = report.winner()) {
@@ -83,8 +89,7 @@ Json effects(const Report& report) {
            {"is_winners", level.is_winners},
            {"width", std::lround(100 * std::clamp(1 + level.best_change.value_or(-1), 0.0, 1.0))},
            {"change", level.is_winners    ? "★ winner"
-                      : level.best_change ? format_change(*level.best_change) +
-                                                (level.best_can_win ? "" : " (cannot win)")
+                      : level.best_change ? describe_best_change(level)
                                           : failure},
            {"paired", describe_paired_change(level)}});
     }
@@ -101,26 +106,21 @@ Json effects(const Report& report) {
 class Facets {
  public:
   Json position(const search::Config& config) {
-    Json labels = Json::array();
-    const auto set = [&](const std::string& facet, const std::string& label) {
+    using Kind = search::Config::Word::Kind;
+    Json labels = config.has_layout() ? Json{"", "no recompute"} : Json::array();
+    std::string layout;
+    for (const auto& [kind, subject, text] : config.summary_words()) {
+      if (kind == Kind::kLayout) {
+        labels[0] = layout.append(layout.empty() ? "" : " ").append(text);
+        continue;
+      }
+      const std::string facet = kind == Kind::kExtra ? subject + " "
+                                : subject == "mbs"   ? "micro batch"
+                                                     : subject;
       const std::size_t at = std::ranges::find(names_, facet) - names_.begin();
       if (at == names_.size()) names_.push_back(facet);
-      labels[at] = printable(label);
-    };
-    if (config.has_layout()) {
-      search::Config known;
-      for (const search::Dimension& row : search::dimensions()) {
-        if (config.has(row.dim)) known.set(row.dim, config[row.dim]);
-      }
-      const std::string summary = known.summary();
-      const std::size_t end = summary.find(" mbs");
-      labels = {summary.substr(0, end), "no recompute"};
-      for (const std::string& word : launcher::split(summary.substr(end + 1), ' ')) {
-        set(word.starts_with("mbs") ? "micro batch" : word.substr(0, word.find('=')), word);
-      }
+      labels[at] = printable(text);
     }
-    for (const search::Setting& extra : config.extras())
-      set(extra.name + " ", fmt::format("{}={}", extra.name, search::to_text(extra.value)));
     return labels;
   }
 
@@ -185,13 +185,13 @@ Json trials(const Report& report, Facets& facets) {
   for (const std::int64_t id : report.listed) {
     const Trial& trial = report.trial(id);
     const search::Result& result = Report::result_of(trial);
-    const std::optional<int> place = report.place(id);
+    const search::Standing* standing = report.standing(id);
     const auto samples = report.samples.find(id);
     Json& json = all.emplace_back(Json::object());
     auto& members = json.get_ref<Json::object_t&>();
     members.reserve(22);
     members.emplace_back("id", id);
-    members.emplace_back("place", or_null(place));
+    members.emplace_back("place", or_null(report.place(id)));
     members.emplace_back("config", printable(trial.config.summary()));
     members.emplace_back("position", facets.position(trial.config));
     members.emplace_back("outcome", trial.result || report.is_running(trial)
@@ -199,13 +199,10 @@ Json trials(const Report& report, Facets& facets) {
                                         : "unfinished");
     members.emplace_back("purpose", to_string(trial.purpose));
     members.emplace_back("counts", trial.counts());
-    members.emplace_back("safe", place && report.ranking.standings[*place - 1].is_safe());
-    members.emplace_back(
-        "remarks",
-        place ? launcher::join(remarks_on(report.ranking.standings[*place - 1]), ", ") : "");
+    members.emplace_back("safe", standing && standing->is_safe());
+    members.emplace_back("remarks", standing ? launcher::join(remarks_on(*standing), ", ") : "");
     members.emplace_back("score", or_null(result.score));
-    members.emplace_back("pooled",
-                         place ? Json(report.ranking.standings[*place - 1].score) : Json());
+    members.emplace_back("pooled", standing ? Json(standing->score) : Json());
     members.emplace_back("memory", or_null(result.peak_memory_mib));
     members.emplace_back("duration", trial.result || report.is_running(trial)
                                          ? Json(std::round(report.duration_s(trial) * 10) / 10)
@@ -259,8 +256,7 @@ Json page_summary(const Report& report) {
           {"has_not_run", !report.pruned.empty()},
           {"subtitle", describe_hardware(run.hardware) + (model.empty() ? "" : " · " + model)},
           {"winner_id", winner ? Json(winner->typical_trial_id) : Json()},
-          {"chips",
-           winner ? launcher::split(winner->config.summary(), ' ') : std::vector<std::string>{}},
+          {"chips", winner ? chips(winner->config) : Json::array()},
           {"tiles", tiles(report)},
           {"notes", notes},
           {"noise", report.ranking.margin ? describe_noise(report) : ""},

@@ -4,10 +4,8 @@
 
 #include <algorithm>
 
-#include "launcher/environment.h"
 #include "storage/json_columns.h"
 #include "tuner/plan/extrapolation.h"
-#include "tuner/record/score_scale.h"
 #include "tuner/report/breakdown.h"
 #include "tuner/report/caveats.h"
 #include "tuner/report/differences.h"
@@ -29,6 +27,24 @@ using storage::Trial;
 constexpr std::size_t kMostReportMib = 256;
 constexpr int kMostReportDepth = 100;
 
+// Those that a report holds just as they were measured.
+void each_figure(auto& result, const auto& visit) {
+  visit("score", result.score);
+  visit("score_error", result.score_error);
+  visit("peak_memory_mib", result.peak_memory_mib);
+  visit("memory_growing", result.memory_growing);
+  visit("memory_growth_mib_per_step", result.memory_growth_mib_per_step);
+  visit("step_s", result.step_s);
+  visit("steps", result.steps);
+  visit("warm_up_steps", result.warm_up_steps);
+  visit("warm_up_depth", result.warm_up_depth);
+  visit("stall_period", result.stall_period);
+  visit("cut_short", result.cut_short);
+  visit("had_neighbours", result.had_neighbours);
+  visit("total_steps", result.total_steps);
+  visit("counts_micro_batches", result.counts_micro_batches);
+}
+
 // Much faster than a braced list, which copies every member twice.
 Json trial_json(const Report& report, const Trial& trial, bool with_loss) {
   const search::Result& result = Report::result_of(trial);
@@ -37,20 +53,22 @@ Json trial_json(const Report& report, const Trial& trial, bool with_loss) {
   members.reserve(38);
   members.emplace_back("id", trial.id);
   members.emplace_back("place", or_null(report.place(trial.id)));
-  const std::optional<int> place = report.place(trial.id);
-  members.emplace_back("remarks", place ? remarks_on(report.ranking.standings[*place - 1])
-                                        : std::vector<std::string>{});
+  const search::Standing* standing = report.standing(trial.id);
+  members.emplace_back("remarks", standing ? remarks_on(*standing) : std::vector<std::string>{});
   members.emplace_back("config", to_json(trial.config));
   members.emplace_back("purpose", to_string(trial.purpose));
   members.emplace_back("retry_of", or_null(trial.retry_of));
   members.emplace_back("outcome", report.outcome_name(trial));
   members.emplace_back("cause", report.is_running(trial) ? Json() : or_null(result.cause.name()));
-  members.emplace_back("score", or_null(result.score));
-  members.emplace_back("score_error", or_null(result.score_error));
-  members.emplace_back("pooled_score", place ? Json(report.standing(trial.id)->score) : Json());
-  members.emplace_back("peak_memory_mib", or_null(result.peak_memory_mib));
+  each_figure(result, [&](const char* name, const auto& figure) {
+    if constexpr (requires { figure.has_value(); }) {
+      members.emplace_back(name, or_null(figure));
+    } else {
+      members.emplace_back(name, figure);
+    }
+  });
+  members.emplace_back("pooled_score", standing ? Json(standing->score) : Json());
   members.emplace_back("memory_kind", or_null(trial.evidence.memory_kind));
-  members.emplace_back("memory_growing", result.memory_growing);
   members.emplace_back("predicted_score", or_null(trial.prediction.score));
   members.emplace_back("predicted_memory_mib", or_null(trial.prediction.memory_mib));
   members.emplace_back("rank", or_null(trial.evidence.rank));
@@ -58,20 +76,10 @@ Json trial_json(const Report& report, const Trial& trial, bool with_loss) {
   members.emplace_back("flags", names_of(trial.evidence.flags));
   members.emplace_back("counts", trial.counts());
   members.emplace_back("global_batch_size", trial.global_batch_size);
-  members.emplace_back("step_s", or_null(result.step_s));
   members.emplace_back("started_unix_s", trial.started_unix_s);
   members.emplace_back("duration_s", report.duration_s(trial));
   members.emplace_back("imported_from", or_null(trial.origin.file));
   members.emplace_back("log_dir", or_null(report.log_dir(trial).string()));
-  members.emplace_back("steps", result.steps);
-  members.emplace_back("warm_up_steps", result.warm_up_steps);
-  members.emplace_back("warm_up_depth", result.warm_up_depth);
-  members.emplace_back("stall_period", result.stall_period);
-  members.emplace_back("cut_short", result.cut_short);
-  members.emplace_back("had_neighbours", result.had_neighbours);
-  members.emplace_back("total_steps", result.total_steps);
-  members.emplace_back("counts_micro_batches", result.counts_micro_batches);
-  members.emplace_back("memory_growth_mib_per_step", or_null(result.memory_growth_mib_per_step));
   if (!result.figures.empty()) {
     Json& figures = members.emplace_back("figures", Json::object()).second;
     for (const auto& [name, range] : result.figures)
@@ -161,14 +169,6 @@ Json effects_json(const Report& report) {
   return effects;
 }
 
-// Throws rather than build a value so deep that copying it would overflow the stack.
-Json parse_shallow(const std::string& text) {
-  return Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > kMostReportDepth) throw std::invalid_argument("it is nested too deeply");
-    return true;
-  });
-}
-
 Json sweep_json(const Report& report) {
   const storage::Run& run = report.run;
   const std::optional<DpEstimation> target = target_of(report);
@@ -232,21 +232,8 @@ Trial trial_from(const Json& json) {
   std::string cause;
   take(json, "cause", cause);
   result.cause = search::Cause::from_record(cause);
-  take(json, "score", result.score);
-  take(json, "score_error", result.score_error);
-  take(json, "peak_memory_mib", result.peak_memory_mib);
-  take(json, "memory_growing", result.memory_growing);
-  take(json, "step_s", result.step_s);
+  each_figure(result, [&](const char* name, auto& figure) { take(json, name, figure); });
   take(json, "duration_s", result.duration_s);
-  take(json, "steps", result.steps);
-  take(json, "warm_up_steps", result.warm_up_steps);
-  take(json, "warm_up_depth", result.warm_up_depth);
-  take(json, "stall_period", result.stall_period);
-  take(json, "cut_short", result.cut_short);
-  take(json, "had_neighbours", result.had_neighbours);
-  take(json, "total_steps", result.total_steps);
-  take(json, "counts_micro_batches", result.counts_micro_batches);
-  take(json, "memory_growth_mib_per_step", result.memory_growth_mib_per_step);
   const Json figures = json.value("figures", Json::object());
   for (const auto& [name, range] : figures.items())
     result.figures[name] = {range.at("low"), range.at("high")};
@@ -388,7 +375,7 @@ std::string render_best_json(const Report& report) { return dump_json(best_json(
 Report read_json_report(const std::filesystem::path& path) {
   const std::string text = read_text_file(path, kMostReportMib);
   try {
-    Report report = report_from(parse_shallow(text), path);
+    Report report = report_from(parse_shallow(text, kMostReportDepth), path);
     analyse(report);
     return report;
   } catch (const InputError&) {

@@ -58,11 +58,7 @@ void Output::write(const std::string& content, std::span<const fs::path> inputs)
   }
   if (fs::is_directory(file, missing))
     throw InputError(fmt::format("-o {}: that is a folder; name a file", file));
-  if (!fs::is_other(file, missing)) return write_file_atomically(file, content);
-  // A device or a pipe must be written to, not replaced.
-  if (!(std::ofstream(file, std::ios::binary) << content).flush()) {
-    throw std::runtime_error(fmt::format("cannot write {}: {}", file, std::strerror(errno)));
-  }
+  write_file_atomically(file, content);
 }
 
 }  // namespace partune::tuner

@@ -8,6 +8,7 @@
 #include "tuner/plan/sweep_kind.h"
 #include "tuner/record/score_scale.h"
 #include "tuner/record/user_command.h"
+#include "tuner/report/not_run.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/files.h"
@@ -184,6 +185,14 @@ Report read_report(const std::filesystem::path& database, const Detail& detail) 
   if (!report.holder) report.holder = holder_before;
   report.state = report.holder ? kStillRunning : kKilled;
   return report;
+}
+
+std::string render(const Report& report, std::string_view format) {
+  if (format == "json") return render_json(report);
+  if (format == "csv")
+    return report.lists_not_run ? render_not_run_csv(report) : render_csv(report);
+  if (format == "md") return render_markdown(report);
+  return format == "html" ? render_html(report) : render_text(report);
 }
 
 }  // namespace partune::tuner

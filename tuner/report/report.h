@@ -93,6 +93,7 @@ std::string fingerprint(const search::Config& config);
 // Works out everything from `ranking` on that needs no database, from the fields before it.
 void analyse(Report& report);
 
+std::string render(const Report& report, std::string_view format);  // one of kReportFormats
 std::string render_text(const Report& report);
 std::string render_markdown(const Report& report);
 std::string render_json(const Report& report);

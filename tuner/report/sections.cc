@@ -109,15 +109,12 @@ Section effects_section(const Report& report) {
     std::size_t shown = 0;
     for (const Level& level : effect.levels) {
       if (++shown > kMostLevelsShown && !level.is_winners) continue;
-      section.rows.push_back(
-          {shown == 1 ? effect.dimension : "", search::to_text(level.value), count(level.succeeded),
-           count(level.out_of_memory), count(level.failed_otherwise),
-           level.best_score ? format_number(*level.best_score) : "",
-           level.is_winners ? "winner"
-           : level.best_change
-               ? format_change(*level.best_change) + (level.best_can_win ? "" : " (cannot win)")
-               : "",
-           describe_paired_change(level)});
+      section.rows.push_back({shown == 1 ? effect.dimension : "", search::to_text(level.value),
+                              count(level.succeeded), count(level.out_of_memory),
+                              count(level.failed_otherwise),
+                              level.best_score ? format_number(*level.best_score) : "",
+                              level.is_winners ? "winner" : describe_best_change(level),
+                              describe_paired_change(level)});
     }
     if (shown > kMostLevelsShown)
       section.remark = "Long lists of values are cut short; the JSON report has all.";

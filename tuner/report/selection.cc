@@ -77,12 +77,21 @@ constexpr Field kFields[] = {
 
 constexpr std::string_view kRuleField = "rule";  // of the configurations that were not run
 
+using search::as_number;
 using search::is_null;
 
-std::optional<double> number_in(const Value& value) {
-  if (const auto* real = std::get_if<double>(&value)) return *real;
-  if (const auto* integer = std::get_if<std::int64_t>(&value)) return *integer;
-  return std::nullopt;
+// id and place, the dimensions, and then the result: the columns of the CSV report.
+std::vector<std::string> field_names(const Report& report) {
+  std::vector<std::string> names;
+  for (const Field& field : kFields) names.emplace_back(field.name);
+  const std::vector<std::string> dimensions = report.dimension_names();
+  names.insert(names.begin() + kFieldsBeforeDimensions, dimensions.begin(), dimensions.end());
+  return names;
+}
+
+Value field_value(const Report& report, const Trial& trial, const std::string& name) {
+  const Field* field = std::ranges::find(kFields, name, &Field::name);
+  return field == std::end(kFields) ? trial.config.get(name) : field->read({report, trial});
 }
 
 // The field's own name, also for a dimension's short one.
@@ -129,14 +138,14 @@ class Condition {
 
   bool holds(const Value& value) const {
     if (is_order_) {
-      const std::optional<double> number = number_in(value);
+      const std::optional<double> number = as_number(value);
       const double bound = *parse_number(operands_[0]);
       if (!number || *number == bound) return number && relation_.ends_with('=');
       return (*number < bound) == relation_.starts_with('<');
     }
     const auto is_spelt = [&](const std::string& operand) {
       if (const auto* flag = std::get_if<bool>(&value)) return parse_boolean(operand) == *flag;
-      if (const auto number = number_in(value)) return parse_number(operand) == number;
+      if (const auto number = as_number(value)) return parse_number(operand) == number;
       // An unset switch is off.
       if (is_null(value) && parse_boolean(operand) == false) return true;
       return to_lower(search::to_text(value)) == to_lower(operand);
@@ -165,7 +174,7 @@ void sort_by(const std::string& order, Report& report) {
   std::vector<std::pair<Value, std::int64_t>> keyed;
   for (const std::int64_t id : report.listed) {
     const Value value = field_value(report, report.trial(id), name);
-    keyed.emplace_back(number_in(value) ? Value(*number_in(value)) : value, id);
+    keyed.emplace_back(as_number(value) ? Value(*as_number(value)) : value, id);
   }
   std::ranges::stable_sort(keyed, [&](const auto& a, const auto& b) {
     if (is_null(a.first) || is_null(b.first)) return !is_null(a.first);
@@ -184,19 +193,6 @@ void keep_top(std::int64_t count, Report& report) {
 }
 
 }  // namespace
-
-std::vector<std::string> field_names(const Report& report) {
-  std::vector<std::string> names;
-  for (const Field& field : kFields) names.emplace_back(field.name);
-  const std::vector<std::string> dimensions = report.dimension_names();
-  names.insert(names.begin() + kFieldsBeforeDimensions, dimensions.begin(), dimensions.end());
-  return names;
-}
-
-Value field_value(const Report& report, const Trial& trial, const std::string& name) {
-  const Field* field = std::ranges::find(kFields, name, &Field::name);
-  return field == std::end(kFields) ? trial.config.get(name) : field->read({report, trial});
-}
 
 void select(const Selection& selection, Report& report) {
   std::vector<std::string> steps;

@@ -16,6 +16,11 @@ constexpr double kAgreement = 0.2;  // between a reading of the metric and the c
 // The winner's, at its own batch and size.
 double measured_score(const Report& report) { return report.measured_score(*report.winner()); }
 
+double tokens_per_step(const Report& report) {
+  const auto batch = report.trial(report.winner()->typical_trial_id).global_batch_size;
+  return std::max<double>(batch, 1) * std::max(report.run.model.seq_length, 1);
+}
+
 struct Reading {
   double steps_per_s;
   bool is_named;  // the metric's name says that it is to be read so
@@ -31,7 +36,7 @@ std::vector<Reading> readings(const Report& report) {
             {1 / measured_score(report), is_step && name.has({"_s_", "_s/", "_sec"})}};
   }
   const double batch = std::max<double>(report.trial(winner.typical_trial_id).global_batch_size, 1);
-  const double tokens = batch * std::max(report.run.model.seq_length, 1);
+  const double tokens = tokens_per_step(report);
   const double gpus = winner.config.gpu_count();
   const bool is_rate = name.is_per_second();
   std::vector<Reading> all;
@@ -56,11 +61,6 @@ std::optional<double> steps_per_s(const Report& report) {
   const auto error = [&](const Reading& each) { return std::abs(each.steps_per_s * *step_s - 1); };
   const Reading closest = std::ranges::min(all, {}, error);
   return error(closest) < kAgreement ? std::optional(closest.steps_per_s) : std::nullopt;
-}
-
-double tokens_per_step(const Report& report) {
-  const auto batch = report.trial(report.winner()->typical_trial_id).global_batch_size;
-  return std::max<double>(batch, 1) * std::max(report.run.model.seq_length, 1);
 }
 
 // Forward and backward without recomputation, attention included.

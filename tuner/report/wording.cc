@@ -42,6 +42,11 @@ std::string describe_paired_change(const Level& level) {
   return fmt::format("{} ({})", format_change(*level.paired_change), count_of(level.pairs, "pair"));
 }
 
+std::string describe_best_change(const Level& level) {
+  if (!level.best_change) return "";
+  return format_change(*level.best_change) + (level.best_can_win ? "" : " (cannot win)");
+}
+
 std::string describe_headroom(double headroom_mib, const search::Hardware& hardware) {
   return fmt::format("{:.0f}% of {} to spare", std::floor(100 * headroom_mib / hardware.memory_mib),
                      format_memory(hardware.memory_mib));

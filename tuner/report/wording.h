@@ -16,6 +16,7 @@ std::string format_gpu_hours(double hours, const search::Hardware& hardware);  /
 std::string describe_hardware(const search::Hardware& hardware);  // "2 × 8 H100, 79.6 GiB each"
 std::string describe_model(const search::ModelShape& model);      // as far as it is known
 std::string describe_paired_change(const Level& level);           // "-4.2% (3 pairs)", or nothing
+std::string describe_best_change(const Level& level);  // "+3.0% (cannot win)", or nothing
 
 // "10% of 80.0 GiB to spare"
 std::string describe_headroom(double headroom_mib, const search::Hardware& hardware);

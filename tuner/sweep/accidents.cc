@@ -7,10 +7,12 @@
 namespace partune::tuner {
 namespace {
 
+using search::Cause;
 using search::Outcome;
 using storage::Trial;
 
 constexpr int kCommErrorRetries = 2;
+constexpr int kFailuresInARow = 3;
 
 bool ended_as(const Trial* trial, Outcome outcome) {
   return trial->result && trial->result->outcome == outcome;
@@ -18,21 +20,7 @@ bool ended_as(const Trial* trial, Outcome outcome) {
 
 bool was_disturbed(const Trial* trial) { return trial->evidence.has(storage::Flag::kDisturbed); }
 
-using search::Cause;
-
-constexpr int kFailuresInARow = 3;
-
 }  // namespace
-
-std::vector<const Trial*> attempts(const Trial& trial, const std::vector<Trial>& trials) {
-  std::vector<const Trial*> chain{&trial};
-  while (chain.back()->retry_of) {
-    const auto earlier = std::ranges::lower_bound(trials, *chain.back()->retry_of, {}, &Trial::id);
-    if (earlier == trials.end() || earlier->id >= chain.back()->id) break;
-    chain.push_back(&*earlier);
-  }
-  return chain;
-}
 
 bool deserves_retry(const Trial& trial, const std::vector<Trial>& trials) {
   if (ended_as(&trial, Outcome::kInterrupted)) return true;

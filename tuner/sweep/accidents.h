@@ -12,10 +12,6 @@
 
 namespace partune::tuner {
 
-// The trial, then its earlier attempts, newest first.
-std::vector<const storage::Trial*> attempts(const storage::Trial& trial,
-                                            const std::vector<storage::Trial>& trials);
-
 // For a trial that has just ended.
 bool deserves_retry(const storage::Trial& trial, const std::vector<storage::Trial>& trials);
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "tuner/sweep/accidents.h"
-
 namespace partune::tuner {
 namespace {
 

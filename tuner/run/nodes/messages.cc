@@ -12,6 +12,7 @@ namespace partune::tuner {
 namespace {
 
 constexpr int kMaxCount = 1'000'000;
+constexpr int kMostMessageDepth = 8;
 
 template <typename Number>
 Number bounded(const Json& json, Number lowest, Number highest) {
@@ -92,11 +93,7 @@ Assignment assignment_of(const Json& json) {
 
 auto decoding(const std::string& text, const auto& read) {
   try {
-    // Parsing recurses, and no message of ours is this deep.
-    return read(Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
-      if (depth > 8) throw std::runtime_error("it is nested too deeply");
-      return true;
-    }));
+    return read(parse_shallow(text, kMostMessageDepth));
   } catch (const std::exception& error) {
     throw std::runtime_error(std::string("another node sent a message that cannot be read (") +
                              error.what() + "); run the same version of partune on every node");
