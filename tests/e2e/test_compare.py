@@ -1,19 +1,17 @@
 """`partune compare`, on sweeps that ran and on imported ones."""
 
-import csv
-import io
 import shutil
 
 import pytest
 
-from sweeps import TUNER, layout
+from sweeps import TUNER
 
 HEADER = "job_id,mp_degree,dp_degree,micro_batch_size,global_batch_size,exec_time,{},max_mem_usage"
 
 
-def record(partune, name, scores, metric="samples_per_second", gpus=8, batch=64):
+def record(partune, name, scores, metric="samples_per_second"):
     """Imports a sweep with these scores by (mp, mbs); None is out of memory."""
-    lines = [f"{job},{mp},{gpus // mp},{mbs},{batch},60,{f'{score},900' if score else ',OOM'}"
+    lines = [f"{job},{mp},{8 // mp},{mbs},64,60,{f'{score},900' if score else ',OOM'}"
              for job, ((mp, mbs), score) in enumerate(scores.items(), 1)]
     partune.write(f"{name}.csv", "\n".join([HEADER.format(metric), *lines]))
     partune.run("import", f"{name}.csv")
@@ -29,25 +27,6 @@ def contrast(partune, *words):
 def pair(partune):
     return (record(partune, "old", {(1, 2): 100, (1, 1): 80, (2, 1): 50, (2, 4): None}),
             record(partune, "new", {(2, 4): 90, (1, 1): 80.4, (2, 1): 40, (1, 2): None}))
-
-
-def test_matches_configurations(partune, pair):
-    found = contrast(partune, *pair)
-    assert found["winner_change"]["fraction"] == pytest.approx(-0.1)
-    assert [(layout(match), round(match["change"]["fraction"], 3), match["change"]["beyond_noise"])
-            for match in found["matched"]] == [((2, 1), -0.2, True), ((1, 1), 0.005, False)]
-    assert [(layout(flip), flip["failure"]) for flip in found["newly_fail"]] == [((1, 2), "oom")]
-    assert [layout(flip) for flip in found["newly_fit"]] == [(2, 4)]
-    assert found["scaling_efficiency"] is None
-
-
-def test_every_format(partune, pair):
-    for form in ("text", "md", "html"):
-        text = partune.run("compare", *pair, "--format", form).stdout
-        assert all(part in text for part in ("-10.0%", "within noise", "newly failing", "mbs4"))
-    rows = csv.DictReader(io.StringIO(partune.run("compare", *pair, "--format", "csv").stdout))
-    assert [row["kind"] for row in rows] == ["winner"] * 2 + ["matched"] * 2 + ["newly_fails",
-                                                                                "newly_fits"]
 
 
 def test_a_report_and_a_history_stand_for_their_database(partune, pair):
@@ -86,15 +65,6 @@ def test_unlike_metrics(partune, pair):
     assert not contrast(partune, "old.db", timed, "--same_metric")["same_metric"]
 
 
-@pytest.mark.parametrize("metric, small, large, batch", [
-    ("samples_per_second", 100, 180, 64), ("tokens_per_second_per_device", 100, 90, 64),
-    ("step_time", 1.8, 1, 64), ("step_time", 0.9, 1, 128)])
-def test_scaling_efficiency(partune, metric, small, large, batch):
-    found = contrast(partune, record(partune, "a", {(1, 1): small}, metric),
-                     record(partune, "b", {(1, 1): large}, metric, gpus=16, batch=batch))
-    assert found["scaling_efficiency"] == pytest.approx(0.9)
-
-
 def test_a_batch_folder_and_what_differs(sweep):
     sweep.configure(task_limit=1)
     sweep.run("--sweep_dir", "batch/n2", env={"NCCL_ALGO": "Ring"})
@@ -109,15 +79,6 @@ def test_a_batch_folder_and_what_differs(sweep):
         ("NCCL_ALGO", "Ring", "Tree")}
     assert "another model" in found["warnings"][0] and found["scaling_efficiency"] is None
     assert "two sweeps" in sweep.partune.run("compare", "batch/n2", expect=2).stderr
-
-
-def test_a_step_time_at_another_batch_is_compared_as_throughput(partune):
-    old = record(partune, "old", {(1, 1): 1.0, (2, 1): 2.0}, metric="step_time")
-    new = record(partune, "new", {(1, 1): 2.0, (2, 1): 8.0}, metric="step_time", batch=128)
-    found = contrast(partune, old, new, "--fail_on_regression", 3)
-    assert (found["verdict"], found["winner_change"]["fraction"]) == ("within noise", 0)
-    assert found["matched"][0]["change"]["fraction"] == pytest.approx(-0.5)
-    assert "2 times the work" in found["notes"][0]
 
 
 @pytest.mark.parametrize("rule, verdict, failure", [

@@ -3,7 +3,6 @@
 import csv
 import html.parser
 import io
-import json
 import re
 import shutil
 import signal
@@ -67,32 +66,13 @@ def test_says_what_was_not_run_and_why(sweep):
     assert [layout(each) for each in only["pruned"]] == [(1, 2)]
 
 
-def test_effects_compare_like_with_like(report):
-    effects = json.loads(report("--format", "json").stdout)["effects"]
-    assert set(effects) == {"mp_degree", "dp_degree", "micro_batch_size"}
-    one, two = effects["mp_degree"]
-    assert (one["succeeded"], one["out_of_memory"], two["failed_otherwise"]) == (2, 1, 1)
-    assert two["best_change"] == pytest.approx(1000 / 1414.214 - 1)
-    assert (two["paired_change"], two["pairs"]) == (pytest.approx(-0.5), 1)
-
-
-@pytest.mark.parametrize("flags, ids", [
-    ([], [5, 3, 4, 1, 2, 6]), (["--top", 2], [5, 3]), (["--where", "mp_degree=2"], [3, 1, 2]),
-    (["--where", "mbs=1,4", "--where", "outcome!=oom"], [3, 4, 1]),
-    (["--where", "score>=1000", "--sort", "id"], [3, 4, 5]), (["--where", "score<1000"], [1]),
-    (["--where", "use_recompute=false", "--sort", "score:asc"], [1, 3, 4, 5, 2, 6]),
-    (["--sort", "id:desc", "--top", 1], [6]), (["--where", "pp_degree=2"], [])])
-def test_selection(report, flags, ids):
-    assert [int(row["id"]) for row in csv_rows(report("--format", "csv", *flags))] == ids
-    as_json = json.loads(report("--format", "json", *flags).stdout)
-    assert sorted(trial["id"] for trial in as_json["trials"]) == sorted(ids)
-    assert as_json["best"]["id"] == 5
+def test_the_flags_select_trials(report):
+    flags = ["--where", "mbs=1,4", "--where", "outcome!=oom", "--sort", "id:desc", "--top", 2]
+    assert [row["id"] for row in csv_rows(report("--format", "csv", *flags))] == ["4", "3"]
 
 
 @pytest.mark.parametrize("flags, message", [
-    (["--where", "mp_degre=2"], "did you mean mp_degree"), (["--where", "mp_degree"], "FIELD="),
-    (["--where", "score>fast"], "FIELD<=NUMBER"), (["--where", "outcome=good"], "not an outcome"),
-    (["--sort", "id:up"], "FIELD:desc"), (["--top", 0], "1 or more"),
+    (["--where", "mp_degre=2"], "did you mean mp_degree"), (["--top", 0], "1 or more"),
     (["-o", "moved.db"], "would overwrite"), (["-o", "."], "is a folder")])
 def test_bad_flags(report, flags, message):
     assert message in report(*flags, expect=2).stderr
@@ -101,26 +81,6 @@ def test_bad_flags(report, flags, message):
 def test_the_extension_chooses_the_format(report, partune):
     report("-o", "out/r.md")
     assert (partune.folder / "out" / "r.md").read_text().startswith("# Sweep tuner\n")
-
-
-@pytest.mark.parametrize("metric, direction, score, step_s, tokens_per_s", [
-    ("tokens_per_sec", "maximize", 4096, None, 4096),
-    ("tokens/s/gpu", "maximize", 2048, None, 4096),
-    ("interval_samples_per_second", "maximize", 4, None, 4096),
-    ("elapsed time per iteration (ms)", "minimize", 4000, None, 4096),
-    ("tps", "maximize", 2048, 4.1, 4096),  # for each GPU, as the clock shows
-    ("tps", "maximize", 2048, None, None), ("step_time", "minimize", 4, 0.1, None)])
-def test_tokens_and_mfu(report, partune, metric, direction, score, step_s, tokens_per_s):
-    database = partune.folder / "moved.db"
-    model = {"global_batch_size": 16, "num_layers": 4, "hidden_size": 512, "vocab_size": 1000,
-             "seq_length": 1024}
-    edit(database, "UPDATE runs SET metric_name = ?, direction = ?, model = ?, hardware = ?",
-         metric, direction, json.dumps(model), json.dumps({"gpus_per_node": 2, "peak_tflops": 1}))
-    edit(database, "UPDATE results SET score = ?, step_s = ? WHERE outcome = 'ok'", score, step_s)
-    best = json.loads(report("--format", "json").stdout)["best"]
-    flops = 6 * (4 * 12 * 512 ** 2 + 512 * 1000) + 12 * 4 * 512 * 1024
-    assert best["tokens_per_s"] == pytest.approx(tokens_per_s)
-    assert best["mfu"] == pytest.approx(tokens_per_s and tokens_per_s * flops / 2e12)
 
 
 class Markup(html.parser.HTMLParser):

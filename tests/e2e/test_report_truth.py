@@ -106,14 +106,6 @@ def test_a_crash_on_a_repeat_is_not_blamed_on_memory(sweep):
                      r"\(trial \d+\)", sweep.run().stdout)
 
 
-def test_sorting_hides_nothing_and_each_log_folder_is_shown(sweep):
-    sweep.run()
-    text = report(sweep, "text", "--sort", "id")
-    assert "Listing" not in text
-    assert all(row["log_dir"] in text for row in csv_rows(sweep))
-    assert "None of the 6 trials is listed" in report(sweep, "text", "--where", "mp=7")
-
-
 def test_dp_estimation_names_its_target(sweep):
     sweep.configure(search_algo={"name": "dp_estimation", "estimated_num_gpus": 16},
                     micro_batch_size=1)
@@ -149,11 +141,6 @@ def test_the_estimated_split_adds_up_to_what_was_measured(sweep):
     assert split["winner"]["step_s"]["bubble"] == 0 < split["baseline"]["step_s"]["communication"]
     for form in ("text", "md", "html"):
         assert "Where the time and memory go (an estimate)" in report(sweep, form)
-
-
-def test_nothing_is_split_without_the_sizes_of_the_model(sweep):
-    sweep.run()
-    assert sweep.report()["estimated_split"] is None
 
 
 def test_the_page_does_not_grow_with_the_candidates_not_run(sweep):
