@@ -2,6 +2,7 @@
 
 #include <SQLiteCpp/Database.h>
 #include <SQLiteCpp/Statement.h>
+#include <SQLiteCpp/VariadicBind.h>
 
 #include <cmath>
 #include <sstream>
@@ -85,10 +86,11 @@ void select(const SQLite::Database& database, const char* sql, std::optional<std
 
 template <typename Record>
 std::vector<Record> select_all(const SQLite::Database& database, const char* sql,
-                               std::optional<std::int64_t> key = {}) {
+                               const auto&... parameters) {
+  Statement query(database, sql);
+  SQLite::bind(query, parameters...);
   std::vector<Record> records;
-  RowReader<Record> read_row;
-  select(database, sql, key, [&](Statement& row) { records.push_back(read_row(row)); });
+  for (RowReader<Record> read_row; query.executeStep();) records.push_back(read_row(query));
   return records;
 }
 
@@ -234,13 +236,6 @@ std::vector<Trial> Reader::trials() const {
   });
 }
 
-std::vector<search::Sample> Reader::samples(std::int64_t trial_id) const {
-  return reading(shown_path_, [&] {
-    return select_all<search::Sample>(
-        *database_, "SELECT * FROM samples WHERE trial_id = ? ORDER BY position", trial_id);
-  });
-}
-
 std::map<std::int64_t, std::vector<search::Sample>> Reader::all_samples() const {
   return reading(shown_path_, [&] {
     std::map<std::int64_t, std::vector<search::Sample>> samples;
@@ -284,13 +279,8 @@ std::vector<search::RuledOut> Reader::pruned() const {
 std::vector<search::RuledOut> Reader::first_pruned(const std::string& rule,
                                                    std::int64_t most) const {
   return reading(shown_path_, [&] {
-    Statement query(*database_, "SELECT * FROM pruned WHERE rule = ? ORDER BY rowid LIMIT ?");
-    query.bind(1, rule);
-    query.bind(2, most);
-    std::vector<search::RuledOut> rows;
-    for (RowReader<search::RuledOut> read_row; query.executeStep();)
-      rows.push_back(read_row(query));
-    return rows;
+    return select_all<search::RuledOut>(
+        *database_, "SELECT * FROM pruned WHERE rule = ? ORDER BY rowid LIMIT ?", rule, most);
   });
 }
 

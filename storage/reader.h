@@ -30,9 +30,8 @@ class Reader {
   static void consult(const std::filesystem::path& path,
                       const std::function<void(const Reader&)>& work);
 
-  std::vector<Run> runs() const;      // oldest first
-  std::vector<Trial> trials() const;  // by id
-  std::vector<search::Sample> samples(std::int64_t trial_id) const;
+  std::vector<Run> runs() const;                                            // oldest first
+  std::vector<Trial> trials() const;                                        // by id
   std::map<std::int64_t, std::vector<search::Sample>> all_samples() const;  // by trial id
   bool has_series(const std::string& name) const;
   std::vector<Launch> launches(std::int64_t trial_id) const;  // the trial's, then the final ones

@@ -109,8 +109,8 @@ TEST_F(DatabaseTest, TrialsComeBackAsWritten) {
   EXPECT_EQ(read.result->peak_memory_mib, std::nullopt);
   EXPECT_EQ(read.evidence.flags, written.evidence.flags);
   EXPECT_EQ(reader.launches(1), launches);
-  EXPECT_EQ(reader.samples(1).at(0).step, 1);
-  EXPECT_TRUE(reader.samples(1).at(1).steady);
+  EXPECT_EQ(reader.all_samples().at(1).at(0).step, 1);
+  EXPECT_TRUE(reader.all_samples().at(1).at(1).steady);
   EXPECT_THROW(writer.finish_trial(run, written, {}), StorageError);
 }
 

@@ -135,6 +135,11 @@ std::vector<std::string> read_words(const Field& field) {
   return field.node().is_text() ? split_words(field) : field.texts();
 }
 
+void visit_texts(Node& node, const std::function<void(std::string&)>& visit) {
+  if (node.is_text()) visit(node.text);
+  for (Node& child : node.children) visit_texts(child, visit);
+}
+
 std::string fill_placeholders(const std::string& text,
                               const std::function<std::string(const std::string&)>& value_of) {
   static const RE2 kNext(R"((?s)(.*?)\{\{([\w.-]+)\}\})", RE2::Latin1);

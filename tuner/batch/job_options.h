@@ -29,4 +29,6 @@ std::vector<std::string> read_words(const Field& field);
 std::string fill_placeholders(const std::string& text,
                               const std::function<std::string(const std::string&)>& value_of);
 
+void visit_texts(Node& node, const std::function<void(std::string&)>& visit);  // at any depth
+
 }  // namespace partune::tuner

@@ -56,13 +56,9 @@ std::string checked(std::string_view text, const Field& source, const std::strin
 }
 
 void merge_fields(Node& fields, const std::string& key, const Node& value, const Fill& fill) {
-  const std::function<void(Node&)> fill_texts = [&](Node& node) {
-    if (node.is_text()) node.text = fill(node.text);
-    std::ranges::for_each(node.children, fill_texts);
-  };
   Node* old = fields.find(key);
   if (old == nullptr || !old->is_object() || !value.is_object())
-    return fill_texts(fields.set(key, value));
+    return visit_texts(fields.set(key, value), [&](std::string& text) { text = fill(text); });
   for (const Node& child : value.children) merge_fields(*old, child.key, child, fill);
 }
 

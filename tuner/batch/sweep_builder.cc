@@ -29,11 +29,6 @@ const Node* find_path(const Node& root, const std::string& key) {
   return node;
 }
 
-void visit_texts(Node& node, const std::function<void(std::string&)>& visit) {
-  if (node.is_text()) visit(node.text);
-  for (Node& child : node.children) visit_texts(child, visit);
-}
-
 class SweepBuilder {
  public:
   SweepBuilder(const std::vector<Change>& common, const Variation& variation, Batch& batch)
