@@ -85,12 +85,8 @@ std::optional<double> to_double(std::string_view text) {
 
 std::optional<bool> to_bool(std::string_view text) {
   const std::string word = to_lower(trim(text));
-  for (const char* yes : {"y", "yes", "t", "true", "on", "1"}) {
-    if (word == yes) return true;
-  }
-  for (const char* no : {"n", "no", "f", "false", "off", "0"}) {
-    if (word == no) return false;
-  }
+  if (is_listed(word, "true,t,yes,y,on") || to_double(word) == 1) return true;
+  if (is_listed(word, "false,f,no,n,off") || to_double(word) == 0) return false;
   return std::nullopt;
 }
 

@@ -23,7 +23,7 @@ std::string file_name(std::string_view path);  // what follows the last slash
 // Nothing unless the whole text, spaces aside, is the value.
 std::optional<int> to_int(std::string_view text);
 std::optional<double> to_double(std::string_view text);
-std::optional<bool> to_bool(std::string_view text);  // Paddle's spellings
+std::optional<bool> to_bool(std::string_view text);  // true, t, yes, y, on, 1 and their opposites
 
 // A command that a POSIX shell reads back as these words.
 std::string command_text(std::span<const std::string> words);

@@ -62,20 +62,6 @@ std::vector<std::string> script_words(const LaunchOptions& options) {
   return words;
 }
 
-// Simulated nodes share a disk, but each expects an output directory of its own.
-std::vector<std::string> with_node_output(std::vector<std::string> args, int node) {
-  for (std::size_t at = 0; at < args.size(); ++at) {
-    const bool follows_flag =
-        at > 0 && args[at - 1] == "--output_dir" && !args[at].starts_with("--");
-    if (follows_flag || args[at].starts_with("--output_dir=")) {
-      const bool separated =
-          args[at].empty() || args[at].ends_with('/') || args[at] == "--output_dir=";
-      args[at] += fmt::format("{}node_{}", separated ? "" : "/", node);
-    }
-  }
-  return args;
-}
-
 }  // namespace
 
 std::string default_python(const Environment& environment) {
@@ -122,9 +108,6 @@ Environment gloo_variables(const LaunchOptions& options) {
 
 Worker node_worker(const LaunchOptions& options, int node, const CommandForNode& command) {
   NodeCommand own = command ? command(node) : NodeCommand{options.script_args};
-  if (!command && options.simulate_nodes > 1) {
-    own.script_args = with_node_output(std::move(own.script_args), node);
-  }
   Worker worker{.argv = script_words(options), .env = std::move(own.env), .node = node};
   worker.argv.insert(worker.argv.end(), own.script_args.begin(), own.script_args.end());
   return worker;

@@ -17,7 +17,7 @@ struct NodeCommand {
   Environment env;
 };
 
-// When given, it replaces options.script_args, and output directories are the caller's business.
+// When given, it replaces options.script_args.
 using CommandForNode = std::function<NodeCommand(int node)>;
 
 std::string default_python(const Environment& environment);

@@ -195,7 +195,7 @@ void add_variables_of(const std::string& type, const LauncherFlags& settings,
       if (name == "ACCELERATE_DYNAMO_BACKEND")
         value = value == "false" ? "NO" : launcher::to_upper(value);
       if (name.starts_with("ACCELERATE_DYNAMO_USE_"))
-        value = parse_boolean(value) == true ? "True" : "False";
+        value = to_bool(value) == true ? "True" : "False";
     }
   }
   if (type == "FSDP") {

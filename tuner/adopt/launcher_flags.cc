@@ -10,7 +10,7 @@
 namespace partune::tuner {
 
 bool LauncherFlags::is_on(const std::string& name) const {
-  return parse_boolean(text(name)).value_or(false);
+  return to_bool(text(name)).value_or(false);
 }
 
 std::string LauncherFlags::text(const std::string& name, const std::string& otherwise) const {

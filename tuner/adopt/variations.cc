@@ -96,7 +96,7 @@ bool is_switch(const GivenSetting& given, const Variation& variation, const Invo
     return std::holds_alternative<bool>(typed_value(word));
   };
   const std::string declaration = declaration_of(variation.name, command);
-  return given.place.form == Place::kFlag && !parse_boolean(given.value.text) &&
+  return given.place.form == Place::kFlag && !to_bool(given.value.text) &&
          std::ranges::count(command.source().args, given.name) > 0 &&
          (declaration.find("store_") != std::string::npos ||
           (declaration.empty() && std::ranges::all_of(variation.values, is_truth) &&
@@ -156,7 +156,7 @@ void add_custom_dimension(const Variation& variation, const GivenSetting& given,
   const Value typed_own = typed_value(given.value);
   Value own = typed_own;
   for (const std::string& word : variation.values) {
-    const std::optional<bool> is_on = parse_boolean(word);
+    const std::optional<bool> is_on = to_bool(word);
     if (given.is_bare_flag && !is_on) {
       throw InputError(fmt::format("{}: {} is a switch, so its values are true and false",
                                    variation.flag, given.name));

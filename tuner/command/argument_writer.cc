@@ -117,7 +117,6 @@ launcher::CommandForNode with_output_for_each_node(const launcher::LaunchOptions
     warn(cause + ". An output directory in that file is shared by the simulated nodes");
   }
   const std::filesystem::path folder = launcher::log_folder(options) / "arguments";
-  if (launch_on(0, *command, folder).files.empty()) return {};
   return [command, folder, writes = !options.dry_run](int node) {
     storage::Launch launch = launch_on(node, *command, folder);
     if (writes) write_copies({&launch, 1});

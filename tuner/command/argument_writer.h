@@ -33,8 +33,8 @@ class ArgumentWriter {
   std::filesystem::path backups_;
 };
 
-// For a plain launch whose argument files name an output_dir: each node gets copies, under the log
-// directory, that name its own. Empty where there is no such file, which leaves it to the launcher.
+// For a plain launch on simulated nodes, which share a disk: each gets an output_dir of its own.
+// The copies of argument files lie under the log directory. Empty for real nodes.
 launcher::CommandForNode with_output_for_each_node(const launcher::LaunchOptions& options);
 
 }  // namespace partune::tuner

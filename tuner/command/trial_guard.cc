@@ -21,7 +21,7 @@ bool matches_any(std::string_view key, const Words& patterns) {
   return std::ranges::any_of(patterns, [&](const auto& each) { return key_matches(key, each); });
 }
 
-bool is_true(const Node& value) { return value.is_scalar() && parse_boolean(value.text) == true; }
+bool is_true(const Node& value) { return value.is_scalar() && to_bool(value.text) == true; }
 
 bool is_in_use(const Node& value) {
   if (value.is_list()) return std::ranges::any_of(value.children, is_in_use);
@@ -57,8 +57,8 @@ const TrialGuard::Kind* TrialGuard::kind_of_setting(const std::string& key,
                                                     const Node& value) const {
   if (!is_in_use(value)) return nullptr;
   // A bare flag may be followed by words that are not its own.
-  const bool is_on = is_true(value) || (value.is_list() &&
-                                        parse_boolean(value.children.front().text).value_or(false));
+  const bool is_on =
+      is_true(value) || (value.is_list() && to_bool(value.children.front().text).value_or(false));
   const auto found = std::ranges::find_if(kinds_, [&](const Kind& kind) {
     return matches_any(key, kind.names) ||
            (is_on && matches_any(key, kind.switches) && !is_negation(key));

@@ -175,7 +175,7 @@ void Draft::set_option(std::string name, const Node& value, Operands operands,
   if (is_on_line) set(flag, value, {operands});
   if (is_override) {
     // Beside a file it is read as YAML, in which save_strategy=no would be false.
-    const bool moves_to_file = home && (is_off || (value.is_text() && parse_boolean(value.text)));
+    const bool moves_to_file = home && (is_off || (value.is_text() && to_bool(value.text)));
     set(override, moves_to_file ? Node{} : value, {.writes_null = !moves_to_file});
     if (!moves_to_file) return;
   }
@@ -250,7 +250,7 @@ void Draft::change_entry(std::size_t index, const Change& change) {
         index, value->is_null() || is_false ? Node::from_value(to_compact_json(*value)) : *value,
         Operands::kOne));
   } else if (value->is_null() || is_false) {
-    const bool has_value = value->is_null() || parse_boolean(entry.first_value().text);
+    const bool has_value = value->is_null() || to_bool(entry.first_value().text);
     note(line_.set_at(index, {}, has_value ? Operands::kOne : Operands::kNone));
   } else {
     note(line_.set_at(index, *value, is_whole ? Operands::kMany : Operands::kOne));

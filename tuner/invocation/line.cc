@@ -123,7 +123,7 @@ std::string to_word_like(const std::string& old_word, const Node& value) {
                                              "no",   "on",    "off",  "1",     "0"};
   if (value.kind == Node::Kind::kNumber && parse_number(old_word) == parse_number(value.text))
     return old_word;
-  const std::optional<bool> was_on = parse_boolean(old_word);
+  const std::optional<bool> was_on = to_bool(old_word);
   if (value.kind != Node::Kind::kBool || !was_on) return to_word(value);
   if (was_on == is_truthy(value)) return old_word;
   const auto* old = std::ranges::find(kOpposites, old_word);
@@ -132,7 +132,7 @@ std::string to_word_like(const std::string& old_word, const Node& value) {
 
 bool is_truthy(const Node& value) {
   if (!value.is_scalar()) return !value.children.empty();
-  return !value.text.empty() && parse_boolean(value.text) != false;
+  return !value.text.empty() && to_bool(value.text) != false;
 }
 
 }  // namespace partune::tuner

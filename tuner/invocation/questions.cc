@@ -125,7 +125,7 @@ Value answer(const Invocation& command, const std::string& whole) {
   if (reader == "zeros") return count_zeros(search::to_text(value));
   if (reader == "batch_unit") return batch_unit(search::to_text(value));
   const auto* word = std::get_if<std::string>(&value);
-  const std::optional<bool> truth = word ? parse_boolean(*word) : std::nullopt;
+  const std::optional<bool> truth = word ? to_bool(*word) : std::nullopt;
   return truth ? Value(*truth) : value;
 }
 

@@ -90,7 +90,7 @@ std::vector<Edit> edits_between(const storage::Launch& own, const storage::Launc
     const std::string before = shown_value(edit.place, edit.before);
     const std::string after = shown_value(edit.place, edit.after);
     if (before != after && edit.after != Words{""} &&
-        (!parse_boolean(before) || parse_boolean(before) != parse_boolean(after)))
+        (!to_bool(before) || to_bool(before) != to_bool(after)))
       edits.push_back(std::move(edit));
   }
   return edits;

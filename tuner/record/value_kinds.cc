@@ -80,7 +80,7 @@ bool describes_session(const std::string& name) {
 
 bool is_ordinary(const std::string& value) {
   static const RE2 long_digits(R"((^|[^.\d])\d{6})");
-  if (value.size() <= kLongestOrdinaryText || parse_boolean(value)) return true;
+  if (value.size() <= kLongestOrdinaryText || to_bool(value)) return true;
   if (is_numeric(value)) return !RE2::PartialMatch(value, long_digits) || value.ends_with("000");
   if (value.find("://") != std::string::npos) return false;
   const std::vector<std::string> paths = launcher::split(value, ':');
@@ -111,7 +111,7 @@ bool reads_as_words(const std::string& value) {
 
 bool is_named_credential(const std::string& name, const std::string& value) {
   static const RE2 no_value(R"((?i)none|null|auto|\?*|\d{1,3}|[-$<\[{%].*)");
-  return name != "PWD" && has_credentials_name(name) && !parse_boolean(value) &&
+  return name != "PWD" && has_credentials_name(name) && !to_bool(value) &&
          !RE2::FullMatch(value, no_value) &&
          !(value.find('/') != std::string::npos && exists_on_disk(value));
 }

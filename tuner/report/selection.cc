@@ -144,10 +144,10 @@ class Condition {
       return (*number < bound) == relation_.starts_with('<');
     }
     const auto is_spelt = [&](const std::string& operand) {
-      if (const auto* flag = std::get_if<bool>(&value)) return parse_boolean(operand) == *flag;
+      if (const auto* flag = std::get_if<bool>(&value)) return to_bool(operand) == *flag;
       if (const auto number = as_number(value)) return parse_number(operand) == number;
       // An unset switch is off.
-      if (is_null(value) && parse_boolean(operand) == false) return true;
+      if (is_null(value) && to_bool(operand) == false) return true;
       return to_lower(search::to_text(value)) == to_lower(operand);
     };
     return std::ranges::any_of(operands_, is_spelt) == (relation_ != "!=");

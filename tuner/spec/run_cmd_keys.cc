@@ -270,8 +270,7 @@ bool is_lifted(const Field& entry, const EditRule& edit, const std::vector<std::
 std::vector<std::string> read_variables_read(const Field& field, const Spec& spec) {
   std::vector<std::string> known = spec.space.extra_names();
   for (const search::Dimension& row : search::dimensions()) known.emplace_back(row.key);
-  if (const auto all = parse_boolean(field.node().text))
-    return *all ? known : std::vector<std::string>{};
+  if (const auto all = to_bool(field.node().text)) return *all ? known : std::vector<std::string>{};
   for (const Field& item : field.items()) {
     if (std::ranges::count(known, item.text()) > 0) continue;
     item.fail(fmt::format("is {}, not a dimension{}", item.text(), suggestion(item.text(), known)));
@@ -311,7 +310,7 @@ void read_run_cmd_keys(const Field& root, const Invocation& command, Spec& spec)
   }
 
   if (const Field options = root["output_dir_options"]) {
-    const std::optional<bool> enabled = parse_boolean(options.node().text);
+    const std::optional<bool> enabled = to_bool(options.node().text);
     if (!enabled) run_cmd.output_dir_options = options.texts();
     if (enabled == false) run_cmd.output_dir_options.clear();
   }

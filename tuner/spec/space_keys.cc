@@ -28,7 +28,7 @@ constexpr std::pair<std::string_view, bool search::FrameworkRules::*> kFramework
 
 int read_listed_value(const Field& item, const search::Dimension& row) {
   if (row.kind == DimKind::kSwitch) {
-    if (!parse_boolean(item.node().text)) item.expected(R"("auto", true, false or a list of both)");
+    if (!to_bool(item.node().text)) item.expected(R"("auto", true, false or a list of both)");
     return item.boolean() ? 1 : 0;
   }
   if (row.kind == DimKind::kChoice) {

@@ -61,7 +61,7 @@ void read_step_unit(const Field& field, Spec& spec) {
 
 void read_baseline(const Field& field, Spec& spec) {
   if (!field.node().is_object()) {
-    if (field && !parse_boolean(field.node().text))
+    if (field && !to_bool(field.node().text))
       field.expected(
           R"(true, or your own settings, such as {"mp_degree": 4, "micro_batch_size": 1})");
     spec.reads_baseline = field && field.boolean();

@@ -180,7 +180,7 @@ std::optional<bool> CsvTable::boolean(std::size_t row, std::size_t column) const
   if (const auto flag = parse_cell_boolean(cell)) return flag;
   if (is_missing_cell(cell)) return std::nullopt;
   const auto parsed = parse_cell_number(cell, decimal_mark_);
-  const auto flag = parsed == 0 || parsed == 1 ? std::optional(*parsed == 1) : parse_boolean(cell);
+  const auto flag = parsed == 0 || parsed == 1 ? std::optional(*parsed == 1) : to_bool(cell);
   if (!flag) expected(row, column, "True or False");
   return flag;
 }

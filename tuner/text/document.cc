@@ -49,7 +49,7 @@ bool has_same_content(const Node& one, const Node& other) {
   // Without quotes, YAML's no is false.
   if (one.kind != other.kind || one.text != other.text || one.tag != other.tag ||
       one.children.size() != other.children.size() ||
-      (one.is_text() && one.plain != other.plain && parse_boolean(one.text)))
+      (one.is_text() && one.plain != other.plain && to_bool(one.text)))
     return false;
   const auto in_order = [](const Node& node) {
     std::vector<const Node*> children;

@@ -60,7 +60,7 @@ std::string to_json(const Node& node, std::optional<std::size_t> indent) {
 // No reader of YAML takes it for anything but text.
 bool needs_no_quotes(const std::string& text) {
   static const RE2 word(R"([A-Za-z_][\w-]*)");
-  return RE2::FullMatch(text, word) && !parse_boolean(text) && to_lower(text) != "null";
+  return RE2::FullMatch(text, word) && !to_bool(text) && to_lower(text) != "null";
 }
 
 std::string key_text(const Node& member, Syntax syntax) {

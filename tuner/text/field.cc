@@ -74,7 +74,7 @@ std::vector<Field> Field::items() const {
 }
 
 bool Field::boolean() const {
-  const std::optional<bool> flag = parse_boolean(node().text);
+  const std::optional<bool> flag = to_bool(node().text);
   if (!flag) expected("true or false");
   return *flag;
 }

@@ -19,13 +19,6 @@ std::optional<double> parse_number(std::string_view text) {
   return number;
 }
 
-std::optional<bool> parse_boolean(std::string_view text) {
-  const std::string word = to_lower(trim(text));
-  if (word == "true" || word == "yes" || word == "on" || parse_number(word) == 1) return true;
-  if (word == "false" || word == "no" || word == "off" || parse_number(word) == 0) return false;
-  return std::nullopt;
-}
-
 std::optional<std::string> nearest_name(std::string_view name, std::span<const std::string> known) {
   constexpr std::size_t kShortestStem = 2;
   constexpr std::size_t kLongestName = 100;

@@ -11,11 +11,11 @@
 namespace partune::tuner {
 
 using launcher::join;
+using launcher::to_bool;
 using launcher::to_lower;
 using launcher::trim;
 
 std::optional<double> parse_number(std::string_view text);  // finite; "4", "+4.0", "1e3", "1_000"
-std::optional<bool> parse_boolean(std::string_view text);   // true, yes, on, 1 and their opposites
 
 // The known name that `name` is most likely a slip for, if any is close.
 std::optional<std::string> nearest_name(std::string_view name, std::span<const std::string> known);
