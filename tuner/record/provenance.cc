@@ -94,6 +94,7 @@ std::vector<ExpectedSetting> recorded_echoes(const storage::Run& run, const stor
   std::vector<std::string> extras;
   for (const search::Setting& extra : trial.config.extras()) extras.push_back(extra.name);
   std::vector<SettingEcho> echoes;
+  echoes.reserve(run.settings.measuring.echoes.size());
   for (const auto& [name, echo] : run.settings.measuring.echoes)
     echoes.push_back({name, echo.regex, {echo.expected, extras}});
   search::ModelShape model = run.model;
