@@ -47,7 +47,7 @@ class FileView {
   void make_folders(const std::filesystem::path& path);  // as a process would
   std::vector<FileChange> changes() const;               // but not those of the base
 
-  // The first few hundred that the processes have opened to read, but for installed software.
+  // The first few hundred that the processes have opened to read, or missed, as in ReadLog.
   // Static programs are not heard of.
   std::vector<std::filesystem::path> files_read() const;
 

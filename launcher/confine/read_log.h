@@ -1,5 +1,6 @@
-// The first files that a view's processes have read, each once. They write it themselves, through
-// the shortcut, so nothing that guards may rest on it.
+// The first files and folders that a view's processes have read, and the files of settings that
+// they have missed, each once. They write it themselves, through the shortcut, so nothing that
+// guards may rest on it.
 #pragma once
 
 #include <atomic>
@@ -26,8 +27,20 @@ struct ReadLog {
   }
 
   bool wants(std::string_view path, const struct stat& file) const {
-    return count < kMostFiles && S_ISREG(file.st_mode) && !is_software(path) &&
-           !listed.has(file.st_dev, file.st_ino);
+    return count < kMostFiles && (S_ISREG(file.st_mode) || S_ISDIR(file.st_mode)) &&
+           !is_software(path) && !listed.has(file.st_dev, file.st_ino);
+  }
+
+  // What stands for the status of a file that is not there. No file's, unless it would hold
+  // settings.
+  static struct stat status_of_missing(std::string_view path) {
+    struct stat status{};
+    const std::string_view extension = part_from(path, path.rfind('.'));
+    if (extension != ".json" && extension != ".yaml" && extension != ".yml" && extension != ".toml")
+      return status;
+    status.st_mode = S_IFREG;
+    for (const unsigned char letter : path) status.st_ino = status.st_ino * 131 + letter;
+    return status;
   }
 
   void add(std::string_view whole_path, const struct stat& file) {

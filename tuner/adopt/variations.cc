@@ -45,7 +45,7 @@ Words split_values(const std::string& text) {
 std::string declaration_of(const std::string& name, const Invocation& command) {
   std::string declaration;
   RE2::PartialMatch(command.script().text,
-                    R"(((?:["']-[\w-]+["'],\s*)*["']--?)" + option_pattern(name) + R"(["'][^)]*))",
+                    R"(((?:["']-[\w-]+["'],\s*)*["']--?)" + option_pattern(name) + R"(["'/][^)]*))",
                     &declaration);
   return declaration;
 }
@@ -80,14 +80,29 @@ GivenSetting new_setting(const std::string& name, const Invocation& command) {
                                   (!has(LineEntry::Form::kFlag) ||
                                    (line.back().words.size() == 2 && name.find('.') != name.npos))))
     return {{Place::kOverride, name}, name};
+  const std::optional<GivenSetting> section = command.find(name.substr(0, name.rfind('.')));
+  if (section && section->value.is_object() && section->place.form == Place::kFile)
+    return {{Place::kFile, section->place.name, section->place.key + name.substr(name.rfind('.'))},
+            name};
   if (line.size() == 1 && command.leading_file())
     return {{Place::kFile, *command.leading_file(), name}, name};
 
   const std::string declaration = declaration_of(name, command);
   std::string flag = "--" + name;
-  RE2::PartialMatch(declaration, R"(["'](--[\w-]+)["'])", &flag);
+  RE2::PartialMatch(declaration, R"(["'](--[\w-]+)["'/])", &flag);
   const bool is_bare = declaration.find("store_true") != std::string::npos;
   return {{Place::kFlag, flag}, flag, is_bare ? Node::from_value(false) : Node{}, false, is_bare};
+}
+
+// "--no-amp", if the script declares the two as a pair.
+std::string opposite_flag(const std::string& name, const Invocation& command) {
+  const std::string declaration = declaration_of(name, command);
+  std::string flag;
+  if (declaration.find("BooleanOptionalAction") == std::string::npos) {
+    RE2::PartialMatch(declaration, R"(^["']--[\w-]+ ?/ ?(--[\w-]+))", &flag);
+    return flag;
+  }
+  return RE2::PartialMatch(declaration, R"(["']--([\w-]+)["'])", &flag) ? "--no-" + flag : "";
 }
 
 // As in `--amp data/`, where the word after the flag is not its value.
@@ -112,6 +127,14 @@ Words names_in(const Invocation& command) {
 
 GivenSetting setting_for(const Variation& variation, const Invocation& command, TunerDraft& draft) {
   std::optional<GivenSetting> given = command.find(variation.name);
+  if (const std::string opposite = opposite_flag(variation.name, command); !opposite.empty()) {
+    const bool is_on_by_default =
+        RE2::PartialMatch(declaration_of(variation.name, command), R"(default\s*=\s*True)");
+    GivenSetting pair = given ? *given : new_setting(variation.name, command);
+    pair.value = Node::from_value(given || (is_on_by_default && !command.find(opposite)));
+    pair.is_bare_flag = true;
+    if (pair.place.form == Place::kFlag) return pair;
+  }
   if (given && is_switch(*given, variation, command))
     return {given->place, given->name, Node::from_value(true), false, /*is_bare_flag=*/true};
   if (given && given->place.form != Place::kVariable) return *given;
@@ -135,7 +158,7 @@ GivenSetting setting_for(const Variation& variation, const Invocation& command, 
 }
 
 // As an entry of run_cmd.
-Node rule_for(const GivenSetting& setting) {
+Node rule_for(const GivenSetting& setting, const Invocation& command) {
   static const std::map<Place::Form, const char*> forms{{Place::kFlag, "flag"},
                                                         {Place::kOverride, "override"},
                                                         {Place::kJsonWord, "file_from"},
@@ -147,13 +170,29 @@ Node rule_for(const GivenSetting& setting) {
   rule.set(setting.is_bare_flag ? "switch" : forms.at(place.form),
            Node::from_value(keeps_signs ? place.name : without_dashes(place.name)));
   if (!place.key.empty()) rule.set("key", Node::from_value(place.key));
-  return rule;
+  if (place.form != Place::kFlag) return rule;
+  if (RE2::PartialMatch(declaration_of(without_dashes(place.name), command),
+                        R"(nargs\s*=\s*["'][+*])"))
+    rule.set("takes_list", Node::from_value(true));
+  const std::string opposite = opposite_flag(without_dashes(place.name), command);
+  if (opposite.empty()) return rule;
+  Node other = parse_document(R"({"map": {"true": false, "false": true}})", Syntax::kJson, "").root;
+  other.set("switch", Node::from_value(opposite));
+  return {.kind = Node::Kind::kList, .children = {rule, other}};
 }
 
 void add_custom_dimension(const Variation& variation, const GivenSetting& given,
-                          TunerDraft& draft) {
+                          const Invocation& command, TunerDraft& draft) {
   std::vector<Value> values;
-  const Value typed_own = typed_value(given.value);
+  // The candidates of a switch are then spelt as the user's own yes or no is.
+  const auto is_truth = [](const std::string& word) {
+    return to_bool(word) && !parse_number(word) && word.size() > 1;
+  };
+  const bool is_yes_or_no =
+      is_truth(given.value.text) && std::ranges::all_of(variation.values, is_truth) &&
+      given.place.form != Place::kVariable && (given.place.key.empty() || given.value.plain);
+  const bool takes_truth = given.is_bare_flag || is_yes_or_no;
+  const Value typed_own = is_yes_or_no ? Value(is_truthy(given.value)) : typed_value(given.value);
   Value own = typed_own;
   for (const std::string& word : variation.values) {
     const std::optional<bool> is_on = to_bool(word);
@@ -162,9 +201,9 @@ void add_custom_dimension(const Variation& variation, const GivenSetting& given,
                                    variation.flag, given.name));
     }
     // A command line gets the word as it was typed.
-    const Value typed = given.is_bare_flag ? *is_on : typed_value(word);
+    const Value typed = takes_truth ? *is_on : typed_value(word);
     const bool keeps_type =
-        !given.place.key.empty() || given.is_bare_flag || search::to_text(typed) == word;
+        !given.place.key.empty() || takes_truth || search::to_text(typed) == word;
     values.push_back(keeps_type && !search::is_null(typed) ? typed : Value(word));
     if (!search::is_null(typed) && typed == typed_own) own = values.back();
   }
@@ -175,7 +214,7 @@ void add_custom_dimension(const Variation& variation, const GivenSetting& given,
     throw InputError(
         fmt::format("{}: {} is varied twice. List all its values at once", variation.flag, name));
   draft.section("custom_search_dim").set(name, list_of(values));
-  draft.section("run_cmd").set(name, rule_for(given));
+  draft.section("run_cmd").set(name, rule_for(given, command));
   draft.section("baseline").set(name, Node::from_value(own));
 }
 
@@ -209,9 +248,11 @@ bool restrict_dimension(const Variation& variation, const Framework& framework, 
 // The script runs once, so what it makes of a variable before its launcher cannot vary.
 void check_not_used_early(const Variation& variation, const std::string& shell_text) {
   const RE2 use(R"(\$\{?)" + RE2::QuoteMeta(variation.name) + R"(\b)");
-  for (const std::string& line : launcher::split(shell_text, '\n')) {
-    if (line.starts_with('#') || line.starts_with("echo") ||
-        line.find(variation.name + "=") != std::string::npos || !RE2::PartialMatch(line, use))
+  std::string commands = shell_text;
+  RE2::GlobalReplace(&commands, R"((?m)^\s*#.*|;|&&)", "\n");
+  for (const std::string& line : launcher::split(commands, '\n')) {
+    if (line.starts_with("echo") || line.find(variation.name + "=") != std::string::npos ||
+        !RE2::PartialMatch(line, use))
       continue;
     throw InputError(
         fmt::format("{}: the shell script uses that variable itself ({}), and it runs only once. "
@@ -227,7 +268,7 @@ void add_variations(const TuneRequest& request, const JobCommand& job, const Inv
   for (const std::string& text : request.vary) {
     const Variation variation = parse_variation("--vary", text);
     if (framework && restrict_dimension(variation, *framework, draft)) continue;
-    add_custom_dimension(variation, setting_for(variation, command, draft), draft);
+    add_custom_dimension(variation, setting_for(variation, command, draft), command, draft);
   }
   for (const std::string& text : request.vary_env) {
     const Variation variation = parse_variation("--vary_env", text);
@@ -236,7 +277,7 @@ void add_variations(const TuneRequest& request, const JobCommand& job, const Inv
     add_custom_dimension(
         variation,
         {{Place::kVariable, variation.name}, variation.name, own ? Node::from_value(*own) : Node{}},
-        draft);
+        command, draft);
   }
 }
 

@@ -204,9 +204,16 @@ void ArgumentFiles::find_links(std::size_t file, const Node& node, std::string_v
     find_links(file, child, node.is_object() ? child.key : key, place);
     place.pop_back();
   }
-  if (!node.is_text() || !has_document_extension(node.text)) return;
+  if (!node.is_text() || (files_[file].may_be_data() && !has_document_extension(node.text)) ||
+      !fs::path(node.text).has_extension())
+    return;
   // A name that works only from the file's own folder must be mended in a copy, like an include.
   const fs::path beside = files_[file].path.parent_path() / node.text;
+  if (!has_document_extension(node.text)) {
+    if (launcher::job_sees_file(beside) && !launcher::job_sees(node.text))
+      links_.push_back({file, file, place, /*is_relative_to_file=*/true, false, beside});
+    return;
+  }
   const bool is_include = is_include_key(key) && launcher::job_sees(beside);
   const bool is_relative_to_file = is_include || !launcher::job_sees(node.text);
   const fs::path path = is_relative_to_file && launcher::job_sees(beside)

@@ -36,6 +36,7 @@ struct FileLink {
   std::vector<std::size_t> place;  // the children to follow from the root
   bool is_relative_to_file;        // then a copy of the file must mend it
   bool is_include;
+  std::filesystem::path other_file;  // if set, it names this one, which is no document, and not `to`
 };
 
 class ArgumentFiles {

@@ -334,7 +334,8 @@ void Draft::mend_links(const fs::path& folder) {
     if (!is_moved(link.to) && !(link.is_relative_to_file && is_moved(link.from))) continue;
     Node* text = linking_text(editable(link.from), files[link.from].document.root, link);
     if (text == nullptr) continue;
-    text->text = fs::absolute(destination(link.to, folder));
+    text->text =
+        fs::absolute(link.other_file.empty() ? destination(link.to, folder) : link.other_file);
     text->plain = false;
   }
 }

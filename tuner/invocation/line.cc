@@ -26,10 +26,9 @@ bool is_hydras_word(const std::string& word) {
 
 // Where the pairs of KEY VALUE begin that close the line, as yacs takes them.
 std::size_t start_of_pairs(const Words& words) {
-  static const RE2 in_capitals(R"([A-Z][A-Z_0-9]*(\.[A-Z_0-9]+)*)");
+  static const RE2 in_capitals(R"([A-Z][A-Z_0-9.]{3,})");
   static const RE2 dotted(R"([A-Za-z_]\w*(\.[A-Za-z_]\w*)+)");
   std::size_t start = words.size();
-  bool has_dotted_key = false;
   for (; start >= 2 && !is_flag(words[start - 1]) && !is_assignment(words[start - 1]); start -= 2) {
     const std::string& key = words[start - 2];
     const bool is_dotted = RE2::FullMatch(key, dotted) && !has_document_extension(key);
@@ -39,9 +38,8 @@ std::size_t start_of_pairs(const Words& words) {
     if (!(may_be_value ? is_dotted && has_capitals : is_dotted || has_capitals) ||
         launcher::job_sees(key))
       break;
-    has_dotted_key |= is_dotted;
   }
-  return has_dotted_key ? start : words.size();
+  return start;
 }
 
 }  // namespace
@@ -81,21 +79,19 @@ std::vector<LineEntry> split_line(const Words& words) {
   return entries;
 }
 
-// A script takes for something else all that follows "--", its first pair of KEY VALUE, or tyro's
-// word name:choice. The flag just before the last two may be what introduces them.
+// A script may take for something else all that follows "--", the overrides that close its line,
+// or tyro's word name:choice. The flag before the last two may own them, as --opts does.
 std::size_t place_for_new_flag(std::span<const LineEntry> entries) {
   static const RE2 subcommand(R"([a-z][\w.-]*:[a-z][a-z_-]*)");
   const auto closes = [](const LineEntry& entry) {
-    if (entry.words.empty()) return false;
-    if (entry.form == LineEntry::Form::kOverride) return entry.words.size() == 2;
-    return entry.words.front() == "--" || RE2::FullMatch(entry.words.back(), subcommand);
+    return !entry.words.empty() &&
+           (entry.words.front() == "--" || RE2::FullMatch(entry.words.back(), subcommand));
   };
-  auto place = std::ranges::find_if(entries, closes);
-  const bool is_pair = place != entries.end() && place->form == LineEntry::Form::kOverride;
-  if (is_pair && place != entries.begin() && place[-1].form == LineEntry::Form::kFlag &&
-      place[-1].words.size() == 1 && place[-1].value_at() == 0)
-    --place;
-  return place - entries.begin();
+  const std::size_t end = std::ranges::find_if(entries, closes) - entries.begin();
+  std::size_t place = end;
+  while (place > 0 && entries[place - 1].form == LineEntry::Form::kOverride) --place;
+  if (place == end || place == 0 || entries[place - 1].form != LineEntry::Form::kFlag) return place;
+  return entries[place - 1].name == "-o" ? end : place - 1;  // Paddle's takes one word
 }
 
 Node value_of_word(const std::string& word) try {

@@ -166,13 +166,15 @@ Edit LineDraft::append(const Words& words) {
   const std::vector<LineEntry> added = split_line(words);
   const Place place{added.back().form == Form::kFlag ? Place::kFlag : Place::kOverride,
                     added.back().name};
-  if (const std::optional<std::size_t> old = find(place)) edit.before = entries_[*old].words;
+  const std::optional<std::size_t> old = find(place);
+  if (old) edit.before = entries_[*old].words;
   if (added.size() == 1 && added.front().form == Form::kOverride) {
     replace(add(place), 0, words);
     return edit;
   }
   std::size_t index =
       added.front().form == Form::kFlag ? place_for_new_flag(entries_) : entries_.size();
+  if (old) index = std::max(index, *old + 1);  // or that one would win
   for (const LineEntry& entry : added) insert(index++, entry, entry.words);
   return edit;
 }

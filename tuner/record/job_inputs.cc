@@ -19,11 +19,24 @@ namespace {
 namespace fs = std::filesystem;
 using storage::Facts;
 
+constexpr const char* kAbsent = "absent";
+
+std::string names_in_folder(const fs::path& folder) {
+  std::set<std::string> names;
+  std::error_code unreadable;
+  for (const fs::directory_entry& entry :
+       fs::directory_iterator(launcher::as_job_sees(folder), unreadable)) {
+    if (!entry.path().filename().native().starts_with('.')) names.insert(entry.path().filename());
+  }
+  return join(std::vector(names.begin(), names.end()), "/");
+}
+
 // A data set is too large to read twice, and a script that copies one gives it a new time.
 storage::InputStamp stamp_of(const fs::path& path) {
   constexpr std::uintmax_t kMostBytesRead = 1 << 20;
-  if (!is_readable_file(path)) return {};
   const bool is_generated = launcher::as_job_sees(path) != path;
+  if (launcher::job_sees_folder(path)) return {is_generated, checksum(names_in_folder(path))};
+  if (!is_readable_file(path)) return {is_generated, kAbsent};
   const std::uintmax_t size_bytes = size_of_file(path);
   std::error_code gone;
   const auto time = is_generated ? fs::file_time_type() : fs::last_write_time(path, gone);
@@ -75,7 +88,8 @@ void record_sources_of_script(const JobOrigin& origin, std::span<const fs::path>
       sources += name + "=" + value + "\n";
   }
   for (const fs::path& path : std::set(files_read.begin(), files_read.end())) {
-    if (launcher::as_job_sees(path) == path) sources += stamp_of(path).content;
+    if (launcher::as_job_sees(path) == path && is_readable_file(path))
+      sources += stamp_of(path).content;
   }
   // A few digits notice a change, and are too few to confirm a guess at a password among them.
   constexpr std::size_t kDigits = 5;
@@ -88,8 +102,7 @@ storage::InputStamps stamps_of_inputs(std::span<const fs::path> files) {
   for (const fs::path& file : files) {
     const fs::path relative = file.lexically_relative(fs::current_path());
     const fs::path& name = relative.empty() || *relative.begin() == ".." ? file : relative;
-    if (storage::InputStamp stamp = stamp_of(name); !stamp.content.empty())
-      stamps[name] = std::move(stamp);
+    stamps[name] = stamp_of(name);
   }
   return stamps;
 }
@@ -119,9 +132,28 @@ Facts without_passing_values(Facts defining) {
   return defining;
 }
 
+std::vector<std::string> changed_input_files(const storage::Run& earlier,
+                                             const storage::InputStamps& today,
+                                             bool counts_generated) {
+  constexpr std::size_t kMostFilesNamed = 5;
+  std::vector<std::string> lines;
+  for (const auto& [path, stamp] : earlier.settings.inputs) {
+    const std::string now = today.contains(path) ? today.at(path).content : kAbsent;
+    if (now == stamp.content || (stamp.is_generated && !counts_generated)) continue;
+    lines.push_back(stamp.content == kAbsent
+                        ? path + ", which trials looked for, is there now"
+                        : fmt::format("{}, which trials read, {}", path,
+                                      now == kAbsent ? "is gone" : "has changed"));
+  }
+  if (const std::size_t count = lines.size(); count > kMostFilesNamed) {
+    lines.resize(kMostFilesNamed);
+    lines.push_back(fmt::format("{} more files", count - kMostFilesNamed));
+  }
+  return lines;
+}
+
 InputChanges changes_of_inputs(const storage::Run& earlier, const storage::Run& run,
                                const Withheld& withheld) {
-  constexpr std::size_t kMostFilesNamed = 5;
   const std::string& sources = earlier.settings.script_sources;
   if (sources.empty()) return {};  // an older partune looked at none of this
   // From the same sources, a script can only have worked out another date or random number.
@@ -135,19 +167,7 @@ InputChanges changes_of_inputs(const storage::Run& earlier, const storage::Run& 
     changes.of_command.push_back(
         fmt::format("folder: {} -> {}", earlier.working_dir, run.working_dir));
 
-  std::vector<std::string>& files = changes.of_files;
-  for (const auto& [path, stamp] : earlier.settings.inputs) {
-    if (stamp.is_generated && !has_new_sources) continue;
-    const auto today = run.settings.inputs.find(path);
-    const bool is_gone = today == run.settings.inputs.end();
-    if (!is_gone && today->second.content == stamp.content) continue;
-    files.push_back(
-        fmt::format("{}, which trials read, {}", path, is_gone ? "is gone" : "has changed"));
-  }
-  if (const std::size_t count = files.size(); count > kMostFilesNamed) {
-    files.resize(kMostFilesNamed);
-    files.push_back(fmt::format("{} more files", count - kMostFilesNamed));
-  }
+  changes.of_files = changed_input_files(earlier, run.settings.inputs, has_new_sources);
   return changes;
 }
 

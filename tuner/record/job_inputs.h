@@ -20,6 +20,11 @@ void record_sources_of_script(const JobOrigin& origin,
 storage::InputStamps stamps_of_inputs(std::span<const std::filesystem::path> files);
 storage::InputStamps stamps_today(const storage::Run& earlier);
 
+// A line for each, of which those that the script generates count only if asked for.
+std::vector<std::string> changed_input_files(const storage::Run& earlier,
+                                             const storage::InputStamps& today,
+                                             bool counts_generated);
+
 std::string without_dates(std::string text);
 
 // Without the ports, output folders and dated files that a script may work out anew in each run.

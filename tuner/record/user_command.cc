@@ -104,7 +104,7 @@ std::vector<SettingChange> changes_between(const storage::Run& run, const Launch
   for (const auto& [reason, place, before, after] :
        tuned.edits.empty() ? edits_between(with_all_files(run, own), with_all_files(run, tuned))
                            : tuned.edits) {
-    if (reason != Edit::Reason::kDimension || place.form == Place::kVariable) continue;
+    if (reason == Edit::Reason::kOutput || place.form == Place::kVariable) continue;
     const std::string name = shown_name(place);
     const auto shown = [&, &place = place](const Words& words, const Words& other) {
       return !words.empty()               ? shown_value(place, words)

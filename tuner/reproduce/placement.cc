@@ -9,6 +9,7 @@
 #include "launcher/text.h"
 #include "tuner/invocation/interpreter.h"
 #include "tuner/record/code_version.h"
+#include "tuner/record/job_inputs.h"
 #include "tuner/record/provenance.h"
 #include "tuner/text/builtin.h"
 #include "tuner/text/errors.h"
@@ -38,6 +39,9 @@ launcher::Environment restored_environment(const storage::Run& run, launcher::En
                                            bool keep_current) {
   for (const auto& [name, value] : run.environment) {
     if (!(keep_current || selects_devices(name)) || !current.contains(name)) current[name] = value;
+  }
+  for (const std::string& name : run.settings.line.unset) {
+    if (!keep_current && !run.environment.contains(name)) current.erase(name);
   }
   return current;
 }
@@ -119,6 +123,7 @@ std::vector<std::string> find_drift(const storage::Run& run, const storage::Laun
     if (!std::filesystem::equivalent(path, run.script, missing))
       drift.push_back(path + " has changed");
   }
+  std::ranges::move(changed_input_files(run, stamps_today(run), false), std::back_inserter(drift));
   return drift;
 }
 

@@ -55,8 +55,10 @@ std::string joined(const std::vector<std::string>& words) {
   return text;
 }
 
-std::string env_command(const storage::Facts& variables) {
-  std::string text = "exec env --";
+std::string env_command(const storage::Facts& variables, const Words& unset = {}) {
+  std::string text = "exec env";
+  for (const std::string& name : unset) text += " -u " + quote(name);
+  text += " --";
   for (const auto& [name, value] : variables)
     text += " \\\n  " + quote(fmt::format("{}={}", name, value));
   return text + " \\\n ";
@@ -162,8 +164,9 @@ std::string render_script(const Recipe& recipe, const ScriptPlan& plan) {
   if (!writes.empty())
     text.append(kPut).append(write_command(folder / ".gitignore", "*\n")).append(writes);
   return fmt::format("{}{}{} \"$partune\" launch{} \"$@\" \\\n {}\n", text,
-                     device_defaults(run.environment), env_command(variables),
-                     joined(plan.launcher_words), joined(command));
+                     device_defaults(run.environment),
+                     env_command(variables, run.settings.line.unset), joined(plan.launcher_words),
+                     joined(command));
 }
 
 }  // namespace partune::tuner

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "launcher/confine/disk.h"
 #include "tuner/command/output_folders.h"
@@ -24,6 +25,13 @@ std::vector<fs::path> output_folders(const NodeJob& job) {
   std::error_code unreadable;
   for (fs::path& folder : folders) folder = fs::weakly_canonical(fs::absolute(folder), unreadable);
   return folders;
+}
+
+bool holds_code(const fs::path& folder) {
+  std::error_code unreadable;
+  return std::ranges::any_of(
+      fs::directory_iterator(folder, unreadable),
+      [](const fs::directory_entry& entry) { return entry.path().extension() == ".py"; });
 }
 
 launcher::ViewPlan plan_for(const NodeJob& job) {
@@ -111,7 +119,8 @@ bool TrialFiles::is_input(const fs::path& file) const {
   if (file.extension() == ".py" || file.filename() == "pyvenv.cfg" ||
       std::ranges::any_of(file, is_a_tools) ||
       launcher::lies_in(file.native(), own_folder_.native()) ||
-      view_->real_path(file) != launcher::as_job_sees(file))
+      view_->real_path(file).value_or(launcher::job_sees(file) ? "" : file) !=
+          launcher::as_job_sees(file))
     return false;
   // Where trials write for real, only its time tells that a file is not theirs.
   std::error_code gone;
@@ -123,6 +132,17 @@ bool TrialFiles::is_input(const fs::path& file) const {
 std::vector<fs::path> TrialFiles::inputs() const {
   std::vector<fs::path> files = view_ ? view_->files_read() : std::vector<fs::path>{};
   std::erase_if(files, [&](const fs::path& file) { return !is_input(file); });
+  // A folder counts if a job lists it to find its data, and not as Python lists those of its code.
+  std::set<fs::path> data_folders;
+  for (const fs::path& file : files) {
+    if (launcher::job_sees_file(file)) data_folders.insert(file.parent_path());
+  }
+  std::erase_if(files, [&](const fs::path& path) {
+    const fs::path folder = (path / "").parent_path();
+    return launcher::job_sees_folder(folder) &&
+           (!data_folders.contains(folder) ||
+            launcher::lies_in(own_folder_.native(), folder.native()) || holds_code(folder));
+  });
   return files;
 }
 

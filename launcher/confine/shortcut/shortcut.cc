@@ -70,6 +70,11 @@ bool spell_out(int folder_fd, const char* path, Layout::Path& whole) {
   if (spell_out(folder_fd, path, whole)) read_log->add(whole.view(), file);
 }
 
+void note_missing(int folder_fd, const char* path) {
+  const struct stat status = ReadLog::status_of_missing(path);
+  if (read_log->wants(path, status)) note_read(folder_fd, path, status);
+}
+
 // A script may have copied the whole data set, which a loader then reads from the base store.
 [[gnu::noinline]] long open_in_base_store(int folder_fd, const char* path, int flags,
                                           struct stat& status) {
@@ -115,6 +120,7 @@ int open_file(int folder_fd, const char* path, int flags, mode_t mode) {
   struct stat status;
   const long fd = open_to_read(folder_fd, path, flags, status);
   if (fd >= 0 && read_log->wants(path, status)) note_read(folder_fd, path, status);
+  if (fd == -ENOENT) note_missing(folder_fd, path);
   return as_from_libc(fd);
 }
 
@@ -134,10 +140,11 @@ int open_file(int folder_fd, const char* path, int flags, mode_t mode) {
 int stat_file(int folder_fd, const char* path, struct stat* status, int flags) {
   if (layout == nullptr || (flags & AT_EMPTY_PATH) != 0)
     return as_from_libc(traced_call(SYS_newfstatat, folder_fd, path, status, flags));
-  const long result = direct_call(SYS_newfstatat, folder_fd, path, status, flags);
-  return as_from_libc(answer_stands(*layout, folder_fd, path, result, *status)
-                          ? result
-                          : stat_in_view(folder_fd, path, status, flags, result));
+  long result = direct_call(SYS_newfstatat, folder_fd, path, status, flags);
+  if (!answer_stands(*layout, folder_fd, path, result, *status))
+    result = stat_in_view(folder_fd, path, status, flags, result);
+  if (result == -ENOENT) note_missing(folder_fd, path);
+  return as_from_libc(result);
 }
 
 // For the calls that do not say which file they met. False if the tracer should answer.

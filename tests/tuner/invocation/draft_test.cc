@@ -33,8 +33,8 @@ std::string with_option(std::string_view line, const std::string& name, const st
 TEST_F(Drafts, AnEditKeepsThePlaceAndTheSpelling) {
   EXPECT_EQ(with_option("--num-workers=2 --x 1", "num_workers", "4"), "--num-workers=4 --x 1");
   EXPECT_EQ(with_option("--workers 2 SOLVER.LR 0.1", "workers", "1"), "--workers 1 SOLVER.LR 0.1");
-  EXPECT_EQ(with_option("--w 2 SOLVER.LR 0.1 OUT a", "SOLVER.LR", "0.2"),
-            "--w 2 SOLVER.LR 0.2 OUT a");
+  EXPECT_EQ(with_option("--w 2 SOLVER.LR 0.1 SEED 1", "SOLVER.LR", "0.2"),
+            "--w 2 SOLVER.LR 0.2 SEED 1");
   EXPECT_EQ(with_option("--amp yes data", "amp", "false"), "--amp no data");
   EXPECT_EQ(with_option("--amp --lr 1e-4", "amp", "true"), "--amp --lr 1e-4");
   EXPECT_EQ(with_option("--lr 1e-4", "lr", "0.0001"), "--lr 1e-4");
@@ -50,6 +50,11 @@ TEST_F(Drafts, ANewSettingGoesWhereTheScriptSeesItInTheStyleOfItsNeighbours) {
   EXPECT_EQ(with_option("--a 1 --opts A.B 2", "n", "3"), "--a 1 --n 3 --opts A.B 2");
   EXPECT_EQ(with_option("cfg.py A.B 2", "n", "3"), "cfg.py --n 3 A.B 2");
   EXPECT_EQ(with_option("--a 1 recompute:full", "n", "3"), "--n 3 --a 1 recompute:full");
+  EXPECT_EQ(with_option("--files a.en a.de a.fr", "n", "3"), "--n 3 --files a.en a.de a.fr");
+  EXPECT_EQ(with_option("--lr 1 a.b=1 c=2", "n", "3"), "--n 3 --lr 1 a.b=1 c=2");
+  EXPECT_EQ(with_option("--lr 1 OUT_DIR o SEED 1", "n", "3"), "--n 3 --lr 1 OUT_DIR o SEED 1");
+  EXPECT_EQ(line_after("-o a=1", [](Draft& draft) { draft.append({"-o", "a=2"}); }),
+            "-o a=1 -o a=2");
   const auto add_override = [](Draft& draft) {
     draft.set({Place::kOverride, "C.D"}, json_node("3"), {});
   };
@@ -89,6 +94,15 @@ TEST_F(Drafts, AnEditedFileIsCopiedWithAllThatLeadToIt) {
   EXPECT_EQ(launch.files.at(1).content, R"({"zero": {"stage": 3}})");
   ASSERT_EQ(launch.edits.size(), 1);
   EXPECT_EQ(shown_name(launch.edits[0].place), "ds.json: zero.stage");
+}
+
+TEST_F(Drafts, ACopyStillFindsWhatLiesBesideItsOriginal) {
+  write("conf/words.txt", "");
+  write("conf/a.yaml", "vocab: words.txt\nn: 1\n");
+  const Invocation given = command("conf/a.yaml");
+  Draft draft(given);
+  draft.set(given.find("n").value().place, json_node("2"), {});
+  EXPECT_THAT(draft.render("/copies").files.at(0).content, testing::HasSubstr("/conf/words.txt"));
 }
 
 Words any_line() {
