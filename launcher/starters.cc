@@ -43,6 +43,7 @@ constexpr KnownStarter kStarters[] = {
     {"megatron", Kind::kTool, kSwiftCommands},
     {"axolotl", Kind::kTool, "train"},
     {"paddleformers-cli", Kind::kTool, "train"},
+    {"trl", Kind::kTool, "sft,dpo,grpo,kto,reward,rloo"},
     {"srun", Kind::kRemote},
     {"sbatch", Kind::kRemote},
     {"salloc", Kind::kRemote},

@@ -77,7 +77,7 @@ struct ArgumentFile {
 
 // Where a setting stands in a command.
 struct Place {
-  enum Form { kFlag, kOverride, kSubcommand, kAppended, kJsonWord, kFile, kVariable };
+  enum Form { kFlag, kOverride, kSubcommand, kAppended, kJsonWord, kFile, kVariable, kAssignment };
   Form form = kFlag;
   std::string name;  // of the flag, key or variable, as it is spelt; the path of the file
   std::string key;   // dotted, within the file or the JSON; that of an appended `-o KEY=VALUE`

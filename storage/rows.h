@@ -130,6 +130,6 @@ void each_column(ArgumentFile& file, const auto& visit) {
 // In the order of their enumerations.
 inline constexpr std::array kEditReasons{"dimension", "stage", "safety", "output"};
 inline constexpr std::array kPlaceForms{"flag",      "override", "subcommand", "appended",
-                                        "json_word", "file",     "variable"};
+                                        "json_word", "file",     "variable",   "assignment"};
 
 }  // namespace partune::storage

@@ -38,6 +38,7 @@ void each_setting(RunSettings& settings, auto& rows) {
 
   rows.one("command_head", line.head);
   rows.joined("command_head_needs", line.head_needs, ',');
+  rows.numbered("command_tool_arg ", line.tool_args);
   rows.one("command_folder", line.folder);
   rows.joined("command_unsets", line.unset, ',');
   rows.keyed("command_variable ", line.variables, std::identity());

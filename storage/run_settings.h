@@ -46,6 +46,7 @@ struct Writing {
 struct UsersLine {
   std::string head;                     // for a shell: the launcher, its flags and the script
   std::vector<std::string> head_needs;  // the withheld values in the head
+  std::vector<std::string> tool_args;   // if the head is a tool's, which makes the script's of them
   std::string folder;                   // to change to first; empty to stay
   std::vector<std::string> unset;
   Facts variables;  // that the user set for the job

@@ -40,8 +40,10 @@ variants:
       global_batch_size: {<<: *file, key: train_batch_size}
       # On one GPU, ZeRO serves only to offload, and stays as it is.
       sharding_stage:
-        {<<: *file, key: zero_optimization.stage, expr: stage if sharding > 1 else 0,
-         when: data_parallel_size > 1}
+        - {<<: *file, key: zero_optimization.stage, expr: stage if sharding > 1 else 0,
+           when: data_parallel_size > 1}
+        - {<<: *file, key: zero_optimization.stage3_gather_16bit_weights_on_model_save, value: true,
+           when: "sharding > 1 and stage == 3 and ${zero_optimization.stage} != 3"}
 
       search_stage:
         logging:
@@ -74,6 +76,12 @@ variants:
         values: [false, true]
         edits: {<<: *file, key: zero_optimization.overlap_comm}
         constraints: {require: dp_overlap implies sharding > 1, reason: only ZeRO has this overlap}
+
+  saves_weights_itself:
+    when: ${script~\.state_dict\(|save_pretrained} and ${zero_optimization.stage|zero_stage} != 3
+    constraints:
+      require: sharding > 1 implies stage < 3
+      reason: at stage 3 no worker holds whole weights, so the script would save empty ones
 
   offloaded_optimizer:
     when: ${deepspeed_config.zero_optimization.offload_optimizer.device~^[cn][pv]} or ${offload}

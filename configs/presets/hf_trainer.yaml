@@ -9,6 +9,13 @@ constraints:
     reason: the Trainer shards over all the workers or not at all
 
 variants:
+  new_name_of_recompute:
+    when: >-
+      ${option:activation_checkpointing} != null
+      or (${installed:transformers>=5.23} and ${gradient_checkpointing} == null)
+    run_cmd:
+      use_recompute: {option: activation_checkpointing}
+
   fsdp:
     when: not (${deepspeed} or ${ACCELERATE_USE_DEEPSPEED} or ${ACCELERATE_USE_FSDP})
     run_cmd:

@@ -12,6 +12,15 @@ variants:
       ${tensor_model_parallel_size|pipeline_model_parallel_size|sharding_parallel_size} != null
       or ${context_parallel_size|expert_model_parallel_size} != null
     framework: shared/paddle_sizes
+  # The scripts in llm/ add these options, which TrainingArguments itself lacks.
+  plain_arguments:
+    when: >-
+      ${script~PdArgumentParser} and ${recompute_granularity|virtual_pp_degree} == null
+      and not ${script~recompute_granularity|llmmetaclass|LlmMetaConfig|[A-Z][A-Z]+Config}
+    constraints:
+      require: vpp == 1 and (recompute implies granularity in ['full', null])
+      reason: the script takes neither virtual_pp_degree nor recompute_granularity
+    run_cmd: {recompute_granularity: null}
 
 init:
   command: run_pretrain.py ARGS.json

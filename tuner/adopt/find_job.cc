@@ -9,6 +9,7 @@
 #include "launcher/process/exec_watch.h"
 #include "launcher/process/spawn.h"
 #include "tuner/adopt/script_call.h"
+#include "tuner/adopt/tools.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
@@ -48,9 +49,9 @@ using Kind = Starter::Kind;
       remote.name, launcher_line.empty() ? "" : " (" + launcher_line + ")", example));
 }
 
-// The wrapper or tool stays in the user's line if it hands the script's arguments on as they are.
+// A wrapper stays in the user's line if it hands the arguments on as they are.
 void keep_outer_words(const Words& outer, JobCommand& job) {
-  const Words& args = job.script_args;
+  const Words& args = job.tool_environment ? job.tool_args : job.script_args;
   if (outer.size() > args.size() && std::equal(args.rbegin(), args.rend(), outer.rbegin()))
     job.head.assign(outer.begin(), outer.end() - std::ssize(args));
 }
@@ -58,10 +59,11 @@ void keep_outer_words(const Words& outer, JobCommand& job) {
 // Takes out what the shell and we ourselves have put in.
 void restore_variables(const Call& typed, const std::string& stand_ins,
                        launcher::Environment& environment) {
-  for (const char* name : {"_", "SHLVL", "OLDPWD", "FORCE_TORCHRUN"}) {
+  for (const char* name : {"_", "SHLVL", "OLDPWD"}) {
     environment.erase(name);
     if (const auto value = launcher::lookup(typed.environment, name)) environment[name] = *value;
   }
+  stop_asking_for_launcher(environment);
   std::string& path = environment["PATH"];
   // pyenv's shim has done its work by choosing the interpreter.
   if (environment.contains("PYENV_DIR") && !typed.environment.contains("PYENV_DIR")) {
@@ -98,7 +100,9 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const JobHints& hint
       !is_script           ? ""
       : confinement.is_off ? "The script's earlier lines will run, and its later lines will not. "
                            : "The script's earlier lines run on a private view of your files. "));
-  const ScriptCall script(typed);
+  Call watched_call = typed;
+  ask_for_launcher(watched_call.environment);
+  const ScriptCall script(watched_call);
   if (!confinement.is_off) {
     confinement.early_lines = std::make_shared<EarlyLines>(
         confinement.plan(views, name_for_script_view(), typed.environment));
@@ -128,7 +132,9 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const JobHints& hint
   restore_variables(typed, script.stand_ins(), call.environment);
   script.take_out_stand_in(call.words);
   early_lines ? early_lines->enter(call.folder) : std::filesystem::current_path(call.folder);
-  JobCommand job = take_apart(call);
+  std::optional<Call> tool = spotter.tool();
+  if (tool) restore_variables(typed, script.stand_ins(), tool->environment);
+  JobCommand job = tool ? take_apart_under(*tool, call) : take_apart(call);
   for (const std::string& word : job.script_args) {
     if (word.find("/dev/fd/") == std::string::npos) continue;
     throw InputError(
@@ -145,12 +151,6 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const JobHints& hint
   }
   job.was_spotted = true;
   job.shell_text = spotter.shell_text();
-  if (spotter.tool()) {
-    const Words& tool = spotter.tool()->words;
-    const Starter starter = launcher::starter_of(tool);
-    job.launcher = starter.name;
-    keep_outer_words({tool.begin() + (starter.is_module ? 0 : starter.name_at), tool.end()}, job);
-  }
   if (watched.has_own_input) {
     throw InputError(
         "the script gives the job its input through a pipe or a redirection, which neither trials "

@@ -85,9 +85,10 @@ Words adopt_same_flags(std::span<const std::string> arguments, Kind kind, JobCom
   return parsed.command;
 }
 
-// Without the interpreter that the kernel put before the launcher, and by its name if PATH finds
-// it.
-Words as_typed(Words words, const Call& call, const Starter& starter) {
+}  // namespace
+
+Words as_typed(Words words, const Call& call) {
+  const Starter starter = launcher::starter_of(call.words);
   if (starter.kind == Kind::kPython || starter.kind == Kind::kOther || starter.is_module)
     return words;
   words.erase(words.begin(), words.begin() + starter.name_at);
@@ -96,8 +97,6 @@ Words as_typed(Words words, const Call& call, const Starter& starter) {
     words.front() = name;
   return words;
 }
-
-}  // namespace
 
 Words JobCommand::launch_words() const {
   Words words = flags;
@@ -157,7 +156,9 @@ JobCommand take_apart(const Call& call) {
     case Kind::kPaddle: command = adopt_same_flags(arguments, starter.kind, job); break;
     case Kind::kAccelerate: command = adopt_accelerate(arguments, job); break;
     case Kind::kDeepspeed: command = adopt_deepspeed(arguments, job); break;
+    case Kind::kTool:
     case Kind::kPython:
+      if (!launcher::is_python(words.front())) return whole_program(call);
       adopt_python_options(words.subspan(1, starter.name_at - 1), job);
       start_as_plain_program(job);
       job.flags.emplace_back(starter.is_module ? "-m" : "--run_path");
@@ -169,7 +170,7 @@ JobCommand take_apart(const Call& call) {
     throw InputError(fmt::format("no script follows the flags of {}", starter.name));
   job.script = command.front();
   job.script_args.assign(command.begin() + 1, command.end());
-  job.head = as_typed({words.begin(), words.end() - std::ssize(job.script_args)}, call, starter);
+  job.head = as_typed({words.begin(), words.end() - std::ssize(job.script_args)}, call);
   return job;
 }
 

@@ -23,6 +23,10 @@ struct JobCommand {
   launcher::Environment environment;         // of the user's launcher
   std::filesystem::path folder;
 
+  // Where a tool starts the launcher, the head is the tool's, and it was given these.
+  Words tool_args;
+  std::optional<launcher::Environment> tool_environment;
+
   bool was_spotted = false;  // as the typed command ran
   std::string shell_text;    // of the scripts that ran to get here; empty if none did
 
@@ -35,6 +39,10 @@ struct JobCommand {
 // Moves leading assignments, `env` and its like from the words into the environment. Throws
 // InputError.
 launcher::Call unwrapped(launcher::Call call);
+
+// The first words of a call, without the interpreter that the kernel put before its program, which
+// goes by its name if PATH finds it.
+Words as_typed(Words words, const launcher::Call& call);
 
 // For a call of Python or of a launcher. Throws InputError or launcher::UsageError.
 JobCommand take_apart(const launcher::Call& call);

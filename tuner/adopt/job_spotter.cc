@@ -10,6 +10,7 @@
 #include "launcher/confine/job_sight.h"
 #include "launcher/process/spawn.h"
 #include "launcher/text.h"
+#include "tuner/adopt/tools.h"
 #include "tuner/invocation/names.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
@@ -48,7 +49,7 @@ Role role_by_words(std::span<const std::string> words) {
   Role role = role_by_name(words.front());
   for (const std::string& word : words.first(std::min(words.size(), kMostTellingWords))) {
     if (role != Role::kUnknown || word.starts_with('-')) break;
-    if (matches(word, "^(fit|trl|tune|litgpt)$")) return Role::kTraining;
+    if (matches(word, "^(fit|tune|litgpt)$")) return Role::kTraining;
     if (matches(word, R"(^[\w-]+$)")) role = role_by_name(word);
   }
   return role;
@@ -124,8 +125,7 @@ bool JobSpotter::operator()(const Call& call) {
   if (starter.kind != Kind::kTool)
     return starter.starts_workers() && (named_job_.empty() || tool_ || is_named(call));
   tool_ = call;
-  // Told so, axolotl trains in its own process.
-  return matches(join(call.words, " "), "--launcher[ =]python|--no-accelerate");
+  return trains_in_own_process(call);
 }
 
 // A compiled program, or a command that a package has installed.
@@ -229,9 +229,8 @@ bool JobSpotter::is_named(const Call& call) const {
 
 // Scripts also run Python to prepare data or to work out a number.
 bool JobSpotter::is_training(const Call& call, const Starter& starter) const {
-  const std::string& path = call.words[starter.name_at];
-  if (tool_) return matches(to_lower(path), "swift|axolotl|llamafactory|paddleformers");
-  const std::string name = file_name(path);
+  if (tool_) return is_worker_of(*tool_, call);
+  const std::string name = file_name(call.words[starter.name_at]);
   const bool has_settings = has_jobs_settings(" " + join(call.words, " "));
   if (!named_job_.empty()) {
     // A misspelt name must not let the training run.

@@ -14,8 +14,6 @@ ScriptCall::ScriptCall(launcher::Call typed) : call_(std::move(typed)) {
   }
   std::string& path = call_.environment.try_emplace("PATH", "/usr/bin:/bin").first->second;
   path += ":" + stand_ins();
-  // Or LLaMA-Factory would train in its own process on one device.
-  call_.environment["FORCE_TORCHRUN"] = "1";
   const std::string& name = call_.words.front();
   const std::string file = name.find('/') == name.npos ? name : (call_.folder / name).string();
   if (launcher::read_shell_script(call_.folder / name) && !launcher::find_program(file, path))

@@ -8,6 +8,7 @@
 
 #include "tuner/invocation/names.h"
 #include "tuner/spec/metric.h"
+#include "tuner/spec/preset.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/range.h"
 #include "tuner/text/spelling.h"
@@ -245,6 +246,20 @@ bool restrict_dimension(const Variation& variation, const Framework& framework, 
   return true;
 }
 
+// A knob's name is no flag of the script's.
+bool ask_for_knob(const Variation& variation, const Framework& framework, const Invocation& command,
+                  TunerDraft& draft) {
+  const Node preset = load_preset(framework.name, "", command);
+  const Node* offers = preset.find("offers");
+  const Node* offer = offers != nullptr ? offers->find(variation.name) : nullptr;
+  if (offer == nullptr || offer->is_null() || command.find(variation.name)) return false;
+  std::vector<Value> values;
+  for (const std::string& word : variation.values) values.push_back(typed_value(word));
+  draft.section("knobs").set(variation.name, list_of(values));
+  draft.section("baseline").set(variation.name, {});
+  return true;
+}
+
 // The script runs once, so what it makes of a variable before its launcher cannot vary.
 void check_not_used_early(const Variation& variation, const std::string& shell_text) {
   const RE2 use(R"(\$\{?)" + RE2::QuoteMeta(variation.name) + R"(\b)");
@@ -267,7 +282,9 @@ void add_variations(const TuneRequest& request, const JobCommand& job, const Inv
                     const std::optional<Framework>& framework, TunerDraft& draft) {
   for (const std::string& text : request.vary) {
     const Variation variation = parse_variation("--vary", text);
-    if (framework && restrict_dimension(variation, *framework, draft)) continue;
+    if (framework && (restrict_dimension(variation, *framework, draft) ||
+                      ask_for_knob(variation, *framework, command, draft)))
+      continue;
     add_custom_dimension(variation, setting_for(variation, command, draft), command, draft);
   }
   for (const std::string& text : request.vary_env) {

@@ -138,17 +138,21 @@ void refuse_if_script_removes(const Confinement& confinement,
 LauncherLine line_of(const JobCommand& job, const launcher::Call& here) {
   LauncherLine line{.folder = job.folder == here.folder ? "" : job.folder.string(),
                     .head = job.head,
+                    .tool_args = job.tool_args,
                     .launcher_variables = job.launcher_variables,
                     .is_from_script = !job.shell_text.empty()};
+  const launcher::Environment& users = job.tool_environment.value_or(job.environment);
   for (const auto& [name, value] : job.environment) {
+    if (launcher::lookup(users, name) != value) line.launcher_variables.emplace(name, value);
+  }
+  for (const auto& [name, value] : users) {
     const bool is_the_shells = name == "PWD" || name.starts_with("BASH_FUNC_") || name == "PS1";
     if (!is_the_shells && launcher::lookup(here.environment, name) != value)
       line.variables[name] = value;
   }
   for (const auto& [name, value] : here.environment) {
     // A shell passes on no variable that it could not name itself.
-    if (!job.environment.contains(name) && name != "PS1" &&
-        name.find_first_of("%.-") == std::string::npos)
+    if (!users.contains(name) && name != "PS1" && name.find_first_of("%.-") == std::string::npos)
       line.unset.push_back(name);
   }
   return line;

@@ -158,6 +158,7 @@ void BoundRules::apply(const EditRule& rule, Node value, const std::filesystem::
   }
   const Place::Form form = rule.form == Form::kEnv          ? Place::kVariable
                            : rule.form == Form::kOverride   ? Place::kOverride
+                           : rule.form == Form::kAssignment ? Place::kAssignment
                            : rule.form == Form::kSubcommand ? Place::kSubcommand
                                                             : Place::kFlag;
   draft.set({form, rule.target}, value, {operands});

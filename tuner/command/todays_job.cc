@@ -42,6 +42,7 @@ std::optional<storage::Launch> carry_over(const storage::Launch& tuned, const Wo
   launch.script_args = std::move(edited.script_args);
   std::erase_if(launch.files, [](const auto& file) { return file.path != file.original; });
   std::ranges::move(edited.files, std::back_inserter(launch.files));
+  if (edited.env.contains("PYTHONPATH")) launch.env["PYTHONPATH"] = edited.env["PYTHONPATH"];
   if (launch.output_dir) launch.output_dir = as_today(*launch.output_dir);
   return launch;
 }

@@ -62,6 +62,7 @@ bool has_foreign_extension(const fs::path& path) {
 
 ArgumentFiles::ArgumentFiles(std::span<const storage::ArgumentFile> recorded) {
   for (const storage::ArgumentFile& file : recorded) {
+    if (file.original.ends_with(".py")) continue;  // our own, which names no other
     try {
       files_.push_back({file.original,
                         parse_document(file.content, syntax_of(file.original), file.path),

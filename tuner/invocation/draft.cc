@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "tuner/invocation/config_function.h"
 #include "tuner/invocation/names.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
@@ -147,6 +148,9 @@ void Draft::set(const Place& place, const Node& value, const Manner& manner) {
       return note(
           {.place = place, .before = old ? Words{*old} : Words{}, .after = {to_word(value)}});
     }
+    case Place::kAssignment:
+      if (value.is_null()) return;
+      return note({.place = place, .after = {to_word(value)}});
     case Place::kSubcommand: return note(line_.set_subcommand(place.name, to_word(value)));
     default:
       if (manner.operands == Operands::kNone)
@@ -292,7 +296,7 @@ bool Draft::repeat(const Edit& edit) {
   if (place.form != Place::kFile && place.form != Place::kJsonWord &&
       place.form != Place::kVariable) {
     edits_.push_back(edit);
-    return line_.repeat(edit);
+    return place.form == Place::kAssignment || line_.repeat(edit);
   }
   const std::size_t count = edits_.size();
   set(place,
@@ -360,6 +364,8 @@ storage::Launch Draft::render(const fs::path& folder) {
     if (named && destination(named->file, folder) != files[named->file].path)
       word = word.substr(0, named->path_at) + destination(named->file, folder).string();
   }
+  wrap_config_function(
+      folder, launcher::lookup(command_.source().environment, "PYTHONPATH").value_or(""), launch);
   return launch;
 }
 

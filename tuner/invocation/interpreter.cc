@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kFrameworks[] = {
-    "accelerate", "deepspeed",    "flash_attn",         "megatron_core",
+    "accelerate", "deepspeed", "paddlefleet", "paddleformers", "trl", "flash_attn",         "megatron_core",
     "paddlenlp",  "paddlepaddle", "paddlepaddle_gpu",   "torch",
     "torchtitan", "transformers", "transformer_engine", "triton"};
 

@@ -91,12 +91,13 @@ bool matches_pattern(const std::string& text, const std::string& pattern) {
   return RE2::PartialMatch(text, compiled);
 }
 
-Value first_given(const Invocation& command, const std::string& names, bool are_options) {
+Value first_given(const Invocation& command, const std::string& names, bool are_options,
+                  bool takes_auto) {
   for (const std::string& name : launcher::split(names, '|')) {
     if (name == "script" && !command.source().script.empty())
       return command.source().script + "\n" + command.script().text;
     const auto given = are_options ? command.find_option(name) : command.find(name);
-    if (!given || given->value.text == "auto") continue;
+    if (!given || (given->value.text == "auto" && !takes_auto)) continue;
     if (!given->value.is_scalar() && given->value.children.empty()) return false;
     if (Value value = typed_value(given->value); !search::is_null(value)) return value;
   }
@@ -116,7 +117,8 @@ Value answer(const Invocation& command, const std::string& whole) {
   }
   if (reader == "installed") return is_installed(command.source(), question);
   const std::size_t end = std::min({question.find('~'), question.find(":-"), question.size()});
-  Value value = first_given(command, question.substr(0, end), reader == "option");
+  Value value =
+      first_given(command, question.substr(0, end), reader == "option", question[end] == '~');
   const bool is_given = !search::is_null(value);
   if (question[end] == '~')
     return matches_pattern(search::to_text(value), question.substr(end + 1)) && is_given;

@@ -45,7 +45,7 @@ std::string shown_value(const Place& place, const Words& words) {
   if (place.form == Place::kFile || place.form == Place::kJsonWord)
     return first.starts_with('"') ? parse_document(first, Syntax::kJson, place.name).root.text
                                   : first;
-  if (place.form == Place::kVariable) return first;
+  if (place.form == Place::kVariable || place.form == Place::kAssignment) return first;
   if (place.form == Place::kSubcommand) return first.substr(place.name.size() + 1);
   if (!place.key.empty() || words.size() == 1) {
     const std::size_t equals = words.back().find('=');
@@ -79,6 +79,38 @@ void change_texts(storage::Launch& launch, const TextChange& change) {
         std::move(file.content);
   for (auto& [name, value] : launch.env) change(name, value);
   if (launch.output_dir) change("output_dir", *launch.output_dir);
+}
+
+Words with_edits_of(const storage::Launch& launch, const Words& tool_args) {
+  const auto launchers_part = std::ranges::find(tool_args, "--");
+  LineDraft line(split_line({tool_args.begin(), launchers_part}));
+  for (Edit edit : launch.edits) {
+    const Place::Form form = edit.place.form;
+    if (edit.before == edit.after || form == Place::kFile || form == Place::kVariable) continue;
+    const std::optional<std::size_t> index = line.find(edit.place);
+    if (form == Place::kJsonWord || (!index && edit.after.empty())) return launch.script_args;
+    // The tool may have joined a flag and its value.
+    if (index && edit.before.size() == 1 && edit.before.front().find('=') != std::string::npos &&
+        line.entries()[*index].value_at() == 0 && line.entries()[*index].words.size() > 1)
+      edit.before.emplace_back();
+    line.repeat(edit);
+  }
+  Words words = line.words();
+  for (const storage::ArgumentFile& file : launch.files) {
+    const auto is_copy = [&](const std::string& word) { return word.ends_with(file.path); };
+    if (std::ranges::none_of(launch.script_args, is_copy)) continue;
+    bool is_named = false;
+    for (std::string& word : words) {
+      const std::size_t value_at = word.find('=') + 1;
+      if (!is_copy(word) && std::filesystem::path(word.substr(value_at)).filename() ==
+                                std::filesystem::path(file.original).filename())
+        word.replace(value_at, word.npos, file.path);
+      is_named |= is_copy(word);
+    }
+    if (!is_named) return launch.script_args;
+  }
+  words.insert(words.end(), launchers_part, tool_args.end());
+  return words;
 }
 
 std::vector<Edit> edits_between(const storage::Launch& own, const storage::Launch& tuned) {

@@ -20,6 +20,10 @@ std::string shown_name(const storage::Place& place);
 using TextChange = std::function<void(const std::string& key, std::string& text)>;
 void change_texts(storage::Launch& launch, const TextChange& change);
 
+// A tool's arguments with the edits that the launch made in those of the tool's script. Where they
+// lack something that an edit removes, these are the script's arguments, which tools take too.
+Words with_edits_of(const storage::Launch& launch, const Words& tool_args);
+
 // For a database that holds no edits: those that lead from the one launch's line and files to the
 // other's. Each must hold all of its files.
 std::vector<storage::Edit> edits_between(const storage::Launch& own, const storage::Launch& tuned);

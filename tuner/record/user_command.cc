@@ -56,9 +56,13 @@ Words names_in_command(const storage::Run& run, const Facts& variables, const Wo
 void record_launcher_line(const LauncherLine& line, std::span<const std::string> variables_read,
                           const Withheld& withheld, storage::Run& run) {
   Words head = line.head;
-  for (std::string& word : head) word = withheld.mask().hide(word);
+  Words tool_args = line.tool_args;
+  for (Words* words : {&head, &tool_args}) {
+    for (std::string& word : *words) word = withheld.mask().hide(word);
+  }
   run.settings.line = {.head = shell_join(head),
                        .head_needs = referenced_names(join(head)),
+                       .tool_args = std::move(tool_args),
                        .folder = line.folder,
                        .unset = line.unset,
                        .variables_read = {variables_read.begin(), variables_read.end()}};
@@ -133,10 +137,11 @@ std::vector<SettingChange> changes_between(const storage::Run& run, const Launch
 std::string user_command(const storage::Run& run, const Launch& tuned) {
   Facts variables = run.settings.line.variables;
   launcher::overlay(variables, tuned_variables(run, tuned));
-  const Words& args = tuned.script_args;
+  const storage::UsersLine& recorded = run.settings.line;
+  const Words args =
+      recorded.tool_args.empty() ? tuned.script_args : with_edits_of(tuned, recorded.tool_args);
 
   std::string line = shell_guard(names_in_command(run, variables, args));
-  const storage::UsersLine& recorded = run.settings.line;
   if (!recorded.folder.empty()) line += "cd " + shell_quote(recorded.folder) + " && ";
   if (!recorded.unset.empty()) line += "env ";
   for (const std::string& name : recorded.unset) line += "-u " + shell_quote(name) + " ";

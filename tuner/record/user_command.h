@@ -17,6 +17,7 @@ struct LauncherLine {
   storage::Facts variables;  // that the user set for it, in front of it or in a script
   std::vector<std::string> unset;
   std::vector<std::string> head;
+  std::vector<std::string> tool_args;
   storage::Facts launcher_variables;  // that the launcher would set for its workers
   bool is_from_script = false;
 };

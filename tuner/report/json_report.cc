@@ -143,9 +143,9 @@ Json rules_json(const Report& report) {
   return all;
 }
 
-Json changes_json(const Report& report) {
+Json changes_json(const Report& report, bool only_restated) {
   Json changes = Json::array();
-  for (const auto& [name, before, after] : winners_changes(report))
+  for (const auto& [name, before, after] : winners_changes(report, only_restated))
     changes.push_back({{"name", name}, {"before", before}, {"after", after}});
   return changes;
 }
@@ -304,7 +304,8 @@ Json best_json(const Report& report) {
   std::ranges::transform(command, command.begin(), with_names);
   return {{"gain", margin_json(report.ranking.gain)},
           {"time_saved_s", saving ? Json(saving->seconds) : Json()},
-          {"changes", changes_json(report)},
+          {"changes", changes_json(report, /*only_restated=*/false)},
+          {"spelt_out", changes_json(report, /*only_restated=*/true)},
           {"user_command", or_null(report.user_command())},
           {"id", winner->typical_trial_id},
           {"config", to_json(winner->config)},

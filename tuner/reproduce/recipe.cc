@@ -181,6 +181,10 @@ Launch relocate_files(Launch launch, const storage::Facts& unedited_files, const
     for (int count = 2; !taken.insert(target).second; ++count)
       target = folder / fmt::format("file_{}", count) / name;
     moves[resolved(working_dir, file.path)] = target;
+    if (target.extension() == ".py") {
+      std::string& imports = launch.env["PYTHONPATH"];
+      imports.replace(0, imports.find(':'), target.parent_path());
+    }
     file.path = target;
   };
   std::vector<ArgumentFile> unedited = unedited_copies(launch, unedited_files, working_dir, copies);

@@ -21,6 +21,7 @@ struct EditRule {
 
     kOverride,    // replaces the word "target=value", or appends one; null removes it
     kSubcommand,  // tyro's word "target:value", which follows all other flags
+    kAssignment,  // of Python code to the field `target` of what the config function returns
     kEnv,         // the variable `target`
     kFile,        // `key` in the file `target`
     kNamedFile,   // `key` in the file that the option `target` names

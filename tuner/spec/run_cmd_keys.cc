@@ -32,9 +32,10 @@ constexpr std::string_view kFirstEntries[] = {
 };
 
 constexpr std::pair<std::string_view, Form> kObjectForms[] = {
-    {"flag", Form::kFlag},    {"switch", Form::kSwitch},     {"option", Form::kFlag},
-    {"env", Form::kEnv},      {"file", Form::kFile},         {"file_from", Form::kNamedFile},
-    {"append", Form::kWords}, {"override", Form::kOverride}, {"subcommand", Form::kSubcommand},
+    {"flag", Form::kFlag},         {"switch", Form::kSwitch},     {"option", Form::kFlag},
+    {"env", Form::kEnv},           {"file", Form::kFile},         {"file_from", Form::kNamedFile},
+    {"append", Form::kWords},      {"override", Form::kOverride}, {"subcommand", Form::kSubcommand},
+    {"assign", Form::kAssignment},
 };
 
 constexpr std::pair<std::string_view, std::string_view> kOverlapCases[] = {

@@ -2,13 +2,17 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <cctype>
 #include <cmath>
 #include <unordered_set>
 
+#include "tuner/invocation/invocation.h"
+#include "tuner/invocation/names.h"
 #include "tuner/spec/metric.h"
+#include "tuner/text/spelling.h"
 
 namespace partune::tuner {
 namespace {
@@ -40,6 +44,35 @@ double differences(const search::Config& one, const search::Config& other) {
   }
   for (const search::Setting& extra : one.extras()) count += extra.value != other.get(extra.name);
   return count;
+}
+
+std::string describe_failed_baseline(const Trial& trial, const std::string& why,
+                                     std::span<const storage::Edit> edits) {
+  Words edited;
+  Words blamed;
+  for (const auto& [reason, place, before, after] : edits) {
+    if (before == after || place.form == Place::kVariable) continue;
+    const std::string name = place.key.empty() ? place.name : place.key;
+    edited.push_back(name);
+    if (!after.empty() &&
+        RE2::PartialMatch(why, "\\b" + option_pattern(without_dashes(name)) + "\\b"))
+      blamed.push_back(name);
+  }
+  if (!blamed.empty()) {
+    return fmt::format(
+        "the job refused {}, which partune sets in trials:\n  {}\nThe logs are in {}. The preset "
+        "may not fit this script. Name another with --framework, or pass --framework none and say "
+        "what to try with --vary",
+        join(blamed, ", "), why, trial.log_dir);
+  }
+  return fmt::format(
+      "{}:\n  {}\nThe logs are in {}. {}Fix that and run the same command again, or pass "
+      "--keep_going to try the other candidates",
+      edited.empty() ? "your own command failed as a trial"
+                     : "the trial of your own settings failed",
+      why, trial.log_dir,
+      edited.empty() ? ""
+                     : fmt::format("It differed from your command in {}. ", join(edited, ", ")));
 }
 
 }  // namespace
@@ -130,7 +163,8 @@ std::string describe_common_failure(std::span<const Trial* const> failures,
 
 std::optional<std::string> reason_not_to_go_on(const Trial& trial, const std::vector<Trial>& trials,
                                                const storage::Run& run,
-                                               std::span<const std::string> metric_names_seen) {
+                                               std::span<const std::string> metric_names_seen,
+                                               std::span<const storage::Edit> edits) {
   const search::Result& result = *trial.result;
   for (const search::Requirement& each : run.goal.requirements) {
     if (!result.score || each.worst_in(result)) continue;
@@ -149,11 +183,11 @@ std::optional<std::string> reason_not_to_go_on(const Trial& trial, const std::ve
         "\"baseline\" or model_cfg in {}",
         why, run.tuner_file);
   }
-  if (result.outcome != Outcome::kError) return std::nullopt;
-  return fmt::format(
-      "your own command failed as a trial:\n  {}\nThe logs are in {}. Fix that and run the same "
-      "command again, or pass --keep_going to try the other candidates",
-      why, trial.log_dir);
+  // Another candidate may well fit where the user's own does not.
+  if (result.outcome == Outcome::kOk || result.outcome == Outcome::kOom ||
+      result.outcome == Outcome::kInterrupted)
+    return std::nullopt;
+  return describe_failed_baseline(trial, why, edits);
 }
 
 }  // namespace partune::tuner

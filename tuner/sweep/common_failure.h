@@ -25,7 +25,8 @@ std::optional<search::Config> least_similar(std::span<const search::Config> cand
 std::optional<std::string> reason_not_to_go_on(const storage::Trial& trial,
                                                const std::vector<storage::Trial>& trials,
                                                const storage::Run& run,
-                                               std::span<const std::string> metric_names_seen);
+                                               std::span<const std::string> metric_names_seen,
+                                               std::span<const storage::Edit> edits);
 
 // What went wrong and what to do about it.
 std::string describe_common_failure(std::span<const storage::Trial* const> failures,

@@ -25,8 +25,8 @@ Consequences apart_from_hosts(const storage::Trial& trial, const Scoreboard& boa
     return give_up(fmt::format("in trial {}, {}", trial.id, *findings.unechoed));
   const bool runs_again = deserves_retry(trial, board.trials()) || findings.deserves_longer_try;
   if (may_give_up && !runs_again && !board.leader()) {
-    if (auto reason =
-            reason_not_to_go_on(trial, board.trials(), board.run, findings.metric_names_seen))
+    if (auto reason = reason_not_to_go_on(trial, board.trials(), board.run,
+                                          findings.metric_names_seen, findings.edits))
       return give_up(std::move(*reason));
   }
   if (cause == search::Cause::kSettingMismatch) {

@@ -17,6 +17,7 @@ struct Findings {
   std::optional<std::string> unechoed;  // EchoWatch's refusal
   std::optional<HostWatch::Streak> faulty_host;
   std::span<const std::string> metric_names_seen;
+  std::vector<storage::Edit> edits;  // that we made in the trial's command
 };
 
 struct Consequences {

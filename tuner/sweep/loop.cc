@@ -292,7 +292,9 @@ class Loop {
     const std::vector<storage::Launch> launches = runner_.prepare(order, proposed);
     const Trial& trial = state_.add(std::move(proposed));
     estimate_time_left();
-    store_.begin_trial(state_.run, trial, hidden(launches, rules_.mask));
+    const std::vector<storage::Launch> stored = hidden(launches, rules_.mask);
+    store_.begin_trial(state_.run, trial, stored);
+    edits_[trial.id] = stored.empty() ? std::vector<storage::Edit>{} : stored.front().edits;
     for (SweepListener* listener : listeners_) listener->trial_started(state_, trial);
     runner_.start(order);
     if (!running_.empty()) {
@@ -317,7 +319,8 @@ class Loop {
     if (ended.hosts.size() > 1) last_blamed_host_ = ended.blamed_host;
 
     const Findings findings{length_.deserves_longer_try(trial, verdict.score_so_far),
-                            echoes_.refusal(), hosts_.culprit(), verdict.metric_names_seen};
+                            echoes_.refusal(), hosts_.culprit(), verdict.metric_names_seen,
+                            std::move(edits_.extract(trial.id).mapped())};
     const Consequences next =
         consequences_of(trial, state_, findings, rules_.stop_on_common_failure);
     trial.set_aside = next.is_set_aside;
@@ -351,6 +354,7 @@ class Loop {
   HostWatch hosts_;
   EchoWatch echoes_;
   std::unordered_set<std::int64_t> running_;
+  std::map<std::int64_t, std::vector<storage::Edit>> edits_;  // in their commands
   std::unordered_set<std::int64_t> crowded_;  // those of them that have had a neighbour
   std::string last_blamed_host_;              // of a trial on several
   const double started_s_;

@@ -20,10 +20,11 @@ run_cmd:
     - {option: context_parallel_degree, value: null}
     - {option: context_parallel_degree, when: cp > 1}
 
+# A degree of 1 may be printed as -1.
 echo:
-  mp_degree: {regex: ' - tensor_parallel_degree *: (\d+)', expr: mp}
-  pp_degree: {regex: ' - pipeline_parallel_degree *: (\d+)', expr: pp}
-  sharding_degree: {regex: ' - sharding_parallel_degree *: (\d+)', expr: sharding}
+  mp_degree: {regex: ' - tensor_parallel_degree *: (\d+)', expr: mp if mp > 1 else null}
+  pp_degree: {regex: ' - pipeline_parallel_degree *: (\d+)', expr: pp if pp > 1 else null}
+  sharding_degree: {regex: ' - sharding_parallel_degree *: (\d+)', expr: sharding if sharding > 1 else null}
 
 variants:
   own_experts:

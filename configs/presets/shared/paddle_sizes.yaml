@@ -34,10 +34,11 @@ run_cmd:
     - {option: expert_model_parallel_size, when: ep > 1}
     - {option: use_expert_parallel, value: true, when: ep > 1}
 
+# A degree of 1 may be printed as -1.
 echo:
-  mp_degree: {regex: ' - tensor_model_parallel_size *: (\d+)', expr: mp}
-  pp_degree: {regex: ' - pipeline_model_parallel_size *: (\d+)', expr: pp}
-  sharding_degree: {regex: ' - sharding_parallel_size *: (\d+)', expr: sharding * cp}
+  mp_degree: {regex: ' - tensor_model_parallel_size *: (\d+)', expr: mp if mp > 1 else null}
+  pp_degree: {regex: ' - pipeline_model_parallel_size *: (\d+)', expr: pp if pp > 1 else null}
+  sharding_degree: {regex: ' - sharding_parallel_size *: (\d+)', expr: sharding * cp if sharding * cp > 1 else null}
 
 offers:
   dp_overlap:

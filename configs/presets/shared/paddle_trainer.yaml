@@ -113,8 +113,9 @@ tune:
     cp_degree: _cp if _cp > 1 else null
     ep_degree: ${expert_model_parallel_size} if ${expert_model_parallel_size} > 1 else null
     _replicas: workers // (mp * pp * cp)
+    _shards: ${sharding~stage}
     sharding_degree: >-
-      1 if not ${sharding~stage} else ${sharding_parallel_size} // cp if ${sharding_parallel_size} > 0
+      1 if not _shards else ${sharding_parallel_size} // cp if ${sharding_parallel_size} > 0
       else ${sharding_parallel_degree} if ${sharding_parallel_degree} > 0 else _replicas
     sharding_stage: 3 if ${sharding~stage3} else 2 if ${sharding~stage2} else 1
     micro_batch_size: ${per_device_train_batch_size:-8}

@@ -70,13 +70,19 @@ variants:
     when: ${deepspeed} and not ${deepspeed~^zero[0-3]$|^zero[23]_offload$}  # ms-swift's own files
     run_cmd:
       deepspeed_batch:
-        - {file_from: deepspeed, key: train_micro_batch_size_per_gpu, expr: mbs}
-        - {file_from: deepspeed, key: gradient_accumulation_steps, expr: acc_steps}
-        - {file_from: deepspeed, key: train_batch_size, expr: global_batch_size}
+        - {file_from: deepspeed, key: train_micro_batch_size_per_gpu, expr: mbs,
+           when: "not ${deepspeed.train_micro_batch_size_per_gpu~^auto$}"}
+        - {file_from: deepspeed, key: gradient_accumulation_steps, expr: acc_steps,
+           when: "not ${deepspeed.gradient_accumulation_steps~^auto$}"}
+        - {file_from: deepspeed, key: train_batch_size, expr: global_batch_size,
+           when: "${deepspeed.train_batch_size}"}
       # On one GPU, ZeRO serves only to offload, and stays as it is.
       sharding_stage:
-        {file_from: deepspeed, key: zero_optimization.stage, expr: stage if sharding > 1 else 0,
-         when: data_parallel_size > 1}
+        - {file_from: deepspeed, key: zero_optimization.stage, expr: stage if sharding > 1 else 0,
+           when: data_parallel_size > 1}
+        # Or no weights are saved that can be loaded without DeepSpeed.
+        - {file_from: deepspeed, key: zero_optimization.stage3_gather_16bit_weights_on_model_save,
+           value: true, when: "sharding > 1 and stage == 3 and ${deepspeed.zero_optimization.stage} != 3"}
       search_stage:
         deepspeed:
           - {file_from: deepspeed, key: tensorboard, value: null}
@@ -180,12 +186,13 @@ tune:
       if ${fsdp|FSDP_SHARDING_STRATEGY~(?i)shard_grad_op}
       or ${reshard_after_forward|fsdp_config.reshard_after_forward|FSDP_RESHARD_AFTER_FORWARD} == false
       else 3 if _fsdp else 1
-    # TRL recomputes unless it is told not to.
+    # The new name overrules the old, and TRL recomputes unless it is told not to.
     use_recompute: >-
-      true if _fsdp and (${activation_checkpointing|fsdp_config.activation_checkpointing}
+      true if _fsdp and (${fsdp_config.activation_checkpointing}
       or ${fsdp_activation_checkpointing|FSDP_ACTIVATION_CHECKPOINTING})
-      else ${script~TrlParser|SFTConfig|DPOConfig} if ${gradient_checkpointing} == null
-      else ${gradient_checkpointing} == true
+      else ${option:activation_checkpointing} == true if ${option:activation_checkpointing} != null
+      else ${gradient_checkpointing} == true if ${gradient_checkpointing} != null
+      else ${script~TrlParser|SFTConfig|DPOConfig} and ${installed:trl>=0.22} != false
     planned_steps: ${max_steps}
   keeps:
     - dimensions: [sharding_degree, sharding_stage]

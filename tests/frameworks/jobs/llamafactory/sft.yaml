@@ -1,0 +1,11 @@
+model_name_or_path: model
+stage: sft
+do_train: true
+finetuning_type: full
+dataset: talk
+template: default
+cutoff_len: 64
+output_dir: out
+gradient_accumulation_steps: 8
+max_steps: 6
+use_cpu: true

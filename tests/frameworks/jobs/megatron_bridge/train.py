@@ -1,0 +1,3 @@
+"""Stands for a script of megatron.bridge."""
+
+import recorder  # noqa: F401

@@ -1,0 +1,3 @@
+"""Stands for torchtitan.train."""
+
+import recorder  # noqa: F401
