@@ -58,8 +58,8 @@ constexpr Flag kFlags[] = {
      "let Paddle detect the hardware (default false)"},
     {"legacy", "BOOL", "", "behave like paddle.distributed.fleet.launch (default false)"},
 
-    {"python", "PROGRAM", "", "the Python interpreter (default: python3 or python from PATH)",
-     kOurs},
+    {"python", "PROGRAM", "",
+     "the Python interpreter (default: the one on PATH that has the job's framework)", kOurs},
     {"dry_run", "", "", "print this node's workers as JSON, and start nothing", kOurs},
     {"per_node", "", "", "start one process per node, which sees all the node's devices", kOurs},
     {"simulate_nodes", "N", "", "simulate N nodes on this machine", kOurs},

@@ -35,14 +35,22 @@ std::string suggestion(const Spellings& spellings, const std::string& name) {
   return "the script's own flags go after its name; see `partune launch --help`";
 }
 
+// Paddle's parser does not know these, so they lead to its legacy launcher, which detects the
+// cloud.
+const Flag* old_cloud_flag(const std::string& name) {
+  static const std::map<std::string, Flag> kOldCloudFlags{
+      {"started_port", {"start_port", "PORT", "", "", FlagOrigin::kLegacy}},
+      {"cluster_node_ips", {"ips", "LIST", "", "", FlagOrigin::kLegacy}},
+      {"node_ip", {"host", "ADDRESS", "", "", FlagOrigin::kLegacy}},
+      {"use_paddlecloud", {"use_paddlecloud", "", "", "", FlagOrigin::kLegacy}}};
+  const auto found = kOldCloudFlags.find(name);
+  return found == kOldCloudFlags.end() ? nullptr : &found->second;
+}
+
 const Flag& find_flag(const Spellings& spellings, std::string name) {
   std::ranges::replace(name, '-', '_');
   if (spellings.contains(name)) return spellings.at(name);
-  static const std::map<std::string, std::string> kOldCloudNames{
-      {"started_port", "start_port"}, {"cluster_node_ips", "ips"}, {"node_ip", "host"}};
-  if (kOldCloudNames.contains(name)) return spellings.at(kOldCloudNames.at(name));
-  static constexpr Flag kCloudSwitch{.name = "use_paddlecloud"};  // the cloud is detected anyway
-  if (name == kCloudSwitch.name) return kCloudSwitch;
+  if (const Flag* flag = old_cloud_flag(name)) return *flag;
   // Paddle's flags come first and torchrun's last, so that a newer one spoils no older prefix.
   const auto seniority = [](const Flag& flag) {
     if (flag.origin == FlagOrigin::kPaddle) return 0;
@@ -101,7 +109,12 @@ void take_flag(std::span<const std::string>& words, const Spellings& spellings,
   if (name != "host" && name != "rank" && name != "local_addr" && name != "node_rank") {
     parsed.for_any_node.insert(parsed.for_any_node.end(), &word, words.data());
   }
-  if (flag.origin == FlagOrigin::kLegacy) parsed.legacy_flags.push_back(word.substr(0, equals));
+  if (flag.origin == FlagOrigin::kLegacy) {
+    parsed.legacy_flags.push_back(word.substr(0, equals));
+    if (!parsed.values.contains(name)) parsed.legacy_names.insert(name);
+  } else {
+    parsed.legacy_names.erase(name);
+  }
   if (is_torchruns) parsed.torchrun_flags.push_back(word.substr(0, equals));
   if (flag.origin != FlagOrigin::kExtra) {
     parsed.values[name] = value;

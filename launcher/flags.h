@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -39,6 +40,7 @@ struct ParsedWords {
   std::map<std::string, std::vector<std::string>> extra;
   std::vector<std::string> legacy_flags;    // those given that only the legacy launcher knows
   std::vector<std::string> torchrun_flags;  // likewise
+  std::set<std::string> legacy_names;       // of the values that only legacy flags gave
   std::vector<std::string> command;         // the script and its arguments
   std::vector<std::string> for_any_node;    // all the words, but for --host and --rank
   std::vector<std::string> plain;           // the launcher's own flags, and the script

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "launcher/cluster/address.h"
+#include "launcher/cluster/placement.h"
 #include "launcher/cluster/ports.h"
 #include "launcher/log.h"
 #include "launcher/text.h"
@@ -106,9 +107,15 @@ void read_master(const Settings& settings, ClusterOptions& cluster) {
   if (text.ends_with('/')) text.pop_back();
   std::optional<Endpoint> endpoint = parse_endpoint(text);
   if (endpoint && endpoint->port == 0 && cluster.master_is_etcd) endpoint->port = kEtcdPort;
-  if (!endpoint || endpoint->port == 0)
+  if (endpoint && endpoint->port != 0) {
+    cluster.master = endpoint->text();
+  } else if (given_node_count(settings) <= 1 && !cluster.master_is_etcd && !settings.has("ips")) {
+    // Scripts for several nodes leave the host or the port empty when they run on one.
+    log_warning(fmt::format("ignoring {} \"{}\", which is not HOST:PORT; one node needs no master",
+                            settings.source("master"), settings.text("master")));
+  } else {
     settings.reject("master", "write HOST:PORT or etcd://HOST:PORT");
-  cluster.master = endpoint->text();
+  }
 }
 
 void read_node_counts(const Settings& settings, ClusterOptions& cluster) {
@@ -183,7 +190,8 @@ double join_timeout_s(const Settings& settings, const LaunchOptions& options,
 }  // namespace
 
 Mode read_mode(const Settings& settings, bool legacy) {
-  const std::string name = settings.text("run_mode");
+  std::string name = settings.text("run_mode");
+  if (name == "cpuonly") name = "collective";  // the legacy launcher's word, which changes nothing
   if (name != "" && name != "collective" && name != "ps" && name != "ps-heter" &&
       (name != "rpc" || legacy)) {
     settings.reject("run_mode", legacy ? "choose collective, ps or ps-heter"

@@ -10,10 +10,12 @@
 #include "launcher/cluster/schedulers.h"
 #include "launcher/cluster/sources.h"
 #include "launcher/cpus.h"
+#include "launcher/devices/vendor.h"
 #include "launcher/flags.h"
 #include "launcher/json_file.h"
 #include "launcher/log.h"
 #include "launcher/mode_options.h"
+#include "launcher/python.h"
 #include "launcher/roles/command.h"
 #include "launcher/roles/nested_launcher.h"
 #include "launcher/text.h"
@@ -53,11 +55,11 @@ bool choose_legacy(const ParsedWords& parsed, Settings& settings, const Environm
   const std::string flags = join(parsed.legacy_flags, ", ");
   if (!settings.boolean("legacy") && mode != "ps-heter") {
     if (flags.empty()) return false;
-    if (!lookup(environment, "PADDLE_MASTER").value_or(settings.text("master")).empty()) {
+    if (const std::string master = source_of_master(settings, environment); !master.empty()) {
       log_warning(
-          fmt::format("ignoring {}, which only the legacy launcher knows; that launcher cannot be "
-                      "used with --master",
-                      flags));
+          fmt::format("ignoring {}, which only the legacy launcher knows, since {} names a master",
+                      flags, master));
+      for (const std::string& name : parsed.legacy_names) settings.erase(name);
       return false;
     }
     log_warning(
@@ -84,7 +86,6 @@ void read_command(const ParsedWords& parsed, Settings& settings, LaunchOptions& 
   options.script_is_module = settings.boolean("module") && !settings.boolean("run_path");
   options.script_args.assign(parsed.command.begin() + 1, parsed.command.end());
   options.wrapper = split(settings.text("wrapper"), ' ');
-  options.python = settings.text("python", default_python(options.environment));
   if (options.script_is_module) return;
   if (options.script == "ipu") {
     throw UsageError("Paddle's IPU mode is not supported; run Graphcore's poprun itself");
@@ -174,14 +175,37 @@ std::string named_legacy_backend(const Settings& settings, const LaunchOptions& 
   return backend;
 }
 
+// Paddle's launchers ask their own build for the cards, though the current one believes a variable
+// that lists them. A plug-in's cards go with a CPU build.
+void fit_devices_to_paddle(const Settings& settings, LaunchOptions& options) {
+  const Devices& devices = options.devices;
+  const bool is_listed = listed_labels(options.environment, devices.visible_variable).has_value();
+  if (devices.selected.empty() || devices.custom || (is_listed && !options.legacy) ||
+      !options.torchrun.in_place_of.empty()) {
+    return;
+  }
+  const CpuPaddle verdict = runs_cpu_paddle(options);
+  if (verdict == CpuPaddle::kNo) return;
+  if (options.legacy || (verdict == CpuPaddle::kYes && !settings.has("devices"))) {
+    log_info(
+        fmt::format("the Paddle in {} is a CPU build, so the job uses none of this machine's {}s",
+                    options.python, to_upper(devices.kind)));
+    options.devices = {};
+  } else if (!options.environment.contains("PADDLE_DISTRI_BACKEND")) {
+    options.common_variables["PADDLE_DISTRI_BACKEND"] = "gloo";
+  }
+}
+
 void read_devices(const Settings& settings, LaunchOptions& options) {
   options.per_node = settings.boolean("per_node");
   const std::string backend = options.legacy ? named_legacy_backend(settings, options) : "";
   if (!options.cluster.rank_table_file.empty() && options.mode == Mode::kCollective) {
     read_rank_table_devices(settings, options);
   } else {
-    if (backend != "gloo")
+    if (backend != "gloo") {
       options.devices = find_devices(options.environment, settings.list("devices"));
+      if (!options.legacy || backend == "auto") fit_devices_to_paddle(settings, options);
+    }
     options.nproc_per_node = read_process_count(settings, options.devices);
   }
   if (!options.legacy || options.mode != Mode::kCollective) return;
@@ -294,15 +318,14 @@ std::optional<LaunchOptions> parse_launch_options(std::span<const std::string> a
   options.mode = read_mode(settings, options.legacy);
   if (parsed.command.empty()) throw UsageError("no script is named; see `partune launch --help`");
   read_command(parsed, settings, options);
+  options.python = settings.has("python")
+                       ? settings.text("python")
+                       : default_python(options.environment, framework_of(options));
   options.simulate_nodes = settings.integer("simulate_nodes", 1, kMostWorkers).value_or(0);
 
-  const bool cloud_applies =
-      options.mode == Mode::kCollective || (options.legacy && !settings.has("heter_devices"));
-  const bool on_cloud =
-      options.simulate_nodes == 0 &&
-      apply_platform(settings, options.environment, options.legacy, cloud_applies);
-  if (!on_cloud && !options.legacy && !apply_scheduler(settings, options.environment))
-    return std::nullopt;
+  const bool on_cloud = options.simulate_nodes == 0 &&
+                        apply_platform(settings, options.environment, options.legacy, options.mode);
+  if (!options.legacy && !apply_scheduler(settings, options.environment)) return std::nullopt;
   if (!on_cloud && options.legacy) warn_of_scheduler_in_legacy(settings, options.environment);
   if (as_torchrun) default_torchrun_master(settings);
   read_supervision(settings, options);

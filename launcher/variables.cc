@@ -2,10 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 #include "launcher/cluster/address.h"
-#include "launcher/cluster/sources.h"
+#include "launcher/cluster/placement.h"
 #include "launcher/flags.h"
 #include "launcher/log.h"
 #include "launcher/text.h"
@@ -26,9 +27,13 @@ constexpr const char* kJobVariables[] = {"PADDLE_TRAINER_ID",
                                          "FLAGS_FIXED_PORT",
                                          "FLAGS_START_PORT"};
 
-bool is_paddle_cloud(const Settings& variables) {
-  return !variables.list("PADDLE_TRAINERS").empty() && variables.has("POD_IP") &&
-         variables.has("PADDLE_TRAINER_ID") && variables.text("PADDLE_TRAINERS_NUM") != "1";
+constexpr const char* kCloudVariables[] = {"POD_IP", "PADDLE_TRAINER_ID", "TRAINER_PORTS_NUM"};
+constexpr const char* kEndpointLists[] = {"PADDLE_TRAINER_ENDPOINTS",
+                                          "DISTRIBUTED_TRAINER_ENDPOINTS"};
+
+// Then the lists of endpoints name no master, and even take away the one that was given.
+bool goes_by_ips(const Settings& variables) {
+  return variables.integer("PADDLE_LAUNCH_WITH_ARGS", INT_MIN).value_or(0) != 0;
 }
 
 bool has_rank_flag(const Settings& settings) {
@@ -42,31 +47,17 @@ bool is_settled_by_torchrun(const Settings& settings, const std::string& name) {
          (settings.is_flag(name) && settings.source(name) != "--" + name);
 }
 
-// The cloud's list ties each rank to an address, so nodes in another order have to meet.
-void meet_on_first_cloud_node(Settings& settings, const Settings& variables) {
-  const std::vector<std::string> hosts = variables.list("PADDLE_TRAINERS");
-  const Endpoint master{
-      hosts.front(),
-      variables.integer("PADDLE_PORT", 1, kHighestPort).value_or(kFirstPlatformPort)};
-  log_warning(fmt::format(
-      "{0} {1} differs from PADDLE_TRAINER_ID={2}, so this node waits for the others at {3}; give "
-      "every node --master {3} --nnodes {4}, or leave out {0}",
-      settings.source("rank"), settings.text("rank"), variables.text("PADDLE_TRAINER_ID"),
-      master.text(), hosts.size()));
-  settings.offer("master", master.text(), "PADDLE_TRAINERS");
-  settings.offer("nnodes", std::to_string(hosts.size()), "PADDLE_TRAINERS");
-  settings.offer("host", variables.text("POD_IP"), "POD_IP");
-  settings.erase("ips");
+// As Paddle's legacy launcher decides it.
+bool is_paddle_cloud(const Settings& variables, Mode mode) {
+  const auto is_set = [&](const char* name) { return variables.has(name); };
+  return std::ranges::all_of(kCloudVariables, is_set) &&
+         (mode == Mode::kPs || variables.text("PADDLE_TRAINERS_NUM", "1") != "1");
 }
 
 // Whether the command line asks for other nodes than the cloud's.
 bool flags_beat_cloud(const Settings& settings, const Settings& variables) {
-  const std::vector<std::string> hosts = variables.list("PADDLE_TRAINERS");
-  const std::vector<std::string> sizes = split(settings.text("nnodes"), ':');
-  return settings.is_flag("master") || settings.is_flag("rank_table_file") ||
-         (settings.is_flag("ips") && settings.list("ips") != hosts) ||
-         (settings.is_flag("nnodes") && !sizes.empty() &&
-          to_int(sizes.back()) != std::ssize(hosts));
+  return settings.is_flag("rank_table_file") ||
+         (settings.is_flag("ips") && settings.list("ips") != variables.list("PADDLE_TRAINERS"));
 }
 
 void yield_to_cloud(Settings& settings, const Settings& variables) {
@@ -76,31 +67,74 @@ void yield_to_cloud(Settings& settings, const Settings& variables) {
                               variables.text(variable), flag, settings.text(flag)));
     }
   }
-  for (const char* flag : {"ips", "master", "nnodes", "rank", "rank_table_file"})
-    settings.erase(flag);
+  for (const char* flag : {"ips", "rank", "rank_table_file"}) settings.erase(flag);
 }
 
-// The master is the first endpoint, and each host is a node.
-void meet_at_first_endpoint(Settings& settings, const Settings& variables, const char* name) {
-  if (settings.is_flag("ips") && !settings.has("master")) return;
-  const std::vector<std::string> sizes = split(settings.text("nnodes"), ':');
-  if (settings.is_flag("nnodes") && !sizes.empty() && to_int(sizes.back()) == 1) return;
-  std::set<std::string> hosts;
+// Returns whether the cloud's list is to be used.
+bool apply_cloud(Settings& settings, const Settings& variables, Mode mode) {
+  if (variables.list("PADDLE_TRAINERS").empty() || settings.has("heter_devices")) return false;
+  if (!is_paddle_cloud(variables, mode)) {
+    log_info(
+        "PADDLE_TRAINERS is not used: as in Paddle, it needs POD_IP, PADDLE_TRAINER_ID, "
+        "TRAINER_PORTS_NUM and a PADDLE_TRAINERS_NUM above 1");
+    return false;
+  }
+  if (flags_beat_cloud(settings, variables)) {
+    log_info("PADDLE_TRAINERS is not used: the flags override PaddleCloud's list of nodes");
+    settings.offer("host", variables.text("POD_IP"), "POD_IP");
+    return false;
+  }
+  yield_to_cloud(settings, variables);
+  return true;
+}
+
+// A warning if nothing else names the other nodes, so that this one may run alone unawares.
+void say_cloud_list_is_unused(const Settings& settings, const Settings& variables) {
+  const std::size_t listed = variables.list("PADDLE_TRAINERS").size();
+  if (listed == 0) return;
+  const bool is_alone = listed > 1 && !settings.has("nnodes") && !settings.has("ips");
+  (is_alone ? log_warning : log_info)(
+      fmt::format("PADDLE_TRAINERS is not used: as in Paddle, only the legacy launcher reads it{}",
+                  is_alone ? ". To run on its nodes, give --ips \"$PADDLE_TRAINERS\"" : ""));
+}
+
+std::vector<Endpoint> listed_endpoints(const Settings& variables, const char* name) {
+  std::vector<Endpoint> endpoints;
   for (const std::string& text : variables.list(name)) {
     std::optional<Endpoint> endpoint = parse_endpoint(text);
     if (!endpoint) variables.reject(name, "write each entry as HOST:PORT");
     if (endpoint->port == 0) endpoint->port = kEndpointsDefaultPort;
-    if (hosts.empty() && !settings.is_flag("master")) {
-      if (settings.has("master") && settings.text("master") != endpoint->text()) {
-        log_warning(fmt::format("args master will be overridden by env: {} value: {}", name,
-                                endpoint->text()));
-      }
-      settings.set("master", endpoint->text(), name);
-    }
-    hosts.insert(endpoint->host);
+    endpoints.push_back(std::move(*endpoint));
   }
-  if (!hosts.empty() && !settings.is_flag("nnodes"))
+  return endpoints;
+}
+
+// The master is the first endpoint, and each host is a node. Paddle lets the list beat the flags.
+void meet_at_first_endpoint(Settings& settings, const Settings& variables, const char* name) {
+  if (variables.list(name).empty()) return;
+  const bool by_ips = settings.is_flag("ips") && !settings.has("master");
+  if (by_ips || (settings.is_flag("nnodes") && given_node_count(settings) == 1)) {
+    log_info(fmt::format(
+        "{} overrides {}, so {}", settings.source(by_ips ? "ips" : "nnodes"), name,
+        by_ips ? "the nodes do not meet in a store" : "this node runs a job of its own"));
+    return;
+  }
+  const std::vector<Endpoint> endpoints = listed_endpoints(variables, name);
+  if (!settings.is_flag("master")) {
+    const std::string master = endpoints.front().text();
+    if (settings.has("master") && settings.text("master") != master) {
+      log_warning(fmt::format("args master will be overridden by env: {} value: {}", name, master));
+    }
+    settings.set("master", master, name);
+  }
+  std::set<std::string> hosts;
+  for (const Endpoint& endpoint : endpoints) hosts.insert(endpoint.host);
+  if (!settings.is_flag("nnodes")) {
     settings.set("nnodes", std::to_string(hosts.size()), name);
+  } else if (given_node_count(settings) != std::ssize(hosts)) {
+    log_info(fmt::format("{} {} overrides {}, which lists {} hosts", settings.source("nnodes"),
+                         settings.text("nnodes"), name, hosts.size()));
+  }
 }
 
 }  // namespace
@@ -133,10 +167,26 @@ Environment move_proxies(Environment& environment) {
   return moved;
 }
 
+std::string source_of_master(const Settings& settings, const Environment& environment) {
+  const Settings variables(environment);
+  for (const char* name : kEndpointLists) {
+    if (variables.has(name)) return goes_by_ips(variables) ? "" : name;
+  }
+  if (environment.contains("PADDLE_MASTER"))
+    return variables.has("PADDLE_MASTER") ? "PADDLE_MASTER" : "";
+  return settings.has("master") ? "--master" : "";
+}
+
 void apply_overrides(Settings& settings, const Environment& environment, bool legacy) {
   const std::string trainer_id = lookup(environment, "PADDLE_TRAINER_ID").value_or("");
-  if (!legacy && to_int(trainer_id) >= 0 && !has_rank_flag(settings))
-    settings.set("rank", trainer_id, "PADDLE_TRAINER_ID");
+  if (!legacy && to_int(trainer_id) >= 0) {
+    if (!has_rank_flag(settings)) {
+      settings.set("rank", trainer_id, "PADDLE_TRAINER_ID");
+    } else if (to_int(settings.text("rank")) != to_int(trainer_id)) {
+      log_info(fmt::format("{} {} overrides PADDLE_TRAINER_ID={}", settings.source("rank"),
+                           settings.text("rank"), trainer_id));
+    }
+  }
   for (const Flag& flag : launcher_flags()) {
     const std::string name(flag.name);
     const std::string variable(flag.variable);
@@ -151,35 +201,17 @@ void apply_overrides(Settings& settings, const Environment& environment, bool le
   }
 }
 
-bool apply_platform(Settings& settings, const Environment& environment, bool legacy,
-                    bool cloud_applies) {
+bool apply_platform(Settings& settings, const Environment& environment, bool legacy, Mode mode) {
   const Settings variables(environment);
-  constexpr const char* kLists[] = {"PADDLE_TRAINER_ENDPOINTS", "DISTRIBUTED_TRAINER_ENDPOINTS"};
-  if (!legacy && variables.integer("PADDLE_LAUNCH_WITH_ARGS", INT_MIN).value_or(0) != 0) {
-    if (variables.has(kLists[0]) || variables.has(kLists[1])) settings.erase("master");
-    return false;
-  }
-  if (cloud_applies && is_paddle_cloud(variables) && flags_beat_cloud(settings, variables)) {
-    log_info("the flags override PaddleCloud's list of nodes");
-    settings.offer("host", variables.text("POD_IP"), "POD_IP");
-    if (settings.has("master") && variables.has(kLists[1])) {
-      settings.offer("nnodes", std::to_string(variables.list("PADDLE_TRAINERS").size()),
-                     "PADDLE_TRAINERS");
+  if (legacy) return apply_cloud(settings, variables, mode);
+  for (const char* name : kEndpointLists) {
+    if (!goes_by_ips(variables)) {
+      meet_at_first_endpoint(settings, variables, name);
+    } else if (variables.has(name)) {
+      settings.erase("master");
     }
-    return false;
   }
-  const bool master_decides = !legacy && settings.has("master") && !variables.has(kLists[1]);
-  if (cloud_applies && is_paddle_cloud(variables) && !master_decides) {
-    if (!legacy && has_rank_flag(settings) && variables.list("PADDLE_TRAINERS").size() > 1 &&
-        to_int(settings.text("rank")) != to_int(variables.text("PADDLE_TRAINER_ID"))) {
-      meet_on_first_cloud_node(settings, variables);
-      return false;
-    }
-    yield_to_cloud(settings, variables);
-    return true;
-  }
-  if (legacy) return false;
-  for (const char* name : kLists) meet_at_first_endpoint(settings, variables, name);
+  if (mode == Mode::kCollective) say_cloud_list_is_unused(settings, variables);
   return false;
 }
 

@@ -16,7 +16,7 @@ constexpr char kPortsEach[] = "TRAINER_PORTS_NUM";
 void take_endpoints(Cluster& cluster, const Settings& variables, std::size_t workers) {
   const std::vector<std::string> all = variables.list(kEndpoints);
   const std::size_t nodes = cluster.nodes.size();
-  const std::size_t each = variables.integer(kPortsEach, 1).value_or(all.size() / nodes);
+  const std::size_t each = *variables.integer(kPortsEach, 1);
   if (all.size() != nodes * each || each < workers) {
     variables.reject(kEndpoints,
                      fmt::format("it must hold the same number of endpoints ({}) for each of the "
@@ -43,8 +43,7 @@ std::optional<Cluster> cloud_cluster(const LaunchOptions& options) {
   const std::vector<std::string> hosts = variables.list("PADDLE_TRAINERS");
   const std::vector<std::string>& devices = options.devices.selected;
   const int workers = worker_count(options, devices);
-  const bool ports_granted =
-      hosts.size() > 1 && variables.integer(kPortsEach, 1).value_or(workers) >= workers;
+  const bool ports_granted = hosts.size() > 1 && variables.integer(kPortsEach, 1) >= workers;
   const int cloud_port =
       ports_granted ? variables.integer("PADDLE_PORT", 1, kHighestPort).value_or(kFirstPlatformPort)
                     : kFirstPlatformPort;

@@ -33,7 +33,7 @@ std::multimap<pid_t, Descendant> processes_by_parent() {
     pid_t parent = 0;
     pid_t group = 0;
     if (after_name && std::sscanf(after_name, ") %c %d %d", &state, &parent, &group) == 3) {
-      processes.emplace(parent, Descendant{*pid, group, state == 'Z'});
+      processes.emplace(parent, Descendant{*pid, group, state == 'Z', parent});
     }
   }
   return processes;

@@ -10,6 +10,7 @@ struct Descendant {
   pid_t pid = 0;
   pid_t group = 0;
   bool zombie = false;
+  pid_t parent = 0;
 };
 
 struct Activity {
@@ -18,7 +19,7 @@ struct Activity {
 };
 Activity activity_of(const std::vector<pid_t>& processes);
 
-// Every process below this one, according to /proc.
+// Every process below this one, according to /proc. Parents come before their children.
 std::vector<Descendant> descendants_of(pid_t ancestor);
 
 }  // namespace partune::launcher

@@ -65,7 +65,8 @@ struct Job::State {
   std::optional<ProcessTree> tree;
 };
 
-Job::Job(std::span<const Worker> workers, const LaunchOptions& options, const Tracing& tracing)
+Job::Job(std::span<const Worker> workers, const LaunchOptions& options, const Tracing& tracing,
+         Leftovers leftovers)
     : state_(std::make_unique<State>()) {
   std::vector<Descriptor> logs;
   std::vector<Program> programs;
@@ -78,7 +79,9 @@ Job::Job(std::span<const Worker> workers, const LaunchOptions& options, const Tr
     }
     state_->port_claims.push_back(worker.port_claims);
   }
-  state_->tree.emplace(programs, std::min(options.stop_grace_s, kLeftoverGraceS), tracing);
+  const double grace_s = std::min(options.stop_grace_s, kLeftoverGraceS);
+  state_->tree.emplace(programs, leftovers == Leftovers::kStopped ? grace_s : kAwaitLeftovers,
+                       tracing);
 }
 
 Job::~Job() = default;
@@ -92,6 +95,12 @@ std::optional<Call> Job::held_call() {
 }
 
 void Job::stop(double grace_s) { state_->tree->order({.grace_s = grace_s}); }
+
+void Job::wind_down(double grace_s) {
+  state_->tree->order({.grace_s = grace_s, .spares_detached = true});
+}
+
+const std::vector<Leftover>& Job::leftovers() const { return state_->tree->leftovers(); }
 void Job::send_signal(int signal) { state_->tree->order({.signal = signal}); }
 bool Job::finished() const { return state_->tree->finished(); }
 std::vector<pid_t> Job::process_ids() const { return state_->tree->process_ids(); }

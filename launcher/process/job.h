@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "launcher/options.h"
+#include "launcher/process/leftovers.h"
 #include "launcher/process/tracing.h"
 
 namespace partune::launcher {
@@ -35,20 +36,24 @@ struct WorkerExit {
   bool with_keeper = false;  // somebody killed the keeper, and the worker went with it
 };
 
-// Never blocks, except in its destructor. No descendant of a worker outlives the Job or this
-// process, however either ends, and no other process is ever signalled.
+// Never blocks, except in its destructor. Unless wind_down() spares it, no descendant of a worker
+// outlives the Job or this process, however either ends. No other process is ever signalled.
 class Job {
  public:
+  // What happens to the processes that are left once all workers have ended.
+  enum class Leftovers { kStopped, kAwaitOrders };
+
   // Starts the workers, with their log and environment files. One that cannot be started has the
   // reason in its log and exits with 127.
-  Job(std::span<const Worker> workers, const LaunchOptions& options, const Tracing& tracing = {});
+  Job(std::span<const Worker> workers, const LaunchOptions& options, const Tracing& tracing = {},
+      Leftovers leftovers = Leftovers::kStopped);
   ~Job();  // kills what is left, and waits until it is gone
 
   // Readable when poll() has something to do.
   int event_fd() const;
 
   // The exits since the last call, in the order in which they happened. A failure stops nothing
-  // by itself: the caller decides. Once all workers have ended, what they left behind is stopped.
+  // by itself: the caller decides.
   std::vector<WorkerExit> poll();
 
   // The first program that Tracing::holds has held, up to the last poll(). It never goes on.
@@ -56,9 +61,14 @@ class Job {
 
   // SIGTERM to every process now, SIGKILL after the grace. A later call can only shorten it.
   void stop(double grace_s);
+
+  // Stops all but the detached processes, and lets go of those. A later stop() still ends them.
+  void wind_down(double grace_s);
+  const std::vector<Leftover>& leftovers() const;  // what wind_down() has stopped or let go
+
   void send_signal(int signal);  // to the workers
 
-  // Every worker and every descendant is gone, and poll() has returned every exit.
+  // Every worker and every descendant is gone or let go, and poll() has returned every exit.
   bool finished() const;
 
   std::vector<pid_t> process_ids() const;  // living workers and their descendants

@@ -19,12 +19,14 @@
 #include "launcher/process/descendants.h"
 #include "launcher/process/descriptor.h"
 #include "launcher/process/helper_process.h"
+#include "launcher/process/leftovers.h"
 #include "launcher/process/tracer.h"
 
 namespace partune::launcher {
 namespace {
 
 constexpr double kKillRepeatS = 0.05;
+constexpr double kDetachingS = 1;  // `setsid upload &` may be a script's last line
 constexpr double kBurstGapS = 60e-6;
 constexpr int kMostEventsInARow = 256;  // a busy tree must not keep us from our orders
 
@@ -54,6 +56,7 @@ class Keeper {
     for (std::size_t index = 0; index < programs.size(); ++index) {
       if (const auto pid = tracer_ ? tracer_->start(programs[index]) : spawn(programs[index])) {
         running_[*pid] = index;
+        started_.insert(*pid);
         report({.program = index, .started_pid = *pid});
       } else {
         report({.program = index, .code = kCannotStart});
@@ -68,23 +71,38 @@ class Keeper {
     while (reap()) {
       if (running_.empty() && !stopping_ && leftover_grace_s != kAwaitLeftovers)
         stop(leftover_grace_s);
+      if (winding_down_ && !stopping_ && wind_down()) return;
       if (kill_time_.passed()) {
         signal_everything(SIGKILL);
         kill_time_ = Deadline(kKillRepeatS);  // a process may have left its group meanwhile
       }
+      const Deadline next_look =
+          winding_down_ ? std::min(kill_time_, Deadline(kKillRepeatS)) : kill_time_;
       std::array<pollfd, 2> watched{{{child_signals_.get(), POLLIN, 0}, {channel_, POLLIN, 0}}};
       const bool is_slowing = tracer_ && !has_backlog_ && tracer_->wants_another_look();
       poll(watched.data(), watched.size(),
            has_backlog_ ? 0
            : is_slowing ? 1
-                        : kill_time_.poll_timeout_ms());
+                        : next_look.poll_timeout_ms());
       if (watched[1].revents != 0) obey();
     }
   }
 
  private:
+  struct WindingDown {
+    double grace_s = 0;
+    Deadline next_signal{kDetachingS};
+    bool has_asked = false;  // with TERM
+  };
+
   void report(const KeeperReport& message) const {
     send(channel_, &message, sizeof message, MSG_NOSIGNAL);
+  }
+
+  void report(const Leftover& leftover) const {
+    KeeperReport message{.leftover_pid = leftover.pid, .is_detached = leftover.is_detached};
+    leftover.name.copy(message.name.data(), message.name.size() - 1);
+    report(message);
   }
 
   pid_t reap_one(pid_t which) {
@@ -104,7 +122,7 @@ class Keeper {
     if (const auto program = running_.extract(pid)) {
       report({.program = program.mapped(),
               .code = WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status),
-              .after_stop = stopping_});
+              .after_stop = stopping_ || winding_down_.has_value()});
     }
     return pid;
   }
@@ -148,6 +166,8 @@ class Keeper {
                          order.ends_trace);
       } else if (order.held_pid != 0) {
         tracer_->resume(order.held_pid);
+      } else if (order.spares_detached) {
+        winding_down_ = WindingDown{.grace_s = order.grace_s};
       } else if (order.signal == 0) {
         stop(order.grace_s);
       } else {
@@ -160,6 +180,27 @@ class Keeper {
   void stop(double grace_s) {
     kill_time_ = std::min(kill_time_, Deadline(grace_s));
     if (!std::exchange(stopping_, true) && grace_s > 0) signal_everything(SIGTERM);
+  }
+
+  // Returns whether only detached processes are left. It signals by process, since one under nohup
+  // shares its group with the others.
+  bool wind_down() {
+    const std::vector<Leftover> leftovers = find_leftovers(started_);
+    const bool is_over = running_.empty() && std::ranges::all_of(leftovers, &Leftover::is_detached);
+    if (is_over) {
+      for (const Leftover& each : leftovers) report(each);
+      return true;
+    }
+    WindingDown& state = *winding_down_;
+    if (!state.next_signal.passed()) return false;
+    for (const Leftover& each : leftovers) {
+      if (each.is_detached) continue;
+      if (!state.has_asked && !running_.contains(each.pid)) report(each);
+      kill(each.pid, state.has_asked ? SIGKILL : SIGTERM);
+      kill(each.pid, SIGCONT);
+    }
+    state.next_signal = Deadline(std::exchange(state.has_asked, true) ? 0 : state.grace_s);
+    return false;
   }
 
   // By group, which also reaches a child being forked just now. Our programs lead sessions of their
@@ -181,6 +222,8 @@ class Keeper {
   int channel_;
   Descriptor child_signals_ = child_signal_descriptor();
   std::map<pid_t, std::size_t> running_;
+  std::set<pid_t> started_;
+  std::optional<WindingDown> winding_down_;
   std::optional<Tracer> tracer_;
   Deadline burst_end_{0};
   bool has_backlog_ = false;

@@ -2,6 +2,7 @@
 // find and end them all. It does that at once when its channel to us closes, as on our own death.
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "launcher/process/spawn.h"
@@ -17,7 +18,8 @@ struct KeeperOrder {
   bool is_for_groups = false;  // the signal also reaches what the programs have started
   pid_t held_pid = 0;          // if set, the order is only that this process goes on
   std::size_t word_count = 0;
-  bool ends_trace = false;  // of the whole tree, and not only of that program
+  bool ends_trace = false;       // of the whole tree, and not only of that program
+  bool spares_detached = false;  // the stop is Job::wind_down()
 };
 
 struct KeeperReport {
@@ -27,6 +29,9 @@ struct KeeperReport {
   bool after_stop = false;
   pid_t held_pid = 0;  // if set, the report is only that this process is held
   char outside_listener[112] = {};
+  pid_t leftover_pid = 0;  // if set, the report is only of this Leftover
+  bool is_detached = false;
+  std::array<char, 16> name{};  // ends in a zero byte
 };
 
 // As leftover_grace_s: what the programs leave behind is never stopped by itself.

@@ -45,6 +45,8 @@ std::vector<WorkerExit> ProcessTree::poll() {
       }
     } else if (report.held_pid != 0) {
       held_.push_back({report.held_pid, report.outside_listener});
+    } else if (report.leftover_pid != 0) {
+      leftovers_.push_back({report.leftover_pid, report.is_detached, report.name.data()});
     } else if (report.started_pid != 0) {
       unfinished_[report.program] = report.started_pid;
     } else {

@@ -28,6 +28,7 @@ class ProcessTree {
   void resume(pid_t held) const { order({.held_pid = held}); }
   void replace(pid_t held, const Program& program, bool ends_trace) const;  // see KeeperOrder
 
+  const std::vector<Leftover>& leftovers() const { return leftovers_; }
   bool finished() const { return keeper_ == 0; }
   std::vector<pid_t> process_ids() const;
 
@@ -37,6 +38,7 @@ class ProcessTree {
   Descriptor channel_;
   pid_t keeper_ = 0;
   std::vector<Held> held_;
+  std::vector<Leftover> leftovers_;
   std::map<std::size_t, pid_t> unfinished_;  // by program; 0 until it has started
 };
 

@@ -40,7 +40,7 @@ struct ChildSetup {
     if (getppid() != parent) _exit(kCannotStart);
     dup2(program.output_fd, STDOUT_FILENO);
     dup2(program.error_fd < 0 ? program.output_fd : program.error_fd, STDERR_FILENO);
-    for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2}) {
+    for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2}) {
       std::signal(signal, SIG_DFL);
     }
     sigset_t none;

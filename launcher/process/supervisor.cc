@@ -12,6 +12,7 @@
 #include "launcher/log.h"
 #include "launcher/process/console.h"
 #include "launcher/process/log_tail.h"
+#include "launcher/process/spawn.h"
 #include "launcher/text.h"
 
 namespace partune::launcher {
@@ -111,6 +112,37 @@ std::vector<ShownLog> shown_logs(std::span<const Worker> workers, const LogStart
   return logs;
 }
 
+std::string names_of(const std::vector<Leftover>& leftovers, bool detached) {
+  std::vector<std::string> names;
+  for (const Leftover& each : leftovers) {
+    if (each.is_detached == detached)
+      names.push_back(fmt::format("{} (pid {})", each.name, each.pid));
+  }
+  return join(names, ", ");
+}
+
+void report_leftovers(const std::vector<Leftover>& leftovers) {
+  if (const std::string stopped = names_of(leftovers, false); !stopped.empty()) {
+    log_warning(
+        fmt::format("stopped what the workers left running: {}. To let a process finish, start it "
+                    "with setsid or nohup",
+                    stopped));
+  }
+  if (const std::string spared = names_of(leftovers, true); !spared.empty())
+    log_info("still running, since the workers detached them: " + spared);
+}
+
+// A module that is missing most often means that this is not the Python that the user had in mind.
+std::string advice_on_python(const Worker& worker, const LaunchOptions& options,
+                             const std::string& last_lines) {
+  if (worker.argv.front() != options.python ||
+      last_lines.find("No module named") == std::string::npos)
+    return "";
+  return fmt::format(
+      "\nThe workers ran {}. If another Python has that module, name it with --python.",
+      find_program(options.python, lookup(options.environment, "PATH")).value_or(options.python));
+}
+
 class Supervisor {
  public:
   Supervisor(std::span<const Worker> workers, const LaunchOptions& options, SignalQueue& signals,
@@ -131,6 +163,7 @@ class Supervisor {
     }
     drain_console();
     if (first_failed_) report_failure(*first_failed_);
+    report_leftovers(job_.leftovers());
     return *ending_;
   }
 
@@ -153,10 +186,9 @@ class Supervisor {
       log_error(ending_->reason + "; stopping the job");
     } else if (!worker.serves_others && --awaited_ == 0) {
       ending_ = Ending{};
-      if (std::ranges::any_of(workers_, &Worker::serves_others)) {
-        job_.stop(options_.failure_grace_s);
+      job_.wind_down(options_.failure_grace_s);
+      if (std::ranges::any_of(workers_, &Worker::serves_others))
         log_info("all workers have ended; all parameter server are killed");  // as Paddle says it
-      }
     }
   }
 
@@ -205,7 +237,8 @@ class Supervisor {
         report += fmt::format("\n  env: {}={}", name, value);
     }
     const std::string lines = last_lines(log, log_starts_.at(log));
-    log_error(report + (lines.empty() ? "\nIt wrote nothing." : "\nIts last lines:\n" + lines));
+    log_error(report + (lines.empty() ? "\nIt wrote nothing." : "\nIts last lines:\n" + lines) +
+              advice_on_python(worker, options_, lines));
   }
 
   const std::vector<Worker> workers_;
@@ -213,7 +246,7 @@ class Supervisor {
   SignalQueue& signals_;
   Peers* peers_;
   LogStarts log_starts_ = log_starts(workers_, options_);
-  Job job_{workers_, options_};
+  Job job_{workers_, options_, {}, Job::Leftovers::kAwaitOrders};
   Console console_{shown_logs(workers_, log_starts_, options_.torchrun)};
   std::ptrdiff_t awaited_ = std::ranges::count(workers_, false, &Worker::serves_others);
   std::optional<Ending> ending_;

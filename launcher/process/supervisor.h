@@ -37,8 +37,9 @@ class Peers {
 // How a signal ends a job; nothing for USR1 and USR2, which are the workers' business.
 std::optional<Ending> ending_by_signal(int signal);
 
-// Shows the chosen workers' output, and reports the first failure. Nothing is left running. At
-// least one worker must not merely serve the others.
+// Shows the chosen workers' output, and reports the first failure. Nothing is left running, but for
+// what workers that all succeeded have detached. At least one worker must not merely serve the
+// others.
 Ending supervise(std::span<const Worker> workers, const LaunchOptions& options,
                  SignalQueue& signals, Peers* peers = nullptr);
 

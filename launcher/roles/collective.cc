@@ -192,15 +192,12 @@ Environment auto_parallel_variables(const LaunchOptions& options, const char* st
 std::vector<Worker> collective_workers(const LaunchOptions& options, const Cluster& cluster,
                                        const CommandForNode& command) {
   const std::vector<Seat> seats = all_seats(cluster);
-  const bool legacy_too =
-      options.legacy || cluster.source == Source::kCloud || cluster.source == Source::kRankTable;
+  const bool legacy_too = options.legacy || cluster.source == Source::kRankTable;
   Environment shared = auto_parallel_variables(options, "run");
   shared["PADDLE_TRAINER_ENDPOINTS"] = list_of(seats, &Seat::endpoint);
   if (legacy_too) {
     shared["PADDLE_WORLD_DEVICE_IDS"] =
-        options.devices.selected.empty()
-            ? ""
-            : list_of(seats, [&](const Seat& seat) { return join(seat.device_ids(options), ":"); });
+        list_of(seats, [&](const Seat& seat) { return join(seat.device_ids(options), ":"); });
   }
   return fill_seats(options, seats, command, [&](const Worker& base, const Seat& seat) {
     Environment variables = shared;
@@ -239,7 +236,9 @@ Worker planning_worker(const LaunchOptions& options, const Cluster& cluster,
                        const CommandForNode& command) {
   const auto ports = std::make_shared<PortClaims>(options.environment);
   const std::string endpoint = Endpoint{kLoopback, ports->claim()}.text();
-  Environment variables = device_variables(options.devices, cluster.this_node().devices, 0, 1);
+  const std::vector<std::string>& devices = cluster.this_node().devices;
+  Environment variables =
+      devices.empty() ? Environment{} : device_variables(options.devices, devices, 0, 1);
   variables.emplace("FLAGS_selected_gpus", "0");
   overlay(variables, auto_parallel_variables(options, "tuner"));
   overlay(variables, {{"PADDLE_TRAINERS_NUM", "1"},

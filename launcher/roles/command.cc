@@ -19,18 +19,6 @@ std::optional<std::string> on_path(const std::string& name, const Environment& e
   return find_program(name, lookup(environment, "PATH"));
 }
 
-// The words after "#!", as the kernel splits them.
-std::vector<std::string> named_interpreter(const std::string& script) {
-  std::string line(256, '\0');
-  std::ifstream(as_job_sees(script)).read(line.data(), std::ssize(line));
-  if (!line.starts_with("#!")) return {};
-  const std::string_view words =
-      trim(std::string_view(line.c_str() + 2).substr(0, line.find('\n') - 2));
-  const std::size_t space = words.find_first_of(" \t");
-  if (space == std::string_view::npos) return split(words);
-  return {std::string(words.substr(0, space)), std::string(trim(words.substr(space)))};
-}
-
 // The words that go before the script's arguments.
 std::vector<std::string> script_words(const LaunchOptions& options) {
   const std::string& script = options.script;
@@ -64,8 +52,15 @@ std::vector<std::string> script_words(const LaunchOptions& options) {
 
 }  // namespace
 
-std::string default_python(const Environment& environment) {
-  return !on_path("python3", environment) && on_path("python", environment) ? "python" : "python3";
+std::vector<std::string> named_interpreter(const std::string& script) {
+  std::string line(256, '\0');
+  std::ifstream(as_job_sees(script)).read(line.data(), std::ssize(line));
+  if (!line.starts_with("#!")) return {};
+  const std::string_view words =
+      trim(std::string_view(line.c_str() + 2).substr(0, line.find('\n') - 2));
+  const std::size_t space = words.find_first_of(" \t");
+  if (space == std::string_view::npos) return split(words);
+  return {std::string(words.substr(0, space)), std::string(trim(words.substr(space)))};
 }
 
 void check_script(const LaunchOptions& options) {

@@ -20,7 +20,8 @@ struct NodeCommand {
 // When given, it replaces options.script_args.
 using CommandForNode = std::function<NodeCommand(int node)>;
 
-std::string default_python(const Environment& environment);
+// The words after "#!", as the kernel splits them.
+std::vector<std::string> named_interpreter(const std::string& script);
 
 // Throws UsageError if the script or its interpreter is missing.
 void check_script(const LaunchOptions& options);

@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from launching import (EIGHT_GPUS, assert_has, column, envs, files, log_names, logged_env, plan,
-                       refusal)
+from launching import (EIGHT_GPUS, assert_has, column, envs, files, finish, log_names, logged_env,
+                       plan, refusal)
+from namespaces import free_port
 from support import BINARY
 
 TWO_GPUS = {"CUDA_VISIBLE_DEVICES": "0,1"}
@@ -118,50 +119,75 @@ def test_a_launch_inside_a_worker_is_its_own_job(partune):
     assert same_folder.stdout.count("once") == 1
 
 
-@BOTH_LAUNCHERS
-def test_paddle_cloud(partune, legacy):
-    workers = envs(partune, legacy, "--gpus=0,1", env=CLOUD)
+@pytest.mark.parametrize("flag", ["--legacy=true", "--use_paddlecloud", "--selected_gpus=0,1"])
+def test_paddle_cloud(partune, flag):
+    workers = envs(partune, flag, "--gpus=0,1", env=CLOUD)
     assert column(workers, "PADDLE_TRAINER_ID") == column(workers, "FLAGS_selected_gpus") == \
         ["0", "1"]
     assert_has(workers[1], PADDLE_TRAINERS_NUM="4", PADDLE_WORLD_DEVICE_IDS="0,1,0,1",
-               PADDLE_GLOBAL_RANK=None if legacy.endswith("true") else "1",
+               PADDLE_GLOBAL_RANK=None,
                PADDLE_TRAINER_ENDPOINTS="127.0.0.1:35789,127.0.0.1:35790,"
                                         "127.0.0.2:35789,127.0.0.2:35790")
-    too_few_ports = envs(partune, legacy, env={**CLOUD, "TRAINER_PORTS_NUM": "1"})
+    too_few_ports = envs(partune, flag, env={**CLOUD, "TRAINER_PORTS_NUM": "1"})
     assert too_few_ports[0]["PADDLE_CURRENT_ENDPOINT"] == "127.0.0.1:6170"
 
 
-@BOTH_LAUNCHERS
-def test_paddle_cloud_with_its_endpoints(partune, legacy):
+def test_paddle_cloud_with_its_endpoints(partune):
     env = {**CLOUD, "POD_IP": "127.0.0.2", "PADDLE_TRAINER_ID": "1",
            "DISTRIBUTED_TRAINER_ENDPOINTS": ",".join(
                f"127.0.0.{node}:{port}" for node in (1, 2) for port in (1, 2, 3))}
-    assert "each of the 2 nodes" in refusal(partune, legacy, "t.py", env=env)
-    del env["TRAINER_PORTS_NUM"]
-    result = partune.run("launch", "--dry_run", legacy, "--host=10.0.0.7", "t.py", env=env)
+    assert "each of the 2 nodes" in refusal(partune, "--legacy=true", "t.py", env=env)
+    result = partune.run("launch", "--dry_run", "--legacy=true", "--host=10.0.0.7", "t.py",
+                         env={**env, "TRAINER_PORTS_NUM": "3"})
     assert_has(json.loads(result.stdout)["workers"][1]["env"], PADDLE_TRAINER_ID="3",
                PADDLE_TRAINER_ENDPOINTS="127.0.0.1:1,127.0.0.1:2,127.0.0.2:1,127.0.0.2:2")
     assert re.search("POD_IP.*--host", result.stderr)
 
 
-def test_flags_beat_paddle_cloud(partune):
-    for flags in (["--nnodes=1"], ["--ips=127.0.0.1"], ["--legacy=true", "--ips=127.0.0.1"]):
-        assert column(envs(partune, *flags, env=CLOUD), "PADDLE_TRAINERS_NUM") == ["2", "2"]
-    assert_has(envs(partune, "--nnodes=2", env=CLOUD)[0], PADDLE_CURRENT_ENDPOINT="127.0.0.1:35789")
+def test_flags_beat_paddle_clouds_nodes_and_ports(partune):
+    assert column(envs(partune, "--legacy=true", "--ips=127.0.0.1", env=CLOUD),
+                  "PADDLE_TRAINERS_NUM") == ["2", "2"]
     old = ["--use_paddlecloud", "--cluster_node_ips=127.0.0.1,127.0.0.2", "--node_ip=127.0.0.1"]
-    for flags, env in [(["--start_port=7000"], {}), ([*old, "--started_port=7000"], {}),
-                       ([], {"FLAGS_START_PORT": "7000"})]:
+    for flags, env in [(["--legacy=true", "--start_port=7000"], {}),
+                       ([*old, "--started_port=7000"], {}), (old, {"FLAGS_START_PORT": "7000"})]:
         assert_has(envs(partune, *flags, env={**CLOUD, **env})[0],
                    PADDLE_CURRENT_ENDPOINT="127.0.0.1:7000", PADDLE_TRAINERS_NUM="4")
 
 
-def test_a_given_rank_beats_paddle_clouds(partune):
-    env = {**CLOUD, "POD_IP": "127.0.0.2", "PADDLE_TRAINER_ID": "1"}
-    for flags in (["--nnodes=2", "--node_rank=0", "--master_addr=127.0.0.2"], ["--rank=0"],
-                  ["--nnodes=2", "--rank=0", "--master=127.0.0.2:9"]):
-        assert_has(envs(partune, *flags, env=env)[0], GROUP_RANK="0", GROUP_WORLD_SIZE="2")
-    for rank in ("--rank=1", "--rank=-1"):
-        assert_has(envs(partune, rank, env=env)[0], PADDLE_CURRENT_ENDPOINT="127.0.0.2:35789")
+@pytest.mark.parametrize("flags, env, workers, words", [
+    ([], {}, "2", 'give --ips "$PADDLE_TRAINERS"'),
+    ([], {"DISTRIBUTED_TRAINER_ENDPOINTS": "127.0.0.1:9,127.0.0.2:9"}, "4", "legacy launcher"),
+    (["--ips=127.0.0.2,127.0.0.3"], {"POD_IP": "127.0.0.2"}, "4", "legacy launcher"),
+    (["--legacy=true"], {"TRAINER_PORTS_NUM": ""}, "2", "TRAINER_PORTS_NUM")])
+def test_one_line_says_that_paddle_clouds_list_is_unused(partune, flags, env, workers, words):
+    result = partune.run("launch", "--dry_run", *flags, "t.py", env={**CLOUD, **env})
+    assert json.loads(result.stdout)["workers"][0]["env"]["WORLD_SIZE"] == workers
+    [line] = [line for line in result.stderr.splitlines() if "PADDLE_TRAINERS" in line]
+    assert "PADDLE_TRAINERS is not used" in line and words in line
+
+
+def test_cloud_nodes_with_one_endpoint_each_meet_in_the_store(partune):
+    port = free_port()
+    cloud = {"PADDLE_TRAINERS": "127.0.0.2,127.0.0.3",
+             "DISTRIBUTED_TRAINER_ENDPOINTS": f"127.0.0.2:{port},127.0.0.3:{port}"}
+    nodes = [partune.start("launch", "--log_dir", node, "--nproc_per_node", node + 2, "sh", "-c",
+                           "echo $PADDLE_TRAINER_ID/$PADDLE_TRAINERS_NUM >> seen",
+                           env={**cloud, "POD_IP": f"127.0.0.{node + 2}",
+                                "PADDLE_TRAINER_ID": str(node)})
+             for node in (0, 1)]
+    for node in nodes:
+        finish(node)
+    seen = (partune.folder / "seen").read_text().split()
+    assert sorted(seen) == [f"{rank}/5" for rank in range(5)]
+
+
+def test_a_flag_that_beats_the_platform_says_so(partune):
+    env = {"PADDLE_TRAINER_ENDPOINTS": "127.0.0.2:9,127.0.0.3:9", "PADDLE_TRAINER_ID": "1"}
+    for flag, words in [("--nnodes=1", "so this node runs a job of its own"),
+                        ("--nnodes=3", "--nnodes 3 overrides PADDLE_TRAINER_ENDPOINTS"),
+                        ("--ips=127.0.0.1", "--ips overrides PADDLE_TRAINER_ENDPOINTS"),
+                        ("--rank=0", "--rank 0 overrides PADDLE_TRAINER_ID=1")]:
+        assert words in partune.run("launch", "--dry_run", flag, "t.py", env=env).stderr
 
 
 def rank_table(*servers):

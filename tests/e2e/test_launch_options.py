@@ -39,7 +39,7 @@ def test_boolean_spellings_reach_workers_as_integers(partune):
     (["--log_dir"], "needs a value"),
     (["--nproc_per_node", "two", "t.py"], '--nproc_per_node is "two"'),
     (["--nnodes", "3:2", "t.py"], "MIN:MAX"),
-    (["--master", "10.0.0.1", "t.py"], "HOST:PORT"),
+    (["--master", "10.0.0.1", "--nnodes", "2", "t.py"], "HOST:PORT"),
     (["--master", "10.0.0.1:80", "--nnodes", "2", "--rank", "2", "t.py"], "give 0 to 1"),
     (["--run_mode", "colective", "t.py"], "choose collective"),
     (["--run_mode", "rpc", "t.py"], "needs --master"),

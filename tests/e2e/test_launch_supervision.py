@@ -72,10 +72,37 @@ def test_kill_9_of_the_launchers_group_leaves_no_descendant_and_hits_no_stranger
         assert stranger.poll() is None
 
 
-@pytest.mark.parametrize("code", [0, 3])
-def test_what_an_ended_worker_left_behind_is_stopped(partune, code):
-    partune.run("launch", "--stop_grace=0.2", "sh", "-c", STUBBORN + f"exit {code}", expect=code)
-    assert not any(map(is_alive, stubborn_pids(partune, 1)))
+def test_what_a_failed_job_left_behind_is_stopped(partune):
+    partune.run("launch", "--stop_grace=0.2", "--nproc_per_node=2", "sh", "-c", STUBBORN +
+                "[ $RANK = 0 ] && exit; until [ -e pids.0 ]; do sleep 0.02; done; exit 3", expect=3)
+    assert not any(map(is_alive, stubborn_pids(partune)))
+
+
+@pytest.mark.parametrize("flags", [[], ["--server_num=1", "--worker_num=1"]], ids=["", "servers"])
+@pytest.mark.parametrize("detach", ["setsid", "nohup"])
+@pytest.mark.parametrize("hangup", [signal.SIG_DFL, signal.SIG_IGN], ids=["", "under_nohup"])
+def test_a_job_that_ends_well_leaves_only_what_it_detached(partune, flags, detach, hangup):
+    partune.write("upload.sh", "for _ in $(seq 2400); do [ -e go ] && exec touch uploaded; "
+                               "sleep 0.05; done")
+    result = partune.run("launch", "--stop_grace=0.2", *flags, "sh", "-c", f"""
+        [ "$TRAINING_ROLE" = PSERVER ] && exec sleep 1000
+        (trap '' TERM; exec tail -f /dev/null) & echo $! > stray
+        {detach} sh upload.sh &""", preexec_fn=lambda: signal.signal(signal.SIGHUP, hangup))
+    partune.write("go", "")
+    stray = int((partune.folder / "stray").read_text())
+    assert not is_alive(stray)
+    assert f"stopped what the workers left running: tail (pid {stray})." in result.stderr
+    assert "since the workers detached them: sh (pid" in result.stderr
+    wait_until((partune.folder / "uploaded").exists, "the upload has finished")
+
+
+def test_a_signal_during_the_last_grace_spares_nothing(partune):
+    launcher = partune.start("launch", "--stop_grace=1000", "sh", "-c", """
+        setsid sleep 1000 & echo $! > daemon
+        (trap 'echo asked' TERM; while :; do sleep 0.05; done) &""")
+    read_until(launcher.stdout, "asked")
+    launcher.terminate()
+    wait_until(lambda: not is_alive(int((partune.folder / "daemon").read_text())), "it has gone")
 
 
 def test_workers_get_their_grace_until_a_second_signal(partune):

@@ -9,7 +9,7 @@
 #include "launcher/confine/job_sight.h"
 #include "launcher/flags.h"
 #include "launcher/process/spawn.h"
-#include "launcher/roles/command.h"
+#include "launcher/python.h"
 #include "tuner/adopt/launcher_flags.h"
 #include "tuner/invocation/interpreter.h"
 #include "tuner/text/errors.h"
