@@ -257,6 +257,16 @@ bool Reader::has_series(const std::string& name) const {
   });
 }
 
+std::optional<double> Reader::series_peak(std::int64_t trial_id, const std::string& name) const {
+  return reading(shown_path_, [&] {
+    Statement query(*database_, "SELECT max(value) FROM series WHERE name = ? AND trial_id = ?");
+    query.bind(1, name);
+    query.bind(2, trial_id);
+    query.executeStep();
+    return query.isColumnNull(0) ? std::nullopt : std::optional(query.getColumn(0).getDouble());
+  });
+}
+
 std::vector<Launch> Reader::launches(std::int64_t trial_id) const {
   return reading(shown_path_, [&] {
     std::vector<Launch> launches;

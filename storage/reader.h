@@ -34,6 +34,7 @@ class Reader {
   std::vector<Trial> trials() const;                                        // by id
   std::map<std::int64_t, std::vector<search::Sample>> all_samples() const;  // by trial id
   bool has_series(const std::string& name) const;
+  std::optional<double> series_peak(std::int64_t trial_id, const std::string& name) const;
   std::vector<Launch> launches(std::int64_t trial_id) const;  // the trial's, then the final ones
   std::vector<search::RuledOut> pruned() const;
   std::vector<search::RuledOut> first_pruned(const std::string& rule, std::int64_t most) const;

@@ -35,12 +35,24 @@ std::string strategy_name(const search::Config& config) {
   return name.substr(name.find("_DP") + 1);
 }
 
+HistoryExtras extras_of(const Sweep& sweep, const storage::Reader& store) {
+  HistoryExtras extras{sweep.plan().estimated_memory_mib};
+  // The flag makes Paddle log its allocated peak after every operator.
+  const launcher::Environment& environment = sweep.allocation().share().options.environment;
+  if (!launcher::lookup(environment, "FLAGS_log_memory_stats").value_or("").empty()) {
+    extras.allocated_peak_mib = [&store](const storage::Trial& trial) {
+      return store.series_peak(trial.id, "memory_allocated_mib");
+    };
+  }
+  return extras;
+}
+
 }  // namespace
 
-PaddleFiles::PaddleFiles(const Sweep& sweep)
+PaddleFiles::PaddleFiles(const Sweep& sweep, const storage::Reader& store)
     : sweep_(sweep),
       files_(sweep.files()),
-      extras_{sweep.plan().estimated_memory_mib},
+      extras_(extras_of(sweep, store)),
       log_(std::make_shared<spdlog::logger>(
           "auto_tuner", std::make_shared<spdlog::sinks::basic_file_sink_st>(files_.tuner_log(),
                                                                             /*truncate=*/true))) {

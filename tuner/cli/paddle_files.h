@@ -20,7 +20,7 @@ namespace partune::tuner {
 // Both are made from the database, so a failure to write them warns and stops nothing.
 class PaddleFiles : public SweepListener {
  public:
-  explicit PaddleFiles(const Sweep& sweep);  // which must outlive it
+  PaddleFiles(const Sweep& sweep, const storage::Reader& store);  // which must outlive it
 
   void trial_started(const SweepState& state, const storage::Trial& trial) override;
   void trial_ended(const SweepState& state, const storage::Trial& trial) override;

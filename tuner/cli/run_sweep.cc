@@ -86,7 +86,7 @@ struct Searched {
 Searched search_and_report(Sweep& sweep, Machines& machines) {
   auto [store, run] = sweep.begin_run();
   Console console;
-  PaddleFiles paddle_files(sweep);
+  PaddleFiles paddle_files(sweep, store);
   LiveRunner runner(sweep, machines);
   store.on_blocked([&, has_said = false](double waited_s) mutable {
     if (waited_s < kQuietLockWaitS) return true;

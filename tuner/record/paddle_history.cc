@@ -153,6 +153,10 @@ void add_extras(const HistoryExtras& extras, Line& line) {
                {"estimated_memory_usage",
                 found == estimates.end() ? Value{} : memory_cell(found->second, {})});
   }
+  if (extras.allocated_peak_mib) {
+    row.insert(std::ranges::find(row, "error_info", &Setting::name),
+               {"max_peak_memory", memory_cell(extras.allocated_peak_mib(*line.trial), {})});
+  }
   if (extras.last_cells) std::ranges::move(extras.last_cells(*line.trial), std::back_inserter(row));
 }
 

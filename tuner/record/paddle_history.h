@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ inline constexpr std::string_view kBarredMark = "Cannot win: ";
 // Columns that only some sweeps have, and that the record does not hold.
 struct HistoryExtras {
   std::map<std::string, double> estimated_memory_mib;  // by Config::identity()
+  std::function<std::optional<double>(const storage::Trial&)> allocated_peak_mib;
   std::function<std::vector<search::Setting>(const storage::Trial&)> last_cells;
 };
 

@@ -57,6 +57,8 @@ void read_algorithm(const Field& root, Spec& spec) {
     read_guided_options(section, spec.search, spec.goal);
     DpEstimation options = read_dp_estimation(section, name == kDpEstimation);
     if (name == kDpEstimation) spec.dp_estimation = std::move(options);
+    if (const Field gpus = section["estimated_num_gpus"]; gpus && name != kDpEstimation)
+      gpus.warn("has no effect unless search_algo.name is dp_estimation");
     section["threshold"];  // Paddle reads it, to no effect
   }
   if (const Field rows = root["configs_csv"]) {
