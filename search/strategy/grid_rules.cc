@@ -50,7 +50,7 @@ GridRules::GridRules(const SearchOptions& options) {
 
 void GridRules::add_refined_family(const std::vector<std::string>& operators) {
   const auto skips_more = [operators](const Config& one, const Config& other) {
-    return one[Dim::kRecompute] != 0 && other[Dim::kRecompute] != 0 &&
+    return one[Dim::kRecompute] != 0 && one.recompute_level() == other.recompute_level() &&
            std::ranges::any_of(
                operators, [&](const std::string& name) { return one.get(name) > other.get(name); });
   };
