@@ -1,4 +1,5 @@
-"""The launcher beside a bare fork/exec loop, mpirun and torchrun, and the cost of a rendezvous.
+"""The launcher beside a bare fork/exec loop, mpirun, torchrun and Paddle's launcher, and the cost
+of a rendezvous.
 
 Launchers that are not installed are left out. PARTUNE_TORCHRUN names another torchrun, and
 PARTUNE_BEFORE an older partune, which gets a row of its own.
@@ -11,9 +12,13 @@ import signal
 import socket
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+import real_paddle  # noqa: E402
 
 BINARY = str(Path(__file__).resolve().parents[2] / "build" / "partune")
 BEFORE = os.environ.get("PARTUNE_BEFORE") and os.path.abspath(os.environ["PARTUNE_BEFORE"])
@@ -31,13 +36,19 @@ int main(int argc, char** argv) {{
   while (wait(0) > 0) continue;
 }}
 """
-SLEEPER = "echo $$ > pid.${RANK:-$OMPI_COMM_WORLD_RANK}; exec sleep 1000"
+SLEEPER = "echo $$ > pid.${RANK:-$OMPI_COMM_WORLD_RANK$PADDLE_TRAINER_ID}; exec sleep 1000"
 
 
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def paddle_launcher(workers: int) -> list[str]:
+    # It takes an empty list of GPUs for one GPU.
+    return ["env", "-u", "CUDA_VISIBLE_DEVICES", *map(str, real_paddle.PADDLE), "--host=127.0.0.1",
+            f"--nproc_per_node={workers}"]
 
 
 def launchers() -> dict[str, list[str]]:
@@ -50,7 +61,8 @@ def launchers() -> dict[str, list[str]]:
         "mpirun": ["mpirun", "--allow-run-as-root", "--oversubscribe", "--mca",
                    "oob_tcp_if_include", "lo", "-n", str(WORKERS)],
         "torchrun": [os.environ.get("PARTUNE_TORCHRUN", "torchrun"), f"--nproc_per_node={WORKERS}",
-                     "--master_addr=127.0.0.1", f"--master_port={free_port()}", "--no_python"]}
+                     "--master_addr=127.0.0.1", f"--master_port={free_port()}", "--no_python"],
+        "paddle": paddle_launcher(WORKERS)}
     # Debian's torchrun cannot parse its own defaults for these two under Python 3.11.
     commands["torchrun"] += ["--redirects=1", "--tee=1", "--log_dir=torchrun"]
     for name, command in list(commands.items()):
@@ -66,7 +78,7 @@ def start_times_ms(commands: dict[str, list[str]]) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in commands}
     for turn in range(60):
         for name, command in commands.items():
-            if turn % {"torchrun": 30, "mpirun": 6}.get(name, 1) == 0:
+            if turn % {"torchrun": 30, "paddle": 12, "mpirun": 6}.get(name, 1) == 0:
                 started = time.perf_counter()
                 subprocess.run([*command, "/bin/true"], check=True, **QUIET)
                 times[name].append(1e3 * (time.perf_counter() - started))
@@ -112,8 +124,7 @@ def observe(launcher: subprocess.Popen, idle_s: float) -> tuple[float, float, fl
     return peak_mib, percent, 1e3 * (time.perf_counter() - crashed)
 
 
-def compare_launchers() -> None:
-    commands = launchers()
+def compare_launchers(commands: dict[str, list[str]]) -> None:
     times = start_times_ms(commands)
     print(f"{WORKERS} workers   start to exit        peak memory   idle CPU   crash to exit")
     for name, command in commands.items():
@@ -127,17 +138,39 @@ def compare_launchers() -> None:
         print(line, flush=True)
 
 
+def children_cpu_s() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def compare_cpu_time_with_paddle() -> None:
+    """Of whole launches, with their two workers."""
+    Path("empty.py").touch()
+    commands = {
+        "partune": [BINARY, "launch", "--python", str(real_paddle.PYTHON), "--nproc_per_node=2"],
+        "paddle": paddle_launcher(2)}
+    for script in ("/bin/true", "empty.py"):
+        times_ms: dict[str, list[float]] = {name: [] for name in commands}
+        for _ in range(7):
+            for name, command in commands.items():
+                before_s = children_cpu_s()
+                subprocess.run([*command, script], check=True, **QUIET)
+                times_ms[name].append(1e3 * (children_cpu_s() - before_s))
+        ours, paddles = map(statistics.median, times_ms.values())
+        print(f"CPU time for 2 workers of {script}: partune {ours:.1f} ms, paddle {paddles:.0f} ms "
+              f"({paddles / ours:.0f}x)", flush=True)
+
+
 def rendezvous(nodes: int) -> None:
     """Whole launches of one trivial worker each, from the first start to the last end."""
     command = [BINARY, "launch", f"--master=127.0.0.1:{free_port()}", f"--nnodes={nodes}"]
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    before_s = children_cpu_s()
     started = time.perf_counter()
     running = [subprocess.Popen([*command, f"--log_dir=node{node}", "/bin/true"], **QUIET)
                for node in range(nodes)]
     assert [launcher.wait() for launcher in running] == [0] * nodes
     wall_s = time.perf_counter() - started
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    used_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    used_s = children_cpu_s() - before_s
     print(f"rendezvous of {nodes:3}: {wall_s:5.2f} s; a node costs {1e3 * wall_s / nodes:.1f} ms, "
           f"and {1e3 * used_s / nodes:.1f} ms of CPU")
 
@@ -145,7 +178,10 @@ def rendezvous(nodes: int) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        compare_launchers()
+        commands = launchers()
+        compare_launchers(commands)
+        if "paddle" in commands:
+            compare_cpu_time_with_paddle()
         for nodes in (32, 256):
             rendezvous(nodes)
         print(f"load average: {os.getloadavg()[0]:.1f}")
