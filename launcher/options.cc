@@ -179,14 +179,14 @@ std::string named_legacy_backend(const Settings& settings, const LaunchOptions& 
 // that lists them. A plug-in's cards go with a CPU build.
 void fit_devices_to_paddle(const Settings& settings, LaunchOptions& options) {
   const Devices& devices = options.devices;
-  const bool is_listed = listed_labels(options.environment, devices.visible_variable).has_value();
-  if (devices.selected.empty() || devices.custom || (is_listed && !options.legacy) ||
-      !options.torchrun.in_place_of.empty()) {
-    return;
-  }
+  if (devices.selected.empty() || devices.custom || !options.torchrun.in_place_of.empty()) return;
+  const bool are_named =
+      !options.legacy &&
+      (settings.has("devices") || listed_labels(options.environment, devices.visible_variable));
+  if (are_named && framework_of(options) != Framework::kPaddle) return;
   const CpuPaddle verdict = runs_cpu_paddle(options);
   if (verdict == CpuPaddle::kNo) return;
-  if (options.legacy || (verdict == CpuPaddle::kYes && !settings.has("devices"))) {
+  if (options.legacy || (verdict == CpuPaddle::kYes && !are_named)) {
     log_info(
         fmt::format("the Paddle in {} is a CPU build, so the job uses none of this machine's {}s",
                     options.python, to_upper(devices.kind)));

@@ -76,7 +76,8 @@ def test_a_missing_module_names_the_python_that_was_used(partune, command):
 @pytest.mark.parametrize("packages, build, script, flags, workers, backend", [
     (["paddle"], "cpu", "", [], 1, "gloo"),
     (["paddle"], "cpu", "", ["--nproc_per_node=4"], 4, "gloo"),
-    (["paddle"], "cpu", "", ["--gpus=0,1"], 2, "gloo"),
+    (["paddle"], "cpu", "import paddle", ["--gpus=0,1"], 2, "gloo"),
+    (["paddle"], "cpu", "", ["--gpus=0,1"], 2, None),
     (["paddle"], "cpu", "", ["--legacy=true"], 1, "gloo"),
     (["paddle", "torch"], "cpu", "import paddle", [], 1, "gloo"),
     (["paddle", "torch"], "cpu", "", [], 3, "gloo"),

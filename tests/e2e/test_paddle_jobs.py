@@ -65,6 +65,8 @@ def test_data_parallel_with_a_cpu_build_on_a_host_with_gpus(cluster, paddles_wei
     [node] = cluster.start("ours", [OURS], "--nproc_per_node 2", "plain", env)
     assert weights_of([node]) == paddles_weights
     assert "is a CPU build" in node.output()
+    listed = {"CUDA_VISIBLE_DEVICES": "0,1"}  # which fails under Paddle's launcher
+    assert cluster.train("listed", [OURS], "", "plain", listed) == paddles_weights
 
 
 @pytest.mark.parametrize("launchers",
