@@ -12,20 +12,29 @@ from launching import logged_env
 from namespaces import Machine, Network, require_namespaces
 from paddle_lines import ABSENT, LINES, ONLY_PADDLE_SETS, ONLY_WE_SET
 from real_paddle import OURS, PADDLE, Node, need_paddle
-from support import ROOT
+from support import DEADLINE_S, ROOT
 
 LINES_AT_ONCE = 5  # Paddle's launcher mostly sleeps
 MARK = "worker saw "
-# The workers that fail or get servers stopped wait until every neighbour has had its say.
 WORKER = f"""
-import glob, json, os, sys, time
+import glob, json, os, signal, sys, time
+signal.alarm({DEADLINE_S})  # Paddle's launcher can leave its workers behind
 print({MARK!r} + json.dumps({{
     "argv": sys.orig_argv[1:], "python": sys.prefix, "folder": os.getcwd(),
-    "leads a session": os.getsid(0) == os.getpid(), "env": dict(os.environ)}}), flush=True)
+    "leads a session": os.getsid(0) == os.getpid(), "pid": os.getpid(), "env": dict(os.environ)}}))
 print("to stderr", file=sys.stderr)
+print(f"I am {{os.getpid()}}.")
 open(f"started.{{os.getpid()}}", "w")
-while len(glob.glob("started.*")) < int(os.environ.get("NEIGHBOURS", 0)):
-    time.sleep(0.02)
+def wait_until(condition):
+    while not condition():
+        time.sleep(0.02)
+# Paddle's store ends with its node, and a failure or a trainer's end stops the neighbours.
+wait_until(lambda: all(glob.glob(node + "/started.*") for node in glob.glob("../node*")))
+wait_until(lambda: len(glob.glob("started.*")) >= int(os.environ.get("NEIGHBOURS", 0)))
+# Paddle's legacy launcher can miss a worker's first and last lines.
+while "PADDLE_WORLD_DEVICE_IDS" in os.environ and "I am" not in open("stdout").read():
+    print(f"I am {{os.getpid()}}.")
+    time.sleep(0.1)
 if "FAILING_RANK" in os.environ:
     if os.environ["FAILING_RANK"] == os.environ["PADDLE_TRAINER_ID"]:
         sys.exit(7)
@@ -53,15 +62,11 @@ def matches(rows, name):
     return any(re.fullmatch(pattern, name) for pattern in rows.values())
 
 
-def records_in(text):
-    return [json.loads(line[len(MARK):]) for line in text.splitlines() if line.startswith(MARK)]
-
-
 def aspects_of_worker(log, folder):
     text = log.read_text()
-    records = records_in(text)
-    aspects = {"starts": len(records), "stderr is logged": "to stderr" in text, **records[-1],
-               "on the console": records[-1] in records_in((folder / "stdout").read_text())}
+    records = [json.loads(line[len(MARK):]) for line in text.splitlines() if line.startswith(MARK)]
+    aspects = {"starts": len(records), "stderr is logged": "to stderr" in text, **records[-1]}
+    aspects["on the console"] = f"I am {aspects.pop('pid')}." in (folder / "stdout").read_text()
     env = aspects.pop("env")
     if backup := env.pop("PADDLE_BACKUP_ENV_PATH", None):
         with open(backup) as file:
@@ -70,6 +75,7 @@ def aspects_of_worker(log, folder):
         aspects["the backup agrees"] = env.items() <= saved.items()
         aspects["only in the backup"] = " ".join(
             saved[name] for name in sorted(saved.keys() - env) if not matches(ONLY_WE_SET, name))
+    env.pop("PORT_RANGE", None)  # its ends would be numbered as ports
     if re.fullmatch("[a-z]{6}", env.get("POD_NAME", "")):
         env["POD_NAME"] = "POD"
     # Ports that only we mention must not change the numbering.
@@ -98,16 +104,20 @@ def aspects_of_job(nodes):
 
 
 def run_line(line, launcher, machines, folder):
-    nodes = []
-    for index, machine in enumerate(machines):
-        fields = {"node": index, "other": 1 - index, "count": index + 2, "address": machine.address,
-                  "stand_ins": ROOT / "tests/launcher/stand_in"}
-        home = folder / f"node{index}"
+    homes = [folder / f"node{index}" for index in range(len(machines))]
+    for home in homes:
         home.mkdir(parents=True)
         (home / "worker.py").write_text(WORKER)
-        nodes.append(Node(machine, home, launcher,
-                          shlex.split(f"{line.flags} {line.command}".format(**fields)),
-                          {name: value.format(**fields) for name, value in line.env.items()}))
+    nodes = []
+    for index, (machine, home) in enumerate(zip(machines, homes)):
+        fields = {"node": index, "other": 1 - index, "count": index + 2, "address": machine.address,
+                  "stand_ins": ROOT / "tests/launcher/stand_in"}
+        env = {name: value.format(**fields) for name, value in line.env.items()}
+        env["PYTHONUNBUFFERED"] = "1"
+        if len(machines) > 1:  # the nodes must not pick the same number by chance
+            env["PORT_RANGE"] = f"2{index}000:2{index}999"
+        words = shlex.split(f"{line.flags} {line.command}".format(**fields))
+        nodes.append(Node(machine, home, launcher, words, env))
     return aspects_of_job(nodes), "".join(node.output() for node in nodes)
 
 
