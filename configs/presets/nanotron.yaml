@@ -37,7 +37,8 @@ run_cmd:
   ep_degree: {<<: *config, key: parallelism.expert_parallel_size, when: "${parallelism.expert_parallel_size}"}
   micro_batch_size: {<<: *config, key: tokens.micro_batch_size}
   gradient_accumulation_steps: {<<: *config, key: tokens.batch_accumulation_per_replica}
-  use_recompute: {<<: *config, key: parallelism.recompute_layer}
+  use_recompute: {<<: *config, key: parallelism.recompute_layer,
+                  when: "recompute or ${parallelism.recompute_layer}"}
   sequence_parallel:
     - {<<: *config, key: parallelism.tp_mode, map: {0: ALL_REDUCE, 1: REDUCE_SCATTER}, when: mp > 1}
     - {<<: *config, key: parallelism.tp_linear_async_communication, value: false,
@@ -57,7 +58,7 @@ run_cmd:
     saving:
       - {<<: *config, key: checkpoints.checkpoint_interval, value: 1000000}
       - {<<: *config, key: checkpoints.save_initial_state, value: false}
-      - {<<: *config, key: checkpoints.save_final_state, value: false}
+      - {<<: *config, key: checkpoints.save_final_state, value: false, when: "${checkpoints.save_final_state}"}
     uploads: {<<: *config, key: s3_upload, value: null}
     loading: {<<: *config, key: checkpoints.resume_checkpoint_path, value: null}
     trackers: {<<: *config, key: general.benchmark_csv_path, value: null}
@@ -75,6 +76,9 @@ offers:
     constraints: {require: tp_overlap implies sp, reason: this overlap needs sequence parallelism}
 
 variants:
+  release_on_pypi:
+    when: ${data.seed} != null and not ${data_stages}
+    constraints: {require: not recompute, reason: nanotron 0.4 cannot recompute}
   gradients_in_fp32:
     when: ${optimizer.accumulate_grad_in_fp32}
     constraints:

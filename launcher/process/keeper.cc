@@ -28,6 +28,8 @@ namespace {
 constexpr double kKillRepeatS = 0.05;
 constexpr double kDetachingS = 1;  // `setsid upload &` may be a script's last line
 constexpr double kBurstGapS = 60e-6;
+constexpr double kLongestYieldS = 2e-3;
+constexpr double kCrowdingS = 0.2;
 constexpr int kMostEventsInARow = 256;  // a busy tree must not keep us from our orders
 
 Program program_in(std::string_view texts, std::size_t word_count) {
@@ -130,7 +132,13 @@ class Keeper {
   // Stopped calls come in bursts, and waking us up would cost more than handling one.
   pid_t reap_next() {
     pid_t pid = 0;
-    while ((pid = reap_one(-1)) == 0 && !burst_end_.passed()) sched_yield();
+    while ((pid = reap_one(-1)) == 0 && !burst_end_.passed() && crowding_end_.passed()) {
+      // On a busy core we get no turn for a whole time slice, where a sleeper would be woken at
+      // once.
+      const Deadline late(kLongestYieldS);
+      sched_yield();
+      if (late.passed()) crowding_end_ = Deadline(kCrowdingS);
+    }
     return pid;
   }
 
@@ -226,6 +234,7 @@ class Keeper {
   std::optional<WindingDown> winding_down_;
   std::optional<Tracer> tracer_;
   Deadline burst_end_{0};
+  Deadline crowding_end_{0};
   bool has_backlog_ = false;
   bool stopping_ = false;
   Deadline kill_time_ = Deadline::never();

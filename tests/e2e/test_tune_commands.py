@@ -179,13 +179,39 @@ def test_a_variable_that_the_script_uses_up_is_refused(tuning):
 def test_a_tool_that_starts_torchrun_stays_in_the_command(tuning):
     tuning.program("tools/torchrun", LAUNCHER)
     tuning.program("tools/llamafactory-cli", """#!/usr/bin/python3
-import subprocess, sys
-subprocess.run(["torchrun", "--nproc_per_node", "2", "train.py", *sys.argv[2:]])
+import os, subprocess, sys
+os.environ["ITS_OWN"] = "1"
+subprocess.run(["torchrun", "--nproc_per_node", "2", "train.py", *sys.argv[2:], "--its_own=1"])
+""")
+    tuning.run("--vary workers=4 --metric images/s --framework none -- FORCE_TORCHRUN=1 "
+               "llamafactory-cli train workers=1", env={"PATH": f"{tuning.folder}/tools:/usr/bin"})
+    assert tuning.report()["best"]["user_command"] == \
+        "FORCE_TORCHRUN=1 llamafactory-cli train workers=4"
+    assert {run["env"]["ITS_OWN"] for run in tuning.runs()} == {"1"}
+    assert not (tuning.folder / "real_job").exists()
+
+
+def test_a_tool_that_trains_in_its_own_process_does_so_in_trials(tuning):
+    tuning.program("tools/llamafactory-cli", """#!/usr/bin/python3
+import runpy
+runpy.run_path("train.py", run_name="__main__")
 """)
     tuning.run("--vary workers=4 --metric images/s --framework none -- "
                "llamafactory-cli train workers=1", env={"PATH": f"{tuning.folder}/tools:/usr/bin"})
     assert tuning.report()["best"]["user_command"] == "llamafactory-cli train workers=4"
-    assert not (tuning.folder / "real_job").exists()
+    assert not {"LOCAL_RANK", "FORCE_TORCHRUN"} & set(tuning.runs()[0]["env"])
+
+
+def test_a_tool_that_calls_torchruns_code_has_all_its_workers(tuning):
+    tuning.program("tools/trl", """#!/usr/bin/python3
+import os, subprocess, sys
+os.environ.update(TORCHELASTIC_RUN_ID="none", LOCAL_WORLD_SIZE="3", GROUP_WORLD_SIZE="1", RANK="0")
+subprocess.run([sys.executable, "-u", "train.py", *sys.argv[2:4]])
+""")
+    tuning.run("--vary workers=4 --metric images/s --framework none -- trl sft --workers 1 "
+               "--nproc_per_node 3", env={"PATH": f"{tuning.folder}/tools:/usr/bin"})
+    assert tuning.report()["best"]["user_command"] == "trl sft --workers 4 --nproc_per_node 3"
+    assert {run["env"]["RANK"] for run in tuning.runs()} == {"0", "1", "2"}
 
 
 MEGATRON = """

@@ -70,6 +70,11 @@ TEST_F(TrialsEnd, AFailureOfTheUsersOwnCommandEndsTheSweep) {
               FieldsAre(true, "failed", HasSubstr("your own command failed")));
 }
 
+TEST_F(TrialsEnd, SoDoesASettingOfTheirsThatTheFrameworkRefuses) {
+  EXPECT_THAT(after({.outcome = Outcome::kInvalidConfig}, Purpose::kBaseline),
+              FieldsAre(true, "failed", HasSubstr("your own command failed")));
+}
+
 TEST_F(TrialsEnd, NotIfTheUserWantsToKeepGoing) {
   may_give_up = false;
   EXPECT_THAT(after({.outcome = Outcome::kError}, Purpose::kBaseline), stands);

@@ -144,6 +144,7 @@ JobCommand run_up_to_job(const Call& typed, bool is_script, const JobHints& hint
   }
   spotter.check_is_the_job(job);
   for (const Call& other : watched.left_in_background) {
+    if (tool && (other.words == call.words || other.words == tool->words)) continue;  // a worker
     warn(fmt::format(
         "the script had started {} in the background, and trials will run without it. If the job "
         "needs it, start it yourself before partune, or pass --as_is",

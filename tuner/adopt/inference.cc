@@ -110,7 +110,9 @@ void add_model(const Config& settings, Node model, TunerDraft& draft) {
 void leave_alone(const search::Dimension& row, const Config& settings, TunerDraft& draft) {
   if (row.dim == search::Dim::kDp) return;
   draft.root.erase(row.key);
-  if (settings.has(row.dim)) draft.set(row.key, settings.get(row.key));
+  // Naming a pipeline's degree would ask for the model's layers.
+  const bool is_no_pipeline = row.dim == search::Dim::kPp && settings[row.dim] == 1;
+  if (settings.has(row.dim) && !is_no_pipeline) draft.set(row.key, settings.get(row.key));
   draft.section("run_cmd").set(row.key, {});
 }
 

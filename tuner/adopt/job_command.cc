@@ -4,9 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
-#include <fstream>
 
-#include "launcher/confine/job_sight.h"
 #include "launcher/flags.h"
 #include "launcher/process/spawn.h"
 #include "launcher/python.h"
@@ -36,11 +34,7 @@ std::string interpreter_of(const Call& call, const Starter& starter) {
   const auto program = launcher::find_program(call.words[starter.name_at],
                                               launcher::lookup(call.environment, "PATH"));
   if (program && starter.name != "partune launch") {
-    std::string first_line(256, '\0');
-    std::ifstream(launcher::as_job_sees(*program))
-        .getline(first_line.data(), std::ssize(first_line));
-    const Words named =
-        first_line.starts_with("#!") ? launcher::split(first_line.c_str() + 2, ' ') : Words{};
+    const Words named = launcher::named_interpreter(*program);
     if (const auto python = std::ranges::find_if(named, launcher::is_python); python != named.end())
       return *python;
     if (const auto beside = launcher::find_program(fs::path(*program).parent_path() / "python", {}))

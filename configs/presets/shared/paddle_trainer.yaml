@@ -60,6 +60,11 @@ echo:
   global_batch_size: {regex: 'Total train batch size \(.*\) = ([\d,]+)', expr: global_batch_size}
 
 variants:
+  told_to_use_cpus:
+    when: ${device} == 'cpu'
+    constraints:
+      require: mp * pp == 1 and (sharding == 1 or stage == 1)
+      reason: on CPUs, Paddle has only data parallelism and stage 1
   offloaded_optimizer:
     when: ${tensorwise_offload_optimizer}
     constraints: {require: dp == 1, reason: Paddle offloads the optimizer only without plain replicas}

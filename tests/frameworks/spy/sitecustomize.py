@@ -16,7 +16,8 @@ noted = set()
 def note(micro_batch=None, recomputes=False):
     line = json.dumps({
         "trial": os.environ.get("PARTUNE_TRIAL"), "micro_batch": micro_batch,
-        "recomputes": recomputes, "has_rank": "LOCAL_RANK" in os.environ,
+        "recomputes": recomputes,
+        "has_rank": bool({"LOCAL_RANK", "PADDLE_TRAINER_ID"} & set(os.environ)),
         "workers": int(os.environ.get("PADDLE_TRAINERS_NUM", os.environ.get("WORLD_SIZE", 1)))})
     if line not in noted:
         noted.add(line)

@@ -18,11 +18,11 @@ optimizer:
   zero_stage: 0
   weight_decay: 0.0
   clip_grad: 1.0
-  accumulate_grad_in_fp32: true
+  accumulate_grad_in_fp32: false
   adam_eps: 1.0e-8
   adam_beta1: 0.9
   adam_beta2: 0.95
   torch_adam_is_fused: true
-  learning_rate_scheduler: {learning_rate: 0.0003, lr_warmup_steps: 10}
-data_stages:
-  - {name: all, start_training_step: 1, data: {dataset: null, seed: 1}}
+  learning_rate_scheduler:
+    {learning_rate: 0.0003, lr_warmup_steps: 10, lr_warmup_style: linear, lr_decay_style: cosine}
+data: {dataset: null, seed: 1}

@@ -1,5 +1,9 @@
 import sys
 
+from stand_ins import stand_in_for
+
+stand_in_for("flash_attn nanotron.logging")  # whose imports go round in a circle
+
 from nanotron.config import get_config_from_file
 
 
