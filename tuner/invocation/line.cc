@@ -26,7 +26,7 @@ bool is_hydras_word(const std::string& word) {
 
 // Where the pairs of KEY VALUE begin that close the line, as yacs takes them.
 std::size_t start_of_pairs(const Words& words) {
-  static const RE2 in_capitals(R"([A-Z][A-Z_0-9.]{3,})");
+  static const RE2 in_capitals(R"([A-Z]([A-Z_0-9.]{3,}|\.[A-Z]))");
   static const RE2 dotted(R"([A-Za-z_]\w*(\.[A-Za-z_]\w*)+)");
   std::size_t start = words.size();
   for (; start >= 2 && !is_flag(words[start - 1]) && !is_assignment(words[start - 1]); start -= 2) {
