@@ -183,7 +183,7 @@ def test_the_object_forms(partune):
         }).runs
     assert [run.argv for run in runs] == [
         ["--tensor-parallel=2", "--fast", "data.txt", "--tags", "c", "model.kind=split"],
-        ["--tensor-parallel=1", "data.txt", "--tags", "c", "model.kind=whole", "--replicas", "2"]]
+        ["--tensor-parallel=1", "data.txt", "--tags", "c", "--replicas", "2", "model.kind=whole"]]
     assert [run.env["TP"] for run in runs] == ["x2", "x1"]
 
 

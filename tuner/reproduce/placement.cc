@@ -123,7 +123,11 @@ std::vector<std::string> find_drift(const storage::Run& run, const storage::Laun
     if (!std::filesystem::equivalent(path, run.script, missing))
       drift.push_back(path + " has changed");
   }
-  std::ranges::move(changed_input_files(run, stamps_today(run), false), std::back_inserter(drift));
+  storage::InputStamps today = stamps_today(run);
+  for (const auto& [path, stamp] : run.settings.inputs) {
+    if (run.argument_files.contains(path)) today[path] = stamp;  // the job gets the one on record
+  }
+  std::ranges::move(changed_input_files(run, today, false), std::back_inserter(drift));
   return drift;
 }
 
