@@ -201,6 +201,7 @@ std::vector<Run> Reader::runs() const {
              });
       for (const auto& [kind, facts] : kFactKinds) run.*facts = std::move(by_kind[kind]);
       run.settings = settings_from_rows(by_kind["setting"]);
+      for (const auto& [name, nothing] : by_kind["allowed"]) run.goal.allowed.push_back(name);
       for (const auto& [text, figure] : by_kind["requirement"])
         run.goal.requirements.push_back(search::Requirement::parse(text).value());
     }

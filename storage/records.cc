@@ -55,8 +55,13 @@ search::History history_of(const std::vector<Trial>& trials) {
   search::History history;
   history.reserve(trials.size());
   for (const Trial& trial : trials) {
-    if (!trial.counts()) continue;
-    history.push_back({trial.id, trial.config, first_purpose(trial, trials), trial.result});
+    if (trial.counts())
+      history.push_back({trial.id, trial.config, first_purpose(trial, trials), trial.result});
+    if (!trial.is_rehearsal() || trial.set_aside || !trial.result) continue;
+    const auto first = std::ranges::find_if(history, [&](const search::Observation& each) {
+      return each.result && each.result->score && each.config.identity() == trial.config.identity();
+    });
+    if (first != history.end()) first->rehearsal = std::make_shared<search::Result>(*trial.result);
   }
   return history;
 }

@@ -142,10 +142,13 @@ struct Evidence {
   bool has(Flag flag) const;
 };
 
-// A trial's curves beside the metric, by name: "loss", "grad_norm", "memory_reserved_mib",
-// "memory_allocated_mib", "memory_device_mib", and those that the user names.
+// A trial's curves beside the metric, by name: "loss", "grad_norm", "learning_rate",
+// "memory_reserved_mib", "memory_allocated_mib", "memory_device_mib", and those that the user
+// names.
 using Series = std::map<std::string, search::Curve>;
 inline constexpr const char* kLossSeries = "loss";
+inline constexpr const char* kNormSeries = "grad_norm";
+inline constexpr const char* kRateSeries = "learning_rate";
 
 // Where a trial came from, if it is a row of someone else's history file.
 struct Origin {
@@ -177,7 +180,8 @@ struct Trial {
   bool set_aside = false;     // its result says nothing about the candidate
   bool out_of_space = false;  // the tuner file no longer allows the candidate
 
-  bool counts() const { return !set_aside && !out_of_space; }
+  bool is_rehearsal() const { return purpose == search::Purpose::kRehearsal; }
+  bool counts() const { return !set_aside && !out_of_space && !is_rehearsal(); }
   bool is_imported() const { return !origin.file.empty(); }
 };
 

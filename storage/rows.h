@@ -89,6 +89,7 @@ void each_column(search::Result& result, const auto& visit) {
   visit("total_steps", result.total_steps);
   visit("counts_micro_batches", result.counts_micro_batches);
   visit("memory_growth_mib_per_step", result.memory_growth_mib_per_step);
+  visit("training", result.training);
 }
 
 void each_column(Evidence& evidence, const auto& visit) {

@@ -209,6 +209,8 @@ END;
 )sql";
 
 constexpr const char* kVersion3 = R"sql(
+ALTER TABLE results ADD COLUMN training TEXT NOT NULL DEFAULT '{}';
+
 CREATE TABLE edits (
   id INTEGER PRIMARY KEY,
   launch_id INTEGER NOT NULL REFERENCES launches,

@@ -226,6 +226,7 @@ void Writer::begin_run(Run& run, std::span<const search::RuledOut> pruned,
     }
     for (const auto& [name, value] : to_rows(run.settings))
       execute(add_fact, run.id, "setting", name, value);
+    for (const std::string& name : run.goal.allowed) execute(add_fact, run.id, "allowed", name, "");
     for (const search::Requirement& each : run.goal.requirements)
       execute(add_fact, run.id, "requirement", each.text(), each.figure());
     database_->exec("DELETE FROM pruned; DELETE FROM static_rule_counts");
@@ -299,6 +300,13 @@ void Writer::add_launches(const std::map<std::int64_t, std::vector<Launch>>& by_
     for (const auto& [trial_id, launches] : by_trial_id) {
       for (const Launch& launch : launches) insert_launch(*database_, trial_id, launch);
     }
+  });
+}
+
+void Writer::relabel(const Trial& trial) {
+  transact([&] {
+    Statement update(*database_, "UPDATE trials SET config = ?, identity = ? WHERE id = ?");
+    execute(update, to_column(trial.config), trial.config.identity(), trial.id);
   });
 }
 

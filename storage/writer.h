@@ -47,6 +47,7 @@ class Writer : public Reader {
 
   // Saves set_aside and out_of_space.
   void save_standing(std::span<const Trial> trials);
+  void relabel(const Trial& trial);  // saves its config
 
  private:
   void transact(const std::function<void()>& work);

@@ -9,17 +9,6 @@ constraints:
   - require: not recompute
     reason: Lightning has no setting for recompute. Search your model's own in custom_search_dim
 
-# Loggers, checkpoints and the progress bar are often set in code or in files that the command does not
-# name, so configs/python/lightning deals with them from inside the trial, and prints these lines.
-metric_cfg:
-  name: optimizer_step_time
-  OptimizationDirection: Minimize
-  step: global_batch
-echo:
-  micro_batch_size: {regex: '^partune: batch_size (\d+)', expr: mbs}
-  gradient_accumulation_steps: {regex: '^partune: accumulate_grad_batches (\d+)', expr: acc_steps}
-  data_parallel_size: {regex: '^partune: world_size (\d+)', expr: data_parallel_size}
-
 output_dir_options: [default_root_dir, output_dir, save_dir, dirpath]
 checkpoint_options: [ckpt_path, default_root_dir, dirpath]
 
@@ -31,9 +20,6 @@ run_cmd:
     - {option: model.batch_size, when: "${option:model.batch_size}"}
     - {option: model.init_args.batch_size, when: "${option:model.init_args.batch_size}"}
   gradient_accumulation_steps: {option: accumulate_grad_batches}
-  search_stage:
-    steps: {env: PARTUNE_TRIAL_STEPS, value: "{trial_steps}"}
-    plugin: {env: PARTUNE_PYTHON_PLUGIN, value: lightning}
 
 variants:
   command_line:
@@ -47,7 +33,6 @@ variants:
           not ${option:batch_size|data.batch_size|data.init_args.batch_size|model.batch_size|model.init_args.batch_size}
       search_stage:
         loading: {option: ckpt_path, value: null}
-        trackers: {flag: --trainer.logger, value: false}  # some start a run as they are made
   hydra:
     when: not ${word:fit|-c|--.*}
     framework: shared/lightning_hydra

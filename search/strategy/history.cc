@@ -10,8 +10,8 @@ namespace {
 constexpr std::array<std::string_view, 9> kOutcomeNames{"ok",         "oom",   "invalid_config",
                                                         "comm_error", "nan",   "hang",
                                                         "no_metric",  "error", "interrupted"};
-constexpr std::array<std::string_view, 5> kPurposeNames{"search", "retry", "run_off", "verify",
-                                                        "baseline"};
+constexpr std::array<std::string_view, 6> kPurposeNames{"search", "retry",    "run_off",
+                                                        "verify", "baseline", "rehearsal"};
 
 template <typename Enum, std::size_t kCount>
 std::optional<Enum> parse(const std::array<std::string_view, kCount>& names,

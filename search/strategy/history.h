@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,7 @@
 
 #include "search/space/config.h"
 #include "search/strategy/cause.h"
+#include "search/strategy/training.h"
 
 namespace partune::search {
 
@@ -29,7 +31,7 @@ std::string_view to_string(Outcome outcome);
 std::optional<Outcome> parse_outcome(std::string_view name);
 
 // kBaseline is the first run of the user's own settings.
-enum class Purpose { kSearch, kRetry, kRunOff, kVerify, kBaseline };
+enum class Purpose { kSearch, kRetry, kRunOff, kVerify, kBaseline, kRehearsal };
 std::string_view to_string(Purpose purpose);
 std::optional<Purpose> parse_purpose(std::string_view name);
 
@@ -38,13 +40,6 @@ enum class Direction { kMaximize, kMinimize };
 inline bool is_better(Direction direction, double score, double other) {
   return direction == Direction::kMaximize ? score > other : score < other;
 }
-
-// One quantity over a trial's steps.
-struct CurvePoint {
-  std::int64_t step = 0;
-  double value = 0;
-};
-using Curve = std::vector<CurvePoint>;
 
 struct Range {
   double low = 0;
@@ -77,6 +72,7 @@ struct Result {
   std::optional<double> memory_growth_mib_per_step;  // if it rose steadily to the end
   Curve loss;
   std::map<std::string, Range> figures;  // those that requirements name, after the warm-up
+  Training training;
 
   void add_figure(const std::string& name, const Curve& values);  // of which there is one at least
 };
@@ -86,6 +82,8 @@ struct Observation {
   Config config;
   Purpose purpose = Purpose::kSearch;
   std::optional<Result> result;  // nothing while the trial runs
+  // The latest of this candidate's, on its first success. Rehearsals are no part of the history.
+  std::shared_ptr<const Result> rehearsal;
 };
 
 // In order of starting. Trials that were set aside, to be run again, are not part of it.

@@ -87,17 +87,15 @@ std::optional<Departure> departure_of(const Curve& curve, const LossesByStep& lo
                    fall_of(own), fall_of(others), noise * std::sqrt(2.0 / third)};
 }
 
-// The right level is the reference's, or else the middle candidate's if most agree with it.
-// Otherwise nobody can tell.
+// The right level is the middle candidate's, if most agree with it. Otherwise nobody can tell.
 void add_level_faults(const std::map<std::size_t, Departure>& departures,
-                      std::optional<std::size_t> reference, std::vector<LossFault>& faults) {
+                      std::vector<LossFault>& faults) {
   std::vector<Departure> sorted;
   sorted.reserve(departures.size());
   for (const auto& [at, departure] : departures) sorted.push_back(departure);
   if (sorted.size() < 2) return;
   std::ranges::sort(sorted, {}, &Departure::level);
-  const bool has_reference = reference && departures.contains(*reference);
-  const Departure& middle = has_reference ? departures.at(*reference) : sorted[sorted.size() / 2];
+  const Departure& middle = sorted[sorted.size() / 2];
   const auto distance = [&](const Departure& each) {
     return std::abs(each.level - middle.level) /
            std::max(std::abs(1 + each.level), std::abs(1 + middle.level));
@@ -112,7 +110,7 @@ void add_level_faults(const std::map<std::size_t, Departure>& departures,
   for (const Departure& each : sorted) {
     if (agrees(each, 0)) of_agreeing.push_back(distance(each));
   }
-  const bool is_settled = has_reference || 2 * of_agreeing.size() > sorted.size();
+  const bool is_settled = 2 * of_agreeing.size() > sorted.size();
   const double scatter = kSigmasPerMad * median(of_agreeing);
   for (const auto& [at, departure] : departures) {
     if (!is_settled) faults[at] = LossFault::kDisputed;
@@ -128,8 +126,7 @@ bool fails_to_fall(const Departure& departure) {
 
 }  // namespace
 
-std::vector<LossFault> find_loss_faults(std::span<const Curve* const> curves,
-                                        std::optional<std::size_t> reference) {
+std::vector<LossFault> find_loss_faults(std::span<const Curve* const> curves) {
   std::vector<LossFault> faults(curves.size(), LossFault::kNone);
   std::vector<std::size_t> compared;
   LossesByStep losses;
@@ -155,7 +152,7 @@ std::vector<LossFault> find_loss_faults(std::span<const Curve* const> curves,
     const auto departure = departure_of(*curves[at], losses, Against::kAll, most);
     if (departure && faults[at] == LossFault::kNone) departures[at] = *departure;
   }
-  add_level_faults(departures, reference, faults);
+  add_level_faults(departures, faults);
   return faults;
 }
 

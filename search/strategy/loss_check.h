@@ -17,9 +17,7 @@ enum class LossFault {
   kDisputed,  // the curves lie on several levels, and none has a majority
 };
 
-// One for each curve. Another seed or order of the data is no fault. The level of the `reference`,
-// which is the user's own training, outweighs any majority.
-std::vector<LossFault> find_loss_faults(std::span<const Curve* const> curves,
-                                        std::optional<std::size_t> reference = std::nullopt);
+// One for each curve. Another seed or order of the data is no fault.
+std::vector<LossFault> find_loss_faults(std::span<const Curve* const> curves);
 
 }  // namespace partune::search

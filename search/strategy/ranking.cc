@@ -4,6 +4,8 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "search/strategy/eligibility.h"
+
 namespace partune::search {
 namespace {
 
@@ -156,20 +158,6 @@ void add_scores(const std::vector<Runs>& groups, const SpeedScale& scale, Rankin
   }
 }
 
-void add_loss_faults(const std::vector<Runs>& groups, const Observation* baseline,
-                     Ranking& ranking) {
-  std::vector<const Curve*> curves;
-  curves.reserve(groups.size());
-  std::optional<std::size_t> reference;
-  for (const Runs& runs : groups) {
-    if (baseline && runs.successes.front()->config.identity() == baseline->config.identity())
-      reference = curves.size();
-    curves.push_back(&longest_result(runs).loss);
-  }
-  const std::vector<LossFault> faults = find_loss_faults(curves, reference);
-  for (std::size_t at = 0; at < faults.size(); ++at) ranking.standings[at].loss_fault = faults[at];
-}
-
 // Lower is safer.
 int risk(const Standing& standing) {
   if (standing.breach) return 3;
@@ -268,7 +256,7 @@ Ranking rank_candidates(const History& history, const Goal& goal) {
   for (const Runs& runs : groups) standings.push_back(make_standing(runs, goal));
   add_scores(groups, scale, ranking);
   const Observation* baseline = find_baseline(history);
-  if (goal.checks_loss) add_loss_faults(groups, baseline, ranking);
+  judge_training(history, goal, standings);
   sort_standings(standings, goal.direction);
   const bool has_rivals = standings.size() > 1 && standings[0].within_memory_limit;
   if (has_rivals) prefer_headroom(ranking, scale, goal.direction);

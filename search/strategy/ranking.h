@@ -8,6 +8,7 @@
 
 #include "search/strategy/cluster_noise.h"
 #include "search/strategy/loss_check.h"
+#include "search/strategy/same_training.h"
 #include "search/strategy/strategy.h"
 
 namespace partune::search {
@@ -24,6 +25,12 @@ struct Standing {
   bool memory_growing = false;
   std::optional<std::int64_t> memory_full_at_step;  // if that comes within the planned training
   LossFault loss_fault = LossFault::kNone;
+  bool is_probed = false;
+  std::vector<TrainingChange> differences;  // from the user's own training
+  bool is_other_training = false;           // and the user has not allowed them
+  std::shared_ptr<const Result> rehearsal;
+  bool failed_rehearsal = false;       // where the user's own settings did not
+  std::optional<std::string> unsaved;  // a kind of file that those leave
   std::optional<Breach> breach;
   bool failed_on_repeat = false;  // it worked, and later ran out of memory or crashed
   bool had_long_look = false;     // some trial of it was not cut short
@@ -33,9 +40,16 @@ struct Standing {
   bool has_wrong_loss() const {
     return loss_fault != LossFault::kNone && loss_fault != LossFault::kDisputed;
   }
-  bool can_train() const { return !memory_full_at_step && !has_wrong_loss(); }
+  const Phases* phases() const {
+    const bool has_any =
+        rehearsal && rehearsal->outcome == Outcome::kOk && rehearsal->training.phases;
+    return has_any ? &*rehearsal->training.phases : nullptr;
+  }
+  bool can_train() const {
+    return !memory_full_at_step && !has_wrong_loss() && !failed_rehearsal && !unsaved;
+  }
   bool is_safe() const {
-    return within_memory_limit && !breach && !failed_on_repeat && can_train();
+    return within_memory_limit && !breach && !failed_on_repeat && can_train() && !is_other_training;
   }
 };
 

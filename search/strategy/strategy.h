@@ -28,6 +28,7 @@ struct Goal {
   std::optional<double> planned_seconds;
   bool checks_loss = true;
   std::vector<Requirement> requirements;
+  std::vector<std::string> allowed;  // kinds of TrainingChange, and dimensions that may make any
 };
 
 // A finished sweep of a related job, to learn from.

@@ -298,7 +298,8 @@ def test_what_only_resembles_the_job_is_not_taken_for_it(user):
 
 @pytest.mark.parametrize("make, remove", [("-M100", "-m"), ("-S1", "-s"), ("-Q", "-q")])
 def test_a_script_cannot_remove_system_v_objects_of_others(user, make, remove):
-    made = subprocess.run(["ipcmk", make, "-p0666"], user=user.user_id, capture_output=True, text=True)
+    made = subprocess.run(["ipcmk", make, "-p0666"], user=user.user_id, capture_output=True,
+                          text=True)
     number = made.stdout.split()[-1]
     try:
         user.write("train.sh", f"set -e\nipcrm {remove} {number}\npython3 train.py --workers 1\n")

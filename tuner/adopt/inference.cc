@@ -252,7 +252,15 @@ void add_metric(const TuneRequest& request, const std::optional<Framework>& fram
   if (!request.step.empty()) {
     draft.section("metric_cfg").set("step", Node::from_value(request.step));
   } else if (!framework && (request.metric.empty() || counts_steps(request.metric, *direction))) {
-    settle_work_of_step(command, draft);
+    const bool is_counted = request.probe_may_see && request.metric.empty();
+    const std::size_t note_count = draft.notes.size();
+    try {
+      settle_work_of_step(command, draft);
+    } catch (const InputError& doubt) {
+      if (!is_counted) throw;
+      draft.set("needs_probe", doubt.what());
+    }
+    if (is_counted) draft.notes.resize(note_count);
   }
   for (const std::string& text : request.requirements) {
     if (!search::Requirement::parse(text))
@@ -303,6 +311,8 @@ TunerDraft infer_tuner_file(const TuneRequest& request, const JobCommand& job,
     // The user has asked for a search, perhaps with a short run that stands for a long one.
     draft.section("search_algo").set("must_pay_off", Node::from_value(false));
   }
+  if (!request.allowed.empty())
+    draft.root.set("allow", list_of({request.allowed.begin(), request.allowed.end()}));
   if (request.task_limit) draft.set("task_limit", *request.task_limit);
   if (request.max_search_time_s) draft.set("max_search_time", *request.max_search_time_s);
   draft.set("output_in_trial_folder", true);

@@ -24,6 +24,8 @@ struct TuneRequest {
   std::string direction;  // "maximize", "minimize" or empty
   std::string step;       // metric_cfg.step
   std::vector<std::string> requirements;
+  std::vector<std::string> allowed;
+  bool probe_may_see = false;
 
   std::optional<std::int64_t> task_limit;
   std::optional<double> max_search_time_s;

@@ -82,8 +82,8 @@ struct Searched {
   std::optional<int> exit_code;  // if it was stopped, to be resumed later
 };
 
-// Throws std::runtime_error if the sweep gave up.
-Searched search_and_report(Sweep& sweep, Machines& machines) {
+// Nothing if the sweep must be planned anew.
+std::optional<Searched> run_once(Sweep& sweep, Machines& machines) {
   auto [store, run] = sweep.begin_run();
   Console console;
   PaddleFiles paddle_files(sweep, store);
@@ -95,13 +95,21 @@ Searched search_and_report(Sweep& sweep, Machines& machines) {
     }
     return !runner.halt_reason();
   });
-  const SweepRules rules{sweep.kind().limits(sweep.spec()), !sweep.flags().keep_going,
-                         sweep.withheld().mask()};
+  const SweepRules rules{
+      sweep.kind().limits(sweep.spec()), !sweep.flags().keep_going, sweep.withheld().mask(),
+      !sweep.flags().confinement.is_off,
+      [&](const storage::Trial& trial) { return sweep.is_overturned_by(trial); }};
   DiscardNotice discards(runner, console);
   InputRecorder inputs(runner, store);
   const SweepListeners listeners{&inputs, &console, &discards, &paddle_files};
   const SweepState state = run_loop(sweep.plan().problem, rules, runner, store, run, listeners);
   paddle_files.search_ended(state);
+  if (state.run.ending_reason == kReplanning && !runner.signal()) {
+    console.say(state.leader()
+                    ? "The probe saw your command recompute, which its settings did not show."
+                    : "The probe cannot see this job, so its logs will be read instead.");
+    return std::nullopt;
+  }
 
   for (const std::string& name : sweep.spec().metric.series) {
     const auto is_required =
@@ -120,6 +128,13 @@ Searched search_and_report(Sweep& sweep, Machines& machines) {
     paddle_files.launching_best(state);
   }
   return searched;
+}
+
+// Throws std::runtime_error if the sweep gave up.
+Searched search_and_report(Sweep& sweep, Machines& machines) {
+  std::optional<Searched> searched;
+  while (!searched) searched = run_once(sweep, machines);
+  return std::move(*searched);
 }
 
 void go_on_after_batch_search(Sweep& sweep, const Report& report) {

@@ -10,6 +10,7 @@
 #include "tuner/adopt/inference.h"
 #include "tuner/cli/command_line.h"
 #include "tuner/cli/run_sweep.h"
+#include "tuner/record/code_version.h"
 #include "tuner/report/wording.h"
 #include "tuner/spec/preset.h"
 #include "tuner/text/display.h"
@@ -59,6 +60,9 @@ bool parse_tune_flags(Arguments args, TuneFlags& flags) {
               "what one logged step processes: global_batch, micro_batch or a --vary name");
   line.option("--require", request.requirements,
               "a limit that the winner must keep, such as 'p99_ms <= 300'; repeatable");
+  line.option("--allow", request.allowed,
+              "let a candidate win that changes the training by this setting, or in this way (such "
+              "as batch); repeatable");
   line.option("--framework", request.framework,
               join(preset_names(), ", ") + ", the path of a preset of your own, or none");
   line.option("--model", request.model,
@@ -248,6 +252,7 @@ int run_tune(Arguments args) {
   const auto options = launcher::parse_launch_options(words, {}, std::move(environment));
   if (!options) return 0;
 
+  flags.request.probe_may_see = probe_may_see(origin.command);
   const TunerDraft draft =
       infer_tuner_file(flags.request, job, origin.command, Allocation(*options, 1).share().shape);
   const InferredFile& file =

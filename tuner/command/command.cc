@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "launcher/confine/job_sight.h"
+#include "launcher/text.h"
 #include "tuner/command/applied_dimensions.h"
 #include "tuner/command/output_folders.h"
 #include "tuner/command/trial_guard.h"
@@ -47,6 +48,16 @@ bool holds_anything(const fs::path& path) {
   return !fs::is_empty(path, error) && !error;
 }
 
+// The real job's, and those that keep a trial from reaching others. The user's own may be such.
+std::vector<EditRule> rules_of_rehearsal(const RunCmd& run_cmd) {
+  std::vector<EditRule> rules = run_cmd.run_best_stage;
+  std::ranges::copy_if(run_cmd.search_stage, std::back_inserter(rules), [](const EditRule& rule) {
+    return rule.preset_entry.empty() ||
+           launcher::is_listed(rule.preset_entry, "uploads,trackers,deepspeed");
+  });
+  return rules;
+}
+
 using search::Dim;
 
 // Leaves room below the 255 bytes that file systems allow. The trial's id keeps names apart.
@@ -78,8 +89,10 @@ struct CommandBuilder::State {
   // Calls take(rule, value, reason) for the rules that apply, in order. `as_given` leaves the
   // user's own settings alone.
   template <typename Take>
-  void for_each_rule(const search::Scope& scope, Stage stage, bool as_given, Take take) const {
-    const auto& block = stage == Stage::kTrial ? run_cmd.search_stage : run_cmd.run_best_stage;
+  void for_each_rule(const search::Scope& scope, const Site& site, bool as_given, Take take) const {
+    const auto& block = site.is_rehearsal()           ? rehearsal_stage
+                        : site.stage == Stage::kTrial ? run_cmd.search_stage
+                                                      : run_cmd.run_best_stage;
     for (const auto* each : {&run_cmd.dimensions, &block, &run_cmd.sharding_overlap}) {
       if (as_given && each != &block) continue;
       for (const EditRule& rule : *each) {
@@ -136,13 +149,13 @@ struct CommandBuilder::State {
   // Returns the guard's warnings.
   Words edit(const search::Scope& scope, const Site& site, Draft& draft) const {
     const bool as_given = is_baseline(scope.config) && !site.restates_baseline;
-    for_each_rule(scope, site.stage, as_given,
-                  [&](const EditRule& rule, Node value, Reason reason) {
-                    draft.give_reason(reason);
-                    rules.apply(rule, std::move(value), site.private_folder(), draft);
-                  });
+    for_each_rule(scope, site, as_given, [&](const EditRule& rule, Node value, Reason reason) {
+      draft.give_reason(reason);
+      rules.apply(rule, std::move(value), site.private_folder(), draft);
+    });
     if (run_cmd.edit_in_place) draft.keep_edited_files_in_place();
-    if (site.stage == Stage::kTrial) return guard.disarm(draft, site.private_folder());
+    if (site.stage == Stage::kTrial)
+      return (site.is_rehearsal() ? rehearsal_guard : guard).disarm(draft, site.private_folder());
     // What the script has written is thrown away, and the real job's command must outlast it.
     for (std::size_t index = 0; const SourceFile& file : command.files().all()) {
       if (file.is_named && file.is_settings && launcher::as_job_sees(file.path) != file.path)
@@ -193,7 +206,9 @@ struct CommandBuilder::State {
   const RunCmd& run_cmd = rules.run_cmd;
   const SweepKind& kind = kind_of(spec);
   const search::Hardware hardware;  // run_cmd cannot name its figures
-  const TrialGuard guard{spec, command};
+  const TrialGuard guard{spec, command, /*may_resume=*/false};
+  const TrialGuard rehearsal_guard{spec, command, /*may_resume=*/true};
+  const std::vector<EditRule> rehearsal_stage = rules_of_rehearsal(run_cmd);
   AppliedDimensions applied;
   std::set<std::string> searched_settings;
   std::map<std::string, std::string> sources;
@@ -243,7 +258,7 @@ std::string CommandBuilder::effect_key(const Config& config) const {
   const auto add = [&](std::string_view name, std::string_view value) {
     key.append(name).append(1, '\0').append(value).append(1, '\0');
   };
-  state_->for_each_rule(scope, Stage::kTrial, state_->is_baseline(config),
+  state_->for_each_rule(scope, {}, state_->is_baseline(config),
                         [&](const EditRule& rule, const Node& value, Reason /*reason*/) {
                           const bool is_switch = rule.form == EditRule::Form::kSwitch;
                           add(rule.label,

@@ -22,6 +22,9 @@ std::string redirected(const std::string& folder, const RunCmd& run_cmd, const S
   const fs::path node = fmt::format("node_{}", site.node);
   if (site.stage == Site::Stage::kFinal)
     return site.simulated_nodes ? (folder / node).string() : folder;
+  if (site.is_rehearsal() && is_plain_path(folder) && !site.simulated_nodes &&
+      !site.rehearsal_would_write(folder))
+    return folder;
   if (folder.starts_with(site.private_folder().string())) return folder;
   return run_cmd.output_in_trial_folder || !is_plain_path(folder)
              ? site.private_folder()
@@ -42,7 +45,8 @@ std::optional<std::string> redirect_outputs(const RunCmd& run_cmd, const Site& s
         options, [&](const std::string& each) { return key_matches(seen.key, each); });
     if (option == options.end()) return std::nullopt;
     const std::string folder = redirected(old, run_cmd, site);
-    if (option <= first_option) {
+    // A trial's output_dir is removed with it.
+    if (option <= first_option && !(site.is_rehearsal() && folder == old)) {
       first_option = option;
       output_dir = folder;
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 
 namespace partune::tuner {
@@ -14,6 +15,11 @@ struct Site {
   int node = 0;
   bool simulated_nodes = false;    // then the final run, too, gets an output directory per node
   bool restates_baseline = false;  // write its dimensions out, as for any other candidate
+  // Set for a trial that runs the real job's command. It keeps the user's folders, which it changes
+  // only in its private view, unless this says that one lies outside of that.
+  std::function<bool(const std::filesystem::path&)> rehearsal_would_write;
+
+  bool is_rehearsal() const { return static_cast<bool>(rehearsal_would_write); }
 
   // Nodes may share the folder.
   std::filesystem::path folder_of_copies() const {

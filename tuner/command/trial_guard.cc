@@ -37,12 +37,14 @@ bool is_negation(std::string_view key) {
 
 }  // namespace
 
-TrialGuard::TrialGuard(const Spec& spec, const Invocation& command)
+TrialGuard::TrialGuard(const Spec& spec, const Invocation& command, bool may_resume)
     : spec_(spec), command_(command) {
   const Node table =
       parse_document(std::string(builtin_file(kHarmTable)), Syntax::kYaml, kHarmTable).root;
   for (const Node& row : table.find("kinds")->children) {
-    if (std::ranges::count(spec.run_cmd.allowed_in_trials, row.key) > 0) continue;
+    if (std::ranges::count(spec.run_cmd.allowed_in_trials, row.key) > 0 ||
+        (may_resume && row.key == "loading"))
+      continue;
     const Node* off = row.find("off");
     const bool is_enforced = !spec.framework.empty() || row.key == "uploads";
     kinds_.push_back({row.find("harm")->text, texts_at(row, "switches"), texts_at(row, "names"),

@@ -16,7 +16,7 @@ namespace partune::tuner {
 class TrialGuard {
  public:
   // Both must outlive it.
-  TrialGuard(const Spec& spec, const Invocation& command);
+  TrialGuard(const Spec& spec, const Invocation& command, bool may_resume);
 
   // For a trial's command with all its other settings. Returns a warning for each harmful setting
   // that is only pointed out. Throws InputError for one in a file that cannot be edited.

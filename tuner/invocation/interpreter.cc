@@ -32,6 +32,19 @@ std::string value_after(const fs::path& file, std::string_view start) {
   return "";
 }
 
+// A virtual environment lies around the link, not around its target.
+fs::path prefix_of(const fs::path& python) {
+  return fs::absolute(python).parent_path().parent_path();
+}
+
+std::vector<fs::path> package_folders(const fs::path& python) {
+  std::error_code unreadable;
+  const fs::path name = fs::weakly_canonical(python, unreadable).filename();
+  const fs::path prefix = prefix_of(python);
+  return {prefix / "lib" / name / "site-packages", prefix / "local/lib" / name / "dist-packages",
+          prefix / "lib/python3/dist-packages"};
+}
+
 // "torch-2.4.1.dist-info"
 void add_frameworks(const fs::path& packages, storage::Facts& facts) {
   std::error_code unreadable;
@@ -57,19 +70,22 @@ storage::Facts interpreter_versions(const std::string& program,
   const std::string python = real.filename();  // "python3.11"
   if (!python.starts_with("python")) return facts;
 
-  // A virtual environment lies around the link, not around its target.
-  const fs::path prefix = fs::absolute(*found).parent_path().parent_path();
   std::string version =
       value_after(real.parent_path().parent_path() / "include" / python / "patchlevel.h",
                   "#define PY_VERSION ");
-  if (version.empty()) version = value_after(prefix / "pyvenv.cfg", "version ");
+  if (version.empty()) version = value_after(prefix_of(*found) / "pyvenv.cfg", "version ");
   facts["python"] = version.empty() ? python.substr(std::strlen("python")) : version;
-  for (const fs::path& packages :
-       {prefix / "lib" / python / "site-packages", prefix / "local/lib" / python / "dist-packages",
-        prefix / "lib/python3/dist-packages"}) {
-    add_frameworks(packages, facts);
-  }
+  for (const fs::path& packages : package_folders(*found)) add_frameworks(packages, facts);
   return facts;
+}
+
+bool is_installed_package(const std::string& python, const launcher::Environment& environment,
+                          const std::string& name) {
+  const auto found = launcher::find_program(python, launcher::lookup(environment, "PATH"));
+  std::error_code unreadable;
+  return found && std::ranges::any_of(package_folders(*found), [&](const fs::path& packages) {
+           return fs::is_directory(packages / name, unreadable);
+         });
 }
 
 }  // namespace partune::tuner

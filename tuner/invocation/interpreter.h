@@ -13,4 +13,7 @@ namespace partune::tuner {
 storage::Facts interpreter_versions(const std::string& program,
                                     const launcher::Environment& environment);
 
+bool is_installed_package(const std::string& python, const launcher::Environment& environment,
+                          const std::string& name);
+
 }  // namespace partune::tuner

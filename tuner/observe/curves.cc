@@ -48,8 +48,9 @@ Curves::MemoryTrend trend_of(search::Curve peaks) {
 }  // namespace
 
 Curves::Curves(std::vector<std::string> named) : names_(std::move(named)) {
-  names_.insert(names_.begin(), {storage::kLossSeries, "grad_norm", "memory_reserved_mib",
-                                 "memory_allocated_mib", "memory_device_mib"});
+  names_.insert(names_.begin(),
+                {storage::kLossSeries, storage::kNormSeries, storage::kRateSeries,
+                 "memory_reserved_mib", "memory_allocated_mib", "memory_device_mib"});
   curves_.resize(names_.size());
 }
 

@@ -10,7 +10,7 @@
 namespace partune::tuner {
 namespace {
 
-constexpr int kFormat = 2;
+constexpr int kFormat = 3;
 constexpr int kDeepestNesting = 6;
 constexpr std::size_t kLongestText = 8192;
 constexpr std::size_t kLongestList = 100000;
@@ -34,10 +34,10 @@ auto fields(RankState& it) {
   return std::tie(it.rank, it.steps, it.last_step_s, it.paused_s, it.complete_s, it.failure,
                   it.mismatch, it.loss, it.gradient, it.memory, it.exit_code, it.exit_s,
                   it.step_number, it.total_steps, it.at_last_step, it.counts_micro_batches,
-                  it.busy_s, it.echoes_seen);
+                  it.busy_s, it.outlived_ooms, it.echoes_seen);
 }
 auto fields(Digest& it) {
-  return std::tie(it.elapsed_s, it.readings, it.ranks, it.names, it.points);
+  return std::tie(it.elapsed_s, it.readings, it.ranks, it.names, it.points, it.probe_lines);
 }
 
 constexpr Source last_of(Source /*any*/) { return Source::kBarSeconds; }

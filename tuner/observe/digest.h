@@ -39,6 +39,7 @@ struct Reading {
 enum SeriesIndex : int {
   kLoss,
   kGradientNorm,
+  kLearningRate,
   kReservedMemory,
   kAllocatedMemory,
   kDeviceMemory,
@@ -109,18 +110,21 @@ struct RankState {
   bool at_last_step = false;          // as in "16/16"
   bool counts_micro_batches = false;  // as Lightning's bar does
   double busy_s = 0;                  // when it last printed news or used the CPU
+  std::int64_t outlived_ooms = 0;     // between steps
   std::int64_t echoes_seen = 0;       // a bit for each expected setting
 };
 
 struct Digest {
-  double elapsed_s = 0;             // by the sender's clock, as are all times within
-  std::vector<Reading> readings;    // new since the last digest
-  std::vector<RankState> ranks;     // those that changed
-  std::vector<std::string> names;   // of other metrics, from a trial that ends without ours
-  std::vector<SeriesPoint> points;  // new since the last digest
+  double elapsed_s = 0;                  // by the sender's clock, as are all times within
+  std::vector<Reading> readings;         // new since the last digest
+  std::vector<RankState> ranks;          // those that changed
+  std::vector<std::string> names;        // of other metrics, from a trial that ends without ours
+  std::vector<SeriesPoint> points;       // new since the last digest
+  std::vector<std::string> probe_lines;  // the same
 
   bool empty() const {
-    return readings.empty() && ranks.empty() && names.empty() && points.empty();
+    return readings.empty() && ranks.empty() && names.empty() && points.empty() &&
+           probe_lines.empty();
   }
 };
 

@@ -48,6 +48,9 @@ struct TrialPolicy {
   double long_look_s = 600;                   // from the first step
   double patience = 1;                        // multiplies the waits after which it hangs
   bool on_cpu = false;                        // then the host is the workers' device
+  int workers_per_replica = 1;                // among which a model is split
+  bool sends_digests = false;                 // another node decides
+  bool is_rehearsal = false;                  // then it runs to its end, and needs no score
   std::vector<std::string> required_figures;  // series without which it cannot win
   std::vector<ExpectedSetting> settings;  // another value in a log makes the trial invalid_config
 
@@ -64,9 +67,10 @@ struct Verdict {
   storage::Evidence evidence;
   std::vector<search::Sample> samples;  // one per step
   storage::Series series;
-  double longest_gap_s = 0;                    // between two steps
-  std::optional<double> score_so_far;          // also of a trial that then failed
-  std::map<std::string, bool> was_echoed;      // of each expected setting
+  double longest_gap_s = 0;                // between two steps
+  std::optional<double> score_so_far;      // also of a trial that then failed
+  std::map<std::string, bool> was_echoed;  // of each expected setting
+  std::string probe_error;
   std::vector<std::string> metric_names_seen;  // with no_metric, the likeliest first
 };
 
@@ -81,6 +85,9 @@ class TrialObserver {
 
   // The same for metric_cfg.file.
   void feed_file(std::string_view bytes, double elapsed_s);
+
+  // The same for what the probe writes in a rank's processes.
+  void feed_probe(int rank, std::string_view bytes, double elapsed_s);
 
   // Between steps: the rank's machine is computing or suspended; our cards hold this much.
   void saw_work(int rank, double elapsed_s);

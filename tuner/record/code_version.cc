@@ -11,6 +11,7 @@
 
 #include "launcher/confine/job_sight.h"
 #include "launcher/text.h"
+#include "tuner/invocation/interpreter.h"
 #include "tuner/record/provenance.h"
 #include "tuner/text/display.h"
 #include "tuner/text/files.h"
@@ -64,7 +65,9 @@ class CodeWalk {
     return true;
   }
 
-  storage::Facts checksums() && {
+  const std::set<std::string>& packages() const { return packages_; }  // after checksums()
+
+  storage::Facts checksums() {
     storage::Facts all;
     for (; !waiting_.empty() && all.size() < kMostCodeFiles; waiting_.pop_front()) {
       const fs::path path = waiting_.front();
@@ -121,6 +124,7 @@ class CodeWalk {
       fs::path folder = file.parent_path();
       for (std::size_t up = 1; up < dots.size(); ++up) folder /= "..";
       const auto add = [&](const std::string& name) {
+        if (dots.empty()) packages_.insert(name.substr(0, name.find('.')));
         dots.empty() ? add_module(name) : add_module(folder, name);
       };
       if (!package.empty()) add(package);
@@ -147,6 +151,7 @@ class CodeWalk {
 
   std::set<fs::path> roots_;
   std::set<std::string> modules_;
+  std::set<std::string> packages_;
   std::map<std::string, bool> exists_;
   std::deque<fs::path> waiting_;
 };
@@ -197,7 +202,20 @@ storage::Facts code_checksums(const Invocation& command) {
   for (const fs::path& file : command.files().other_files()) {
     if (file.extension() == ".py" || file.extension() == ".sh") walk.add_program(file);
   }
-  return std::move(walk).checksums();
+  return walk.checksums();
+}
+
+bool probe_may_see(const Invocation& command) {
+  const Invocation::Source& source = command.source();
+  const storage::Facts versions = interpreter_versions(source.python, source.environment);
+  if (std::ranges::none_of(std::array{"torch", "paddlepaddle", "paddlepaddle_gpu"},
+                           [&](const char* name) { return versions.contains(name); }))
+    return false;
+  CodeWalk walk(source.script, source.environment);
+  if (walk.checksums().empty()) return true;  // an installed module
+  return std::ranges::any_of(walk.packages(), [&](const std::string& name) {
+    return is_installed_package(source.python, source.environment, name);
+  });
 }
 
 std::vector<std::string> changed_code_files(const storage::Facts& before,

@@ -25,6 +25,10 @@ std::optional<std::string> git_commit_of(const std::string& script);
 // its own folder, the working directory or PYTHONPATH.
 storage::Facts code_checksums(const Invocation& command);
 
+// Whether its Python has PyTorch or Paddle, and its code imports any installed package at all. The
+// first trial tells for sure.
+bool probe_may_see(const Invocation& command);
+
 // The paths that both have, with other checksums.
 std::vector<std::string> changed_code_files(const storage::Facts& before,
                                             const storage::Facts& after);

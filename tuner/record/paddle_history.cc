@@ -126,6 +126,7 @@ std::vector<Line> history_lines(const std::string& metric_name, const std::vecto
   }
   const std::ptrdiff_t successes = std::ssize(lines);
   for (const Trial& trial : std::views::reverse(trials)) {  // a candidate's last failure speaks
+    if (trial.is_rehearsal()) continue;
     if (!trial.result || has_succeeded(trial) || trial.result->outcome == Outcome::kInterrupted) {
       continue;
     }

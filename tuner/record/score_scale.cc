@@ -65,6 +65,13 @@ std::optional<double> varied_load(const storage::Run& run, const Trial& trial) {
   return parse_number(search::to_text(trial.config.get(step_unit(run))));
 }
 
+// 0 unless the probe counted them.
+double tokens_per_sample(const Trial& trial) {
+  if (!trial.result || !trial.result->training.probed) return 0;
+  const search::Probed& probed = *trial.result->training.probed;
+  return probed.tokens_per_step / probed.samples_per_step;
+}
+
 void scale(std::optional<double>& figure, double factor) {
   if (figure) *figure *= factor;
 }
@@ -76,6 +83,11 @@ ScoreScale::ScoreScale(const storage::Run& run, const std::vector<Trial>& trials
       trials_(trials),
       sizes_vary_(kind_of(run).between_trials() == SweepKind::Difference::kBatchAndSize) {
   if (trials.empty()) return;
+  if (run.metric_name == kProbeMetric) {
+    const auto first = std::ranges::find_if(trials, tokens_per_sample);
+    if (first != trials.end()) reference_tokens_ = tokens_per_sample(*first);
+    return;
+  }
   const MetricName name(run.metric_name);
   const std::optional<double> first_load = varied_load(run, trials.front());
   counts_micro_batches_ = step_unit(run) == kMicroBatch ||
@@ -105,6 +117,12 @@ ScoreScale::StepWork ScoreScale::step_work() const {
 }
 
 double ScoreScale::factor(const Trial& trial) const {
+  // Packing makes samples longer. A smaller change is the chance of which samples were drawn.
+  constexpr double kOtherLength = 0.25;
+  if (reference_tokens_ > 0 && tokens_per_sample(trial) > 0) {
+    const double ratio = tokens_per_sample(trial) / reference_tokens_;
+    return std::abs(std::log(ratio)) > kOtherLength ? ratio : 1;
+  }
   double of_rate = 1;
   if (basis_ == Basis::kGpus) of_rate = 1.0 / trial.config.gpu_count();
   if (reference_load_ > 0 && load(trial) > 0) of_rate = load(trial) / reference_load_;
@@ -117,6 +135,10 @@ search::Result ScoreScale::comparable(const Trial& trial) const {
   scale(result.score_error, factor(trial));
   if (!is_fixed() || varied_load(run_, trial))
     result.loss.clear();  // at another batch it falls at another pace
+  search::Training& training = result.training;
+  if (varied_load(run_, trial) || counts_micro_batches_)
+    training.logged_norm = training.logged_learning_rate = {};
+  if (varied_load(run_, trial) && !training.probed) training.planned_steps = 0;
   if (!counts_micro_batches_) return result;
 
   // Losses compare after as many samples, and training is planned in steps of the global batch.
@@ -125,6 +147,7 @@ search::Result ScoreScale::comparable(const Trial& trial) const {
   std::erase_if(result.loss,
                 [&](const search::CurvePoint& point) { return point.step % micro_steps != 0; });
   for (search::CurvePoint& point : result.loss) point.step /= micro_steps;
+  if (!training.probed) training.planned_steps /= micro_steps;
   scale(result.memory_growth_mib_per_step, micro_steps);
   scale(result.step_s, micro_steps);
   return result;
@@ -165,6 +188,11 @@ std::optional<std::string> ScoreScale::note() const {
     return trial.counts() && trial.result && trial.result->score && factor(trial) != 1;
   };
   if (std::ranges::none_of(trials_, is_scaled)) return std::nullopt;
+  if (reference_tokens_ > 0) {
+    return fmt::format(
+        "the trials' samples differ in length, so they are ranked by tokens, in samples of {:.0f}",
+        reference_tokens_);
+  }
   if (basis_ == Basis::kGpus) {
     return fmt::format("the trials differ in size, so they are ranked by {} for one GPU",
                        run_.metric_name);

@@ -56,6 +56,7 @@ class ScoreScale {
   bool counts_micro_batches_ = false;
   Basis basis_ = Basis::kAsMeasured;
   double reference_load_ = 0;
+  double reference_tokens_ = 0;  // in a sample
 };
 
 // For a sweep that cannot tell from its input or its logs what a step is, and compares step times:

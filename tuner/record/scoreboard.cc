@@ -24,7 +24,7 @@ search::Ranking Scoreboard::ranking() const {
 
 const storage::Trial& Scoreboard::add(storage::Trial started) {
   const storage::Trial& trial = trials_.emplace_back(std::move(started));
-  history_.push_back({trial.id, trial.config, first_purpose(trial, trials_)});
+  if (trial.counts()) history_.push_back({trial.id, trial.config, first_purpose(trial, trials_)});
   return trial;
 }
 

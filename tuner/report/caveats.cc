@@ -9,6 +9,7 @@
 #include "tuner/record/code_version.h"
 #include "tuner/record/score_scale.h"
 #include "tuner/report/progress.h"
+#include "tuner/report/training.h"
 #include "tuner/report/wording.h"
 #include "tuner/spec/metric.h"
 #include "tuner/text/spelling.h"
@@ -45,11 +46,9 @@ std::string describe_growth(const Report& report, const Standing& standing) {
 }
 
 std::string why_it_cannot_train(const Report& report, const Standing& standing) {
+  if (standing.failed_rehearsal || standing.unsaved) return why_rehearsal_failed(standing);
   if (standing.has_wrong_loss()) {
-    const bool is_off_baseline =
-        standing.loss_fault == LossFault::kOffLevel && report.ranking.baseline_place;
-    return (is_off_baseline ? "its loss is far from that of your own settings at the same steps"
-                            : describe_fault(standing.loss_fault)) +
+    return describe_fault(standing.loss_fault) +
            "; `partune report` shows the curves, and \"check_loss\": false ends this check";
   }
   return describe_growth(report, standing) +
@@ -96,7 +95,9 @@ void add_caveats_of_winner(const Report& report, const Standing& winner,
 std::optional<std::string> contradiction_of_clock(const Report& report, const Standing& winner) {
   constexpr double kLeastSlowdown = 1.15;
   const std::optional<std::size_t> place = report.ranking.baseline_place;
-  if (place.value_or(0) == 0 || !MetricName(report.run.metric_name).is_speed()) return std::nullopt;
+  if (place.value_or(0) == 0 || !MetricName(report.run.metric_name).is_speed() ||
+      report.run.metric_name == kProbeMetric)
+    return std::nullopt;
   const Standing& baseline = report.ranking.standings[*place];
   const auto changes_work = [&](const search::Setting& setting) {
     return names_work_of_step(setting.name) && setting.value != baseline.config.get(setting.name);
@@ -160,6 +161,9 @@ std::vector<std::string> remarks_on(const Standing& standing) {
   if (!standing.within_memory_limit) remarks.emplace_back("leaves less than `buffer` free");
   if (standing.breach) remarks.push_back(describe_breach(*standing.breach));
   if (standing.failed_on_repeat) remarks.emplace_back("failed on a repeat");
+  if (standing.failed_rehearsal || standing.unsaved) remarks.emplace_back("failed its rehearsal");
+  for (const search::TrainingChange& each : standing.differences)
+    remarks.push_back(fmt::format("differs in {}", search::kDifferenceNames[each.kind]));
   if (standing.memory_full_at_step) {
     remarks.push_back("memory would be full at step " +
                       format_number(*standing.memory_full_at_step));
@@ -179,6 +183,7 @@ std::vector<std::string> caveats(const Report& report) {
   if (report.run.notes.contains(kCodeNote)) lines.push_back(report.run.notes.at(kCodeNote));
   if (auto doubt = contradiction_of_clock(report, *winner)) lines.push_back(std::move(*doubt));
   add_caveats_of_winner(report, *winner, lines);
+  std::ranges::move(caveats_of_training(report), std::back_inserter(lines));
   for (const Standing& each : report.ranking.standings) {
     if (each.can_train() ||
         !search::is_better(report.run.goal.direction, each.score, winner->score))
@@ -223,7 +228,7 @@ std::vector<std::string> faster_losers(const Report& report) {
   };
   std::map<int, std::vector<const Standing*>> by_reason;  // in the order of why_it_lost()
   for (const Standing& each : report.ranking.standings) {
-    if (!each.can_train() || lead(&each) < kLeastLeadShown) continue;
+    if (!each.can_train() || each.is_other_training || lead(&each) < kLeastLeadShown) continue;
     by_reason[each.breach                 ? 0
               : !each.within_memory_limit ? 1
               : each.failed_on_repeat     ? 2
@@ -304,9 +309,11 @@ std::vector<const Standing*> loss_curves_to_show(const Report& report) {
     return longest_trial(report, *each).result->loss.size();
   };
   for (const Standing& each : report.ranking.standings) {
-    if (each.loss_fault != LossFault::kNone && shown.size() < kMostFaulty) shown.push_back(&each);
-    if (each.loss_fault == LossFault::kNone && (sound == nullptr || length(&each) > length(sound)))
-      sound = &each;
+    const bool is_faulty = each.loss_fault != LossFault::kNone ||
+                           std::ranges::count(each.differences, search::TrainingChange::kLoss,
+                                              &search::TrainingChange::kind) > 0;
+    if (is_faulty && shown.size() < kMostFaulty) shown.push_back(&each);
+    if (!is_faulty && (sound == nullptr || length(&each) > length(sound))) sound = &each;
   }
   if (!shown.empty() && sound != nullptr) shown.push_back(sound);
   return shown;

@@ -15,6 +15,7 @@
 #include "tuner/report/progress.h"
 #include "tuner/report/sections.h"
 #include "tuner/report/throughput.h"
+#include "tuner/report/training.h"
 #include "tuner/report/wording.h"
 #include "tuner/text/display.h"
 
@@ -227,6 +228,9 @@ Json page_summary(const Report& report) {
   const search::Standing* winner = report.winner();
   std::vector<std::string> notes = caveats(report);
   for (std::string& note : notes) note.insert(0, "Warning: ");
+  for (const Offer& offer : offers(report)) notes.push_back(describe(offer));
+  if (const std::vector<std::string> left = unrehearsed_phases(report); !left.empty())
+    notes.push_back("not rehearsed: " + launcher::join(left, ", "));
   for (const std::string& line : faster_losers(report)) notes.push_back(line);
   for (const std::string& line : unmeasured_rivals(report)) notes.push_back("No score: " + line);
   for (const auto& [topic, note] : run.notes) {

@@ -14,6 +14,7 @@
 #include "tuner/report/progress.h"
 #include "tuner/report/sections.h"
 #include "tuner/report/throughput.h"
+#include "tuner/report/training.h"
 #include "tuner/text/display.h"
 #include "tuner/text/encoding.h"
 #include "tuner/text/errors.h"
@@ -46,7 +47,7 @@ void each_figure(auto& result, const auto& visit) {
 }
 
 // Much faster than a braced list, which copies every member twice.
-Json trial_json(const Report& report, const Trial& trial, bool with_loss) {
+Json trial_json(const Report& report, const Trial& trial, bool with_loss, bool with_training) {
   const search::Result& result = Report::result_of(trial);
   Json json = Json::object();
   auto& members = json.get_ref<Json::object_t&>();
@@ -84,6 +85,12 @@ Json trial_json(const Report& report, const Trial& trial, bool with_loss) {
     Json& figures = members.emplace_back("figures", Json::object()).second;
     for (const auto& [name, range] : result.figures)
       figures[name] = {{"low", range.low}, {"high", range.high}};
+  }
+  if (with_training || result.training.probed) {
+    Json training = storage::to_json(result.training);
+    if (training.contains("probe")) members.emplace_back("probe", std::move(training["probe"]));
+    training.erase("probe");
+    members.emplace_back("training", std::move(training));
   }
   if (!with_loss) return json;
   Json& loss = members.emplace_back("loss", Json::array()).second;
@@ -150,6 +157,18 @@ Json changes_json(const Report& report, bool only_restated) {
   return changes;
 }
 
+Json offers_json(const Report& report) {
+  Json all = Json::array();
+  for (const Offer& offer : offers(report)) {
+    all.push_back({{"id", offer.standing->typical_trial_id},
+                   {"config", to_json(offer.standing->config)},
+                   {"gain", margin_json(offer.gain)},
+                   {"changes", offer.changes},
+                   {"user_command", or_null(offer.user_command)}});
+  }
+  return all;
+}
+
 Json effects_json(const Report& report) {
   Json effects = Json::object();
   for (const Effect& effect : report.effects) {
@@ -180,6 +199,8 @@ Json sweep_json(const Report& report) {
       {"direction", run.goal.direction == search::Direction::kMaximize ? "maximize" : "minimize"},
       {"memory_limit_mib", or_null(run.goal.memory_limit_mib)},
       {"require", std::move(requirements)},
+      {"allow", run.goal.allowed},
+      {"check_loss", run.goal.checks_loss},
       {"algorithm", run.algorithm},
       {"candidates", run.candidate_count},
       {"trials", report.trials.size()},
@@ -221,7 +242,7 @@ Trial trial_from(const Json& json) {
   Trial trial{.id = json.at("id")};
   storage::from_column(json.at("config").dump(), trial.config);
   trial.purpose = parse_name(json.value("purpose", "search"), search::parse_purpose);
-  trial.set_aside = !json.value("counts", true);
+  trial.set_aside = !json.value("counts", true) && !trial.is_rehearsal();
   take(json, "retry_of", trial.retry_of);
   take(json, "global_batch_size", trial.global_batch_size);
   take(json, "evidence", trial.evidence.line);
@@ -234,6 +255,9 @@ Trial trial_from(const Json& json) {
   result.cause = search::Cause::from_record(cause);
   each_figure(result, [&](const char* name, auto& figure) { take(json, name, figure); });
   take(json, "duration_s", result.duration_s);
+  Json training = json.value("training", Json::object());
+  if (json.contains("probe")) training["probe"] = json["probe"];
+  storage::from_column(training.dump(), result.training);
   const Json figures = json.value("figures", Json::object());
   for (const auto& [name, range] : figures.items())
     result.figures[name] = {range.at("low"), range.at("high")};
@@ -252,6 +276,8 @@ storage::Run run_from(const Json& sweep) {
   take(sweep, "step_unit", run.settings.measuring.step_unit);
   for (const Json& text : sweep.value("require", Json::array()))
     run.goal.requirements.push_back(search::Requirement::parse(text.get<std::string>()).value());
+  take(sweep, "allow", run.goal.allowed);
+  take(sweep, "check_loss", run.goal.checks_loss);
   take(sweep, "algorithm", run.algorithm);
   take(sweep, "candidates", run.candidate_count);
   take(sweep, "defining", run.defining);
@@ -285,6 +311,8 @@ Report report_from(const Json& json, const std::filesystem::path& path) {
                      " lists only some of its sweep's trials; write it again "
                      "without --where and --top");
   }
+  for (const Json& each : json.value("rehearsals", Json::array()))
+    report.trials.push_back(trial_from(each));
   std::ranges::sort(report.trials, {}, &Trial::id);
   if (std::ranges::adjacent_find(report.trials, {}, &Trial::id) != report.trials.end()) {
     throw std::invalid_argument("two trials have one id");
@@ -327,6 +355,9 @@ Json best_json(const Report& report) {
             {"between_runs", noise.run_noise()},
             {"largest_correction", noise.drift()}}},
           {"warnings", caveats(report)},
+          {"offers", offers_json(report)},
+          {"rehearsed", rehearsed_phases(report)},
+          {"not_rehearsed", unrehearsed_phases(report)},
           {"unmeasured", unmeasured_rivals(report)},
           {"command", command}};
 }
@@ -349,16 +380,20 @@ std::string render_json(const Report& report) {
       {"rules", rules_json(report)},
       {"ruled_out", report.static_rule_counts},
       {"trials", Json::array()},
+      {"rehearsals", Json::array()},
       {"pruned", Json::array()}};
   std::vector<std::int64_t> ids = report.listed;
   if (!report.is_reordered) std::ranges::sort(ids);
   Json& trials = json["trials"];
   const bool with_loss = !loss_curves_to_show(report).empty();
+  const bool with_training = report.baseline() != nullptr;  // `compare` ranks the trials anew
+  for (const Trial& each : report.rehearsals)
+    json["rehearsals"].push_back(trial_json(report, each, with_loss, with_training));
   const std::optional<DpEstimation> target = target_of(report);
   std::optional<Extrapolation> estimates;
   if (target) estimates.emplace(*target, report.run, report.trials);
   for (const std::int64_t id : ids) {
-    trials.push_back(trial_json(report, report.trial(id), with_loss));
+    trials.push_back(trial_json(report, report.trial(id), with_loss, with_training));
     if (!estimates) continue;
     for (const auto& [name, value] : estimates->cells(report.trial(id)))
       trials.back()["estimates"][name] = to_json(value);

@@ -9,6 +9,7 @@
 #include "tuner/record/score_scale.h"
 #include "tuner/record/user_command.h"
 #include "tuner/report/not_run.h"
+#include "tuner/report/training.h"
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/files.h"
@@ -117,6 +118,13 @@ void analyse(Report& report) {
   const ScoreScale scale(report.run, report.trials);
   report.ranking = scale.rank(scale.history(), report.run.goal);
   if (const auto note = scale.note()) report.run.notes["scaled"] = *note;
+  for (const storage::Trial& trial : report.trials) {
+    const int gpus =
+        trial.config.has_layout() ? trial.config.gpu_count() : report.run.hardware.gpu_count();
+    report.gpu_hours += Report::result_of(trial).duration_s * gpus / 3600;
+    if (trial.is_rehearsal()) report.rehearsals.push_back(trial);
+  }
+  std::erase_if(report.trials, std::mem_fn(&storage::Trial::is_rehearsal));
   int place = 0;
   for (const search::Standing& standing : report.ranking.standings) {
     ++place;
@@ -128,9 +136,6 @@ void analyse(Report& report) {
   }
   for (const storage::Trial& trial : report.trials) {
     if (!report.places.contains(trial.id)) report.listed.push_back(trial.id);
-    const int gpus =
-        trial.config.has_layout() ? trial.config.gpu_count() : report.run.hardware.gpu_count();
-    report.gpu_hours += Report::result_of(trial).duration_s * gpus / 3600;
   }
   report.effects = dimension_effects(report.dimension_names(), report.trials, report.ranking,
                                      report.run.goal.direction);
@@ -163,10 +168,16 @@ Report make_report(const storage::Reader& reader, const std::filesystem::path& d
     report.best_launches = reader.launches(winner->typical_trial_id);
     std::erase_if(report.best_launches, [](const storage::Launch& each) { return !each.is_final; });
   }
-  if (const storage::Trial* baseline = report.baseline()) {
-    const std::vector<storage::Launch> launches = reader.launches(baseline->id);
+  const auto real_launch = [&](std::int64_t id) -> std::optional<storage::Launch> {
+    const std::vector<storage::Launch> launches = reader.launches(id);
     const auto real = std::ranges::find(launches, true, &storage::Launch::is_final);
-    if (real != launches.end()) report.baseline_launch = *real;
+    return real == launches.end() ? std::nullopt : std::optional(*real);
+  };
+  if (const storage::Trial* baseline = report.baseline())
+    report.baseline_launch = real_launch(baseline->id);
+  for (const Offer& offer : offers(report)) {
+    const std::int64_t id = offer.standing->typical_trial_id;
+    if (auto launch = real_launch(id)) report.offer_launches[id] = std::move(*launch);
   }
   return report;
 }

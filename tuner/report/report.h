@@ -25,6 +25,7 @@ struct Report {
   std::filesystem::path database;  // as the user named it
   storage::Run run;                // the latest
   std::vector<storage::Trial> trials;
+  std::vector<storage::Trial> rehearsals;             // analyse() moves them here
   std::vector<search::RuledOut> pruned;               // as many as were asked for; see Detail
   std::map<std::string, std::int64_t> pruned_counts;  // of all that are on record, by rule
   std::map<std::string, std::int64_t> static_rule_counts;
@@ -37,6 +38,7 @@ struct Report {
   std::vector<storage::Launch> best_launches;  // as the real job, by node
   std::optional<storage::Launch>
       baseline_launch;  // the same of the user's own settings, on the first node
+  std::map<std::int64_t, storage::Launch> offer_launches;  // the same of offers, by trial
   std::string state;
   std::optional<std::string> holder;  // "process 123 on node7"; a finished one runs the winner
   double read_unix_s = 0;

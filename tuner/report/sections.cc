@@ -16,6 +16,7 @@
 #include "tuner/report/not_run.h"
 #include "tuner/report/progress.h"
 #include "tuner/report/throughput.h"
+#include "tuner/report/training.h"
 #include "tuner/report/wording.h"
 #include "tuner/text/display.h"
 #include "tuner/text/spelling.h"
@@ -41,14 +42,22 @@ std::vector<Fact> winner_facts(const Report& report, const Standing& winner) {
     facts.push_back({"Target", target});
   if (const std::int64_t steps = longest_trial(report, winner).result->steps; steps > 0) {
     facts.push_back(
-        {"Rests on", fmt::format("{}, of up to {}", count_of(winner.trial_ids.size(), "trial"),
-                                 count_of(steps, "logged step"))});
+        {"Rests on",
+         fmt::format(
+             "{}, of up to {}", count_of(winner.trial_ids.size(), "trial"),
+             count_of(steps, report.run.metric_name == kProbeMetric ? "step" : "logged step"))});
   }
   if (report.ranking.margin) {
     facts.push_back({"Margin", fmt::format("{}, {}", describe_margin(*report.ranking.margin),
                                            report.ranking.standings[1].config.summary())});
     facts.push_back({"Noise", describe_noise(report)});
   }
+  if (const std::string step = describe_probe(report); !step.empty())
+    facts.push_back({"A step", step});
+  if (const Words done = rehearsed_phases(report); !done.empty())
+    facts.push_back({"Rehearsed", join(done, ", ")});
+  if (const Words left = unrehearsed_phases(report); !left.empty())
+    facts.push_back({"Not tried", join(left, ", ") + ", which no rehearsal could reach"});
   const Throughput figures = winners_throughput(report);
   if (winner.peak_memory_mib) facts.push_back({"Memory", memory_text(report, figures)});
   if (figures.tokens_per_s) {
@@ -147,6 +156,8 @@ Section logs_section(const Report& report) {
     if (!report.trial(id).log_dir.empty())
       section.rows.push_back({std::to_string(id), report.trial(id).log_dir});
   }
+  for (const Trial& each : report.rehearsals)
+    section.rows.push_back({fmt::format("rehearsal {}", each.id), each.log_dir});
   if (!section.rows.empty())
     section.remark =
         "The folders are in " +
@@ -176,6 +187,11 @@ Section headline_section(const Report& report) {
                              : report.has_finished() ? run.ending_reason
                                                      : run.ending)});
   for (std::string& line : caveats(report)) section.facts.push_back({"Warning", std::move(line)});
+  for (const Offer& offer : offers(report)) {
+    section.facts.push_back({"Offer", describe(offer)});
+    if (!offer.user_command.empty())
+      section.facts.push_back({"Its command", offer.user_command, true});
+  }
   for (std::string& line : faster_losers(report))
     section.facts.push_back({"Lost", std::move(line)});
   if (report.winner() != nullptr) {
@@ -197,7 +213,7 @@ Section loss_section(const Report& report) {
   for (std::size_t column = 0; column < shown.size(); ++column) {
     const Trial& trial = longest_trial(report, *shown[column]);
     section.columns.push_back(
-        {trial.config.summary() + (shown[column]->has_wrong_loss() ? " (cannot win)" : ""), true});
+        {trial.config.summary() + (!shown[column]->is_safe() ? " (cannot win)" : ""), true});
     for (const auto& [step, loss] : ScoreScale(report.run, report.trials).comparable(trial).loss) {
       std::vector<std::string>& row = rows.try_emplace(step, shown.size() + 1).first->second;
       row[0] = std::to_string(step);

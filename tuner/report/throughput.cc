@@ -53,6 +53,9 @@ std::vector<Reading> readings(const Report& report) {
 // By the metric's name, or else the reading that agrees with the time between its log lines.
 std::optional<double> steps_per_s(const Report& report) {
   if (!(report.winner()->score > 0)) return std::nullopt;
+  const auto& probed = report.trial(report.winner()->typical_trial_id).result->training.probed;
+  if (probed && report.run.metric_name == kProbeMetric)
+    return measured_score(report) / probed->samples_per_step;
   const std::vector<Reading> all = readings(report);
   const auto named = std::ranges::find(all, true, &Reading::is_named);
   if (named != all.end()) return named->steps_per_s;
@@ -87,8 +90,10 @@ Throughput winners_throughput(const Report& report) {
   const bool counts_tokens = name.is_per_second() && name.has({"token", "_tok/"});
   const bool knows_tokens =
       run.model.seq_length > 0 && report.trial(winner.typical_trial_id).global_batch_size > 0;
-  if (!steps || !(counts_tokens || knows_tokens)) return figures;
-  figures.tokens_per_s = *steps * tokens_per_step(report);
+  const auto& probed = report.trial(winner.typical_trial_id).result->training.probed;
+  const double real_tokens = probed ? probed->tokens_per_step : 0;
+  if (!steps || !(counts_tokens || knows_tokens || real_tokens > 0)) return figures;
+  figures.tokens_per_s = *steps * (real_tokens > 0 ? real_tokens : tokens_per_step(report));
 
   const std::optional<double> flops = flops_per_token(run);
   if (!flops || !(run.hardware.peak_tflops > 0)) return figures;

@@ -68,6 +68,8 @@ std::string describe_result(const storage::Trial& trial) {
   const storage::Evidence& evidence = trial.evidence;
   std::vector<std::string> parts;
   if (result.score) parts.push_back(format_score(*result.score, result.score_error));
+  if (const auto& phases = result.training.phases; phases && result.outcome == search::Outcome::kOk)
+    return phases->end ? "it ran to its end" : "it ran, but could not be brought to its end";
   if (result.peak_memory_mib) parts.push_back(format_memory(*result.peak_memory_mib));
   if (result.cause != search::Cause::kNone) parts.push_back(result.cause.name());
   if (result.memory_growing) parts.emplace_back("memory still growing");

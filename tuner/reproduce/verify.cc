@@ -54,12 +54,14 @@ class RecordedTrial : public JobSource {
     return recipe_.trial.config;
   }
 
-  NodeJob set_up(const Assignment& /*assignment*/, const search::Config& /*config*/, int node,
+  NodeJob set_up(const Assignment& /*assignment*/, const search::Config& config, int node,
                  Role /*role*/) override {
     NodeJob job{.share = allocation_.share(),
                 .metric = recorded_metric(recipe_.run),
                 .echoes = recorded_echoes(recipe_.run, recipe_.trial),
                 .on_cpu = recipe_.run.hardware.is_cpu,
+                .has_probe = recipe_.run.metric_name == kProbeMetric,
+                .workers_per_replica = workers_per_replica(config),
                 .keeps_output = recipe_.run.settings.writing.keeps_trial_output,
                 .confinement = confinement_,
                 .views = views_};

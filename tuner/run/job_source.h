@@ -14,6 +14,10 @@ namespace partune::tuner {
 
 inline constexpr double kUsualNodeWaitS = 60;  // for a lost node
 
+inline int workers_per_replica(const search::Config& config) {
+  return config.has_layout() ? config.gpu_count() / config.data_parallel_size() : 1;
+}
+
 // One trial, or the real job, as one machine runs it.
 struct NodeJob {
   Allocation::Share share;                // its options name the folder for the logs
@@ -22,6 +26,9 @@ struct NodeJob {
   std::string step_time_label;  // to be read beside the metric; empty if none
   std::vector<ExpectedSetting> echoes;
   bool on_cpu = false;
+  bool has_probe = false;
+  bool is_rehearsal = false;
+  int workers_per_replica = 1;
   std::filesystem::path site_folder;  // that of its Site
   bool keeps_output = false;
   Confinement confinement;

@@ -78,6 +78,7 @@ std::size_t LiveRunner::free_slot(const std::string& host_label) const {
 std::vector<storage::Launch> LiveRunner::prepare(const TrialOrder& order, storage::Trial& record) {
   const std::size_t slot_index = free_slot(order.host);
   Assignment assignment = source_.assign(order.id, order.config, allocation_.slots()[slot_index]);
+  assignment.is_rehearsal = order.is_rehearsal;
   const Slot slot = assignment.slot;
   const int self = machines_.self();
   NodeJob job = source_.set_up(assignment, order.config,
@@ -207,6 +208,8 @@ TrialEnd LiveRunner::conclude(Trial& trial) {
   }
   TrialEnd end{trial.id, running.observer().finish(running.elapsed_s(), trial.usage)};
   Verdict& verdict = end.verdict;
+  if (auto& phases = verdict.result.training.phases; phases && running.files())
+    phases->saved_bytes = running.files()->saved_bytes();
   if (verdict.result.score && !trial.job.step_time_label.empty()) {
     if (const auto own_s = running.printed_step_s()) trial.step_s = own_s;
     if (trial.step_s) {

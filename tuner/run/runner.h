@@ -16,6 +16,7 @@ struct TrialOrder {
   search::Config config;
   TrialPolicy policy;
   std::string host;  // one that it must run on, as TrialEnd names it; empty for any
+  bool is_rehearsal = false;
 };
 
 struct TrialEnd {

@@ -8,7 +8,7 @@
 #include "launcher/process/descendants.h"
 #include "launcher/starters.h"
 #include "launcher/text.h"
-#include "tuner/run/python_plugin.h"
+#include "tuner/run/probe_files.h"
 
 namespace partune::tuner {
 namespace {
@@ -23,6 +23,8 @@ constexpr double kBusyCores = 0.25;
 TrialPolicy for_job(TrialPolicy policy, const NodeJob& job) {
   policy.settings = job.echoes;
   policy.on_cpu = job.on_cpu;
+  policy.is_rehearsal = job.is_rehearsal;
+  policy.workers_per_replica = job.workers_per_replica;
   return policy;
 }
 
@@ -37,7 +39,7 @@ bool is_jobs_own_code(const launcher::Call& call, const launcher::Worker& worker
 
 RunningTrial::RunningTrial(std::vector<launcher::Worker> workers, const NodeJob& job,
                            TrialPolicy policy)
-    : workers_(with_python_plugin(std::move(workers), job)),
+    : workers_(with_probe(std::move(workers), job)),
       grace_s_(job.share.options.stop_grace_s),
       failure_grace_s_(job.share.options.failure_grace_s),
       confinement_(job.confinement),
@@ -59,7 +61,10 @@ RunningTrial::RunningTrial(std::vector<launcher::Worker> workers, const NodeJob&
            confinement_.stops_before(call);
   };
   job_.emplace(workers_, options, view ? launcher::Tracing{view, holds} : launcher::Tracing{});
-  for (const launcher::Worker& worker : workers_) tails_.emplace_back(worker.log);
+  for (const launcher::Worker& worker : workers_) {
+    tails_.emplace_back(worker.log);
+    if (job.has_probe) probe_tails_.emplace_back(probe_output(job, worker.rank));
+  }
 }
 
 double RunningTrial::elapsed_s() const {
@@ -74,6 +79,10 @@ bool RunningTrial::read_logs(std::uint64_t max_bytes_each) {
       observer_.feed(workers_[index].rank, bytes, now_s);
       if (step_observer_) step_observer_->feed(workers_[index].rank, bytes, now_s);
     };
+    const auto feed_probe = [&](std::string_view bytes) {
+      observer_.feed_probe(workers_[index].rank, bytes, now_s);
+    };
+    if (!probe_tails_.empty()) all_read &= probe_tails_[index].read(feed_probe, max_bytes_each);
     all_read &= tails_[index].read(feed, max_bytes_each);
   }
   if (metric_file_)

@@ -64,6 +64,7 @@ class RunningTrial {
   const Confinement confinement_;
   std::optional<TrialFiles> files_;  // outlives the workers
   std::vector<launcher::LogTail> tails_;
+  std::vector<launcher::LogTail> probe_tails_;
   std::optional<MetricFile> metric_file_;
   TrialObserver observer_;
   std::optional<TrialObserver> step_observer_;

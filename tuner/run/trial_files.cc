@@ -1,5 +1,6 @@
 #include "tuner/run/trial_files.h"
 
+#include <re2/re2.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -32,6 +33,25 @@ bool holds_code(const fs::path& folder) {
   return std::ranges::any_of(
       fs::directory_iterator(folder, unreadable),
       [](const fs::directory_entry& entry) { return entry.path().extension() == ".py"; });
+}
+
+// Empty for what tools keep for themselves.
+std::string kind_of_file(const fs::path& file) {
+  const fs::path name = file.lexically_proximate(fs::current_path());
+  const bool is_here = *name.begin() != "..";
+  if (!is_here && launcher::lies_in(file.native(), "/tmp") &&
+      !launcher::lies_in(fs::current_path().native(), "/tmp"))
+    return "";
+  const auto general = [](const std::string& part) {
+    return RE2::PartialMatch(part, R"(\d)") ? "*" : part;
+  };
+  std::string kind;
+  for (const fs::path& part : name.parent_path()) {
+    if (RE2::FullMatch(part.native(), R"(\.\w.*|__pycache__|tmp\w{8}|torchinductor_.*)")) return "";
+    kind += general(part) + "/";
+  }
+  const std::string extension = general(name.extension());
+  return kind + (extension == "*" ? "*.*" : "*" + extension);
 }
 
 launcher::ViewPlan plan_for(const NodeJob& job) {
@@ -107,6 +127,29 @@ std::vector<launcher::FileChange> TrialFiles::discarded() const {
     });
   });
   return changes;
+}
+
+std::map<std::string, double> TrialFiles::saved_bytes() const {
+  std::map<std::string, double> kinds;
+  std::error_code gone;
+  const auto add = [&](const fs::path& name, const fs::path& real) {
+    const std::string kind = kind_of_file(name);
+    // The length of a log says nothing.
+    const bool is_log = RE2::PartialMatch(kind, R"(\.(log|txt|csv|jsonl?|out|md|\*)$)");
+    if (!kind.empty() && fs::is_regular_file(real, gone))
+      kinds[kind] += is_log ? 0 : fs::file_size(real, gone);
+  };
+  std::vector<fs::path> roots = outputs_;
+  for (const launcher::FileChange& change : discarded()) {
+    if (!change.is_removed) roots.push_back(change.path);
+  }
+  for (const fs::path& root : std::set(roots.begin(), roots.end())) {
+    const fs::path real = view_ ? view_->real_path(root).value_or("") : root;
+    add(root, real);
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(real, gone))
+      add(root / entry.path().lexically_relative(real), entry);
+  }
+  return kinds;
 }
 
 bool TrialFiles::is_input(const fs::path& file) const {

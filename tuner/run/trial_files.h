@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -20,6 +21,10 @@ class TrialFiles {
 
   // What it has written or removed beside its output folders.
   std::vector<launcher::FileChange> discarded() const;
+
+  // All that it has written, by folder and extension. A name with a digit becomes "*", since it may
+  // hold a step or a date.
+  std::map<std::string, double> saved_bytes() const;
 
   // The user's files that it has read and not written, other than code and caches.
   std::vector<std::filesystem::path> inputs() const;

@@ -10,10 +10,12 @@
 
 namespace partune::tuner {
 
-// What to read from the logs.
 // The metric of a tuner file that names none: seconds from one step line to the next, by our clock.
 inline constexpr std::string_view kClockMetric = "seconds per step (timed by partune)";
+// The metric of a job that the probe can see: the samples of all the workers together.
+inline constexpr std::string_view kProbeMetric = "samples/s (counted by partune)";
 
+// What to read from the logs.
 struct Metric {
   std::string name;   // plain text, never a pattern
   std::string regex;  // RE2 with one group around the number; empty to go by the name
@@ -21,6 +23,7 @@ struct Metric {
   std::vector<std::string> series;  // further names, whose values are recorded
 
   bool is_timed_by_us() const { return name == kClockMetric; }
+  bool is_the_probes() const { return name == kProbeMetric; }
 };
 
 // A setting that the script echoes, to check that it took the value that we gave it.

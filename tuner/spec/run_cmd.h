@@ -44,7 +44,8 @@ struct EditRule {
   std::string prefix;
 
   std::optional<search::Expression> when;
-  std::string because;  // why it takes a setting of the user's away
+  std::string preset_entry;  // its name under a preset's stage: "logging"; empty for the user's own
+  std::string because;       // why it takes a setting of the user's away
 };
 
 // The extra dimension that marks dp_estimation's paired trials, for sharding_overlap's edits.

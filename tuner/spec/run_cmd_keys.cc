@@ -296,6 +296,8 @@ void read_run_cmd_keys(const Field& root, const Invocation& command, Spec& spec)
       for (const Field& setting : entry.members()) {
         std::vector<EditRule> added;
         reader.read_constants(setting, added);
+        for (EditRule& edit : added)
+          edit.preset_entry = setting.node().line == 0 ? setting.key() : "";
         std::ranges::copy_if(added, std::back_inserter(edits), [&](const EditRule& edit) {
           return !is_lifted(setting, edit, run_cmd.allowed_in_trials);
         });

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "launcher/text.h"
+#include "search/strategy/same_training.h"
 #include "tuner/invocation/questions.h"
 #include "tuner/spec/keys.h"
 #include "tuner/spec/preset.h"
@@ -59,6 +61,21 @@ void read_step_unit(const Field& field, Spec& spec) {
   }
 }
 
+void read_allowed(const Field& field, Spec& spec) {
+  std::vector<std::string> names = spec.space.extra_names();
+  names.insert(names.end(), std::begin(search::kDifferenceNames),
+               std::end(search::kDifferenceNames));
+  for (const Field& item : field.items()) {
+    const search::Dimension* row = search::find_dimension(item.text());
+    if (row == nullptr && std::ranges::count(names, item.text()) == 0) {
+      item.fail(fmt::format("(--allow) is \"{}\"; name a searched setting, or one of {}{}",
+                            item.text(), join(names, ", "), suggestion(item.text(), names)));
+    }
+    const std::string name = row != nullptr ? std::string(row->key) : item.text();
+    if (std::ranges::count(spec.goal.allowed, name) == 0) spec.goal.allowed.push_back(name);
+  }
+}
+
 void read_baseline(const Field& field, Spec& spec) {
   if (!field.node().is_object()) {
     if (field && !to_bool(field.node().text))
@@ -105,6 +122,25 @@ std::map<std::string, std::string> defining_keys(const Field& root, const Spec& 
   return keys;
 }
 
+bool names_metric(const Node& root) {
+  const Node* section = root.find("metric_cfg");
+  return section != nullptr &&
+         (section->find("name") || section->find("regex") || section->find("file"));
+}
+
+// The trials then need no help to log, and we end them.
+void score_by_probe(Spec& spec) {
+  spec.metric = {.name = std::string(kProbeMetric), .series = spec.metric.series};
+  spec.goal.direction = search::Direction::kMaximize;
+  spec.step_unit = kGlobalBatch;
+  if (!spec.limits.early_stop) return;
+  std::erase_if(spec.run_cmd.search_stage, [&](const EditRule& rule) {
+    const bool is_for_logs =
+        launcher::is_listed(rule.preset_entry, "logging,slower_logging,progress_bar");
+    return rule.preset_entry == "steps" || (is_for_logs && spec.metric.series.empty());
+  });
+}
+
 void read_keys(const Field& root, const Invocation& command, Spec& spec) {
   read_search_keys(root, spec);
   read_space_keys(root, spec);
@@ -114,6 +150,9 @@ void read_keys(const Field& root, const Invocation& command, Spec& spec) {
   read_baseline(root["baseline"], spec);
 
   if (const Field framework = root["framework"]) spec.framework = framework.text();
+  spec.has_probe = root["probe"].maybe_boolean().value_or(true);
+  if (const Field reason = root["needs_probe"]) spec.needs_probe = reason.text();
+  read_allowed(root["allow"], spec);
   spec.echoes = read_echoes(root["echo"], spec);
   spec.run_best = root["run_best"].maybe_boolean().value_or(spec.framework.empty());
   if (spec.dp_estimation) spec.run_best = false;
@@ -130,12 +169,16 @@ Spec load_spec(const std::filesystem::path& path, const Invocation& command) {
   return read_spec(load_document(path), path, command);
 }
 
-Spec read_spec(Document document, const std::filesystem::path& path, const Invocation& command) {
+Spec read_spec(Document document, const std::filesystem::path& path, const Invocation& command,
+               bool probe_may_see) {
   Spec spec{.path = path, .json = to_compact_json(document.root)};
 
   const Node root = apply_preset(document.root, path, command);
   FieldReader reader(root, path, answers_of(command));
   read_keys(reader.root(), command, spec);
+  if (probe_may_see && spec.has_probe && !names_metric(document.root) && !spec.search_batch_size &&
+      !spec.dp_estimation)
+    score_by_probe(spec);
   spec.warnings = std::move(document.warnings);
   for (std::string& warning : reader.finish()) spec.warnings.push_back(std::move(warning));
   spec.known_keys = reader.known_keys();

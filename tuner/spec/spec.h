@@ -86,6 +86,8 @@ struct Spec {
   search::Goal goal;
   search::SearchOptions search;
   Metric metric;
+  bool has_probe = true;
+  std::string needs_probe;  // why the logs could not rank this sweep, if they could not
   std::string
       step_unit;  // metric_cfg.step: kGlobalBatch, kMicroBatch, a custom dimension, or empty
   Limits limits;
@@ -116,7 +118,9 @@ struct Spec {
 
 // Throws InputError.
 Spec load_spec(const std::filesystem::path& path, const Invocation& command = {});
-Spec read_spec(Document document, const std::filesystem::path& path, const Invocation& command);
+// With `probe_may_see`, the probe gives the score unless the file names a metric of its own.
+Spec read_spec(Document document, const std::filesystem::path& path, const Invocation& command,
+               bool probe_may_see = false);
 
 // For --search_algo: checks the name, and that the file has what it needs. Throws InputError.
 void set_algorithm(Spec& spec, const std::string& name);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "search/strategy/eligibility.h"
 #include "tuner/plan/sweep_kind.h"
 #include "tuner/record/resume.h"
 #include "tuner/record/score_scale.h"
@@ -182,9 +183,9 @@ class Loop {
   // Retries may overrun max_search_time: the candidate has been paid for but not yet measured.
   bool start_retry() {
     const Trial* owed = next_retry(state_.trials());
-    if (owed == nullptr || budget().trials == 0) return false;
+    if (owed == nullptr || (budget().trials == 0 && !owed->is_rehearsal())) return false;
     return start({.config = owed->config,
-                  .purpose = Purpose::kRetry,
+                  .purpose = owed->is_rehearsal() ? Purpose::kRehearsal : Purpose::kRetry,
                   .retry_of = owed->id,
                   .reason = fmt::format("trial {} was set aside", owed->id),
                   .prediction = owed->prediction});
@@ -210,11 +211,15 @@ class Loop {
     state_.pruned_count += std::ssize(decision.ruled_out);
     for (SweepListener* listener : listeners_) listener->pruned(decision.ruled_out);
     if (decision.action != Decision::Action::kRun) {
-      if (running_.empty()) end(storage::kRunFinished, decision.reason);
+      if (!running_.empty()) return false;
+      if (start_last_check()) return true;
+      end(storage::kRunFinished, decision.reason);
       return false;
     }
     if (const auto limit = reached_limit()) {
-      if (running_.empty()) finish_at(*limit);
+      if (!running_.empty()) return false;
+      if (start_last_check()) return true;
+      finish_at(*limit);
       return false;
     }
 
@@ -233,6 +238,17 @@ class Loop {
     }
     if (trial.purpose == Purpose::kRunOff && !running_.empty()) return false;
     return start(std::move(trial));
+  }
+
+  // A rehearsal is no trial of the search, so task_limit does not count it.
+  bool start_last_check() {
+    if (!problem_.baseline) return false;
+    const search::Ranking ranking = state_.ranking();
+    std::optional<Decision> due;
+    if (!reached_limit()) due = search::due_rerun(history_, ranking, state_.run.goal);
+    if (!due && rules_.may_rehearse && budget().seconds != 0.0)
+      due = search::due_rehearsal(ranking);
+    return due && start({.config = due->config, .purpose = due->purpose, .reason = due->reason});
   }
 
   void rule_out(const std::vector<search::RuledOut>& candidates) {
@@ -288,6 +304,7 @@ class Loop {
     proposed.started_unix_s = storage::unix_now_s();
     const Purpose purpose = storage::first_purpose(proposed, state_.trials());
     TrialOrder order{proposed.id, proposed.config, length_.policy_for(proposed, purpose)};
+    order.is_rehearsal = proposed.is_rehearsal();
     if (purpose == Purpose::kVerify) order.host = hosts_.suspect().value_or("");
     const std::vector<storage::Launch> launches = runner_.prepare(order, proposed);
     const Trial& trial = state_.add(std::move(proposed));
@@ -302,7 +319,8 @@ class Loop {
       crowded_.insert(running_.begin(), running_.end());
     }
     running_.insert(trial.id);
-    running_alone_ = purpose == Purpose::kRunOff || purpose == Purpose::kVerify;
+    running_alone_ =
+        purpose == Purpose::kRunOff || purpose == Purpose::kVerify || order.is_rehearsal;
     return true;
   }
 
@@ -321,8 +339,14 @@ class Loop {
     const Findings findings{length_.deserves_longer_try(trial, verdict.score_so_far),
                             echoes_.refusal(), hosts_.culprit(), verdict.metric_names_seen,
                             std::move(edits_.extract(trial.id).mapped())};
-    const Consequences next =
-        consequences_of(trial, state_, findings, rules_.stop_on_common_failure);
+    Consequences next = consequences_of(trial, state_, findings, rules_.stop_on_common_failure);
+    const bool is_own = storage::first_purpose(trial, state_.trials()) == Purpose::kBaseline;
+    if (!state_.leader() && (is_own || !trial.result->score) && rules_.overturns &&
+        rules_.overturns(trial))
+      next = {!trial.result->score, storage::kRunInterrupted, std::string(kReplanning)};
+    if (!verdict.probe_error.empty())
+      state_.run.notes["probe"] =
+          fmt::format("the probe stepped aside in trial {}: {}", trial.id, verdict.probe_error);
     trial.set_aside = next.is_set_aside;
     if (verdict.result.outcome != Outcome::kInterrupted) {
       state_.run.search_s = runner_.now_s() - started_s_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -31,11 +32,16 @@ class SweepListener {
 
 using SweepListeners = std::vector<SweepListener*>;
 
+inline constexpr std::string_view kReplanning = "the sweep is being planned anew";
+
 struct SweepRules {
   Limits limits;
   // Give up when the first trials all fail alike. A recording's failures say too little for that.
   bool stop_on_common_failure = true;
   Mask mask;  // of the values that the record must not hold
+  bool may_rehearse = false;
+  // Asked until a trial has a score. If it says so, the run ends as kReplanning.
+  std::function<bool(const storage::Trial&)> overturns;
 };
 
 // Carries on from whatever the store holds, until the strategy, a limit or the runner ends the

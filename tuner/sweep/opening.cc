@@ -49,6 +49,12 @@ std::string normal_command(std::vector<std::string> words, bool is_from_script) 
   return shell_join(words);
 }
 
+bool is_mislabelled(const storage::Trial& trial) {
+  const std::optional<search::Probed>& probed = trial.result->training.probed;
+  return trial.result->score && probed && probed->recomputes == true &&
+         trial.config[search::Dim::kRecompute] == 0;
+}
+
 }  // namespace
 
 storage::Facts Sweep::defining_facts(const Mask& mask) const {
@@ -130,12 +136,6 @@ storage::Run Sweep::describe_run() const {
   if (const Batch batch = commands_->applied().batch;
       spec_.step_unit.empty() && batch != Batch::kKept) {
     run.settings.measuring.step_unit = batch == Batch::kUnknown ? kUnknownStepUnit : kMicroBatch;
-    // At another global batch, the loss falls at another pace.
-    run.goal.checks_loss &= batch == Batch::kUnknown;
-  }
-  if (problem.model.global_batch_size == 0 && problem.baseline) {
-    run.goal.checks_loss &= std::ranges::none_of(problem.baseline->extras(), names_work_of_step,
-                                                 &search::Setting::name);
   }
   if (const auto commit = git_commit_of(options.script)) run.versions["git commit"] = *commit;
   if (const auto& unapplied = commands_->applied().unapplied; !unapplied.empty()) {
@@ -211,8 +211,45 @@ void Sweep::give_imported_trials_launches(storage::Writer& store,
   store.add_launches(by_id);
 }
 
+bool Sweep::is_overturned_by(const storage::Trial& trial) const {
+  const search::Result& result = *trial.result;
+  if (result.outcome == search::Outcome::kNoMetric) return spec_.metric.is_the_probes();
+  const std::optional<search::Config>& baseline = plan_.problem.baseline;
+  return baseline && baseline->has(search::Dim::kRecompute) && is_mislabelled(trial) &&
+         !lessons_.baseline_recomputes;
+}
+
+// Scores from logs stay with logs, also those of an earlier release.
+void Sweep::learn_from_record(storage::Writer& store, std::vector<storage::Trial>& trials) {
+  const std::vector<storage::Run> runs = store.runs();
+  const auto has_score = [](const storage::Trial& each) {
+    return each.result && each.result->score;
+  };
+  const auto is_unseen = [](const storage::Trial& each) {
+    return each.result && each.result->outcome == search::Outcome::kNoMetric;
+  };
+  Lessons lessons = lessons_;
+  if (spec_.metric.is_the_probes() && !runs.empty()) {
+    lessons.probe_is_blind = std::ranges::any_of(trials, has_score)
+                                 ? runs.back().metric_name != kProbeMetric
+                                 : std::ranges::any_of(trials, is_unseen);
+  }
+  const auto own = std::ranges::find_if(trials, [&](const storage::Trial& each) {
+    return has_score(each) && first_purpose(each, trials) == search::Purpose::kBaseline;
+  });
+  const std::optional<search::Config>& assumed = spec_.baseline;
+  lessons.baseline_recomputes |= own != trials.end() && own->result->training.probed &&
+                                 own->result->training.probed->recomputes == true && assumed &&
+                                 assumed->has(search::Dim::kRecompute) &&
+                                 (*assumed)[search::Dim::kRecompute] == 0;
+  learn(lessons);
+  if (lessons.baseline_recomputes && own != trials.end() && is_mislabelled(*own)) {
+    own->config = *plan_.problem.baseline;
+    store.relabel(*own);
+  }
+}
+
 std::pair<storage::Writer, storage::Run> Sweep::begin_run() {
-  add_warm_starts();
   const SweepFiles own = files();
   bool fresh = flags_.fresh;
   // They name trials of the main sweep.
@@ -230,8 +267,10 @@ std::pair<storage::Writer, storage::Run> Sweep::begin_run() {
 
   refuse_emptied_database(own);
   storage::Writer store(own.database());
-  storage::Run run = describe_run();
   std::vector<storage::Trial> trials = store.trials();
+  learn_from_record(store, trials);
+  add_warm_starts();
+  storage::Run run = describe_run();
   const std::vector<storage::Run> runs = store.runs();
   check_resumable(own.database(), runs, trials, strictness(), withheld_, defining_facts({}), run);
   const ForeignHistory foreign(spec_, own, plan_.problem, trials);
@@ -250,6 +289,10 @@ std::pair<storage::Writer, storage::Run> Sweep::begin_run() {
   for (const std::string& line : foreign.record(store, run, trials)) say(line);
   give_imported_trials_launches(store, trials);
   if (discards) once.mark_done();
+  if (own.stem == main_files_.stem) {  // a lesson may lead to another run
+    flags_.fresh = false;
+    flags_.retries.clear();
+  }
 
   const auto reused =
       std::ranges::count_if(history, [](const auto& each) { return each.result.has_value(); });

@@ -8,6 +8,7 @@
 #include "launcher/roles/command.h"
 #include "tuner/adopt/framework.h"
 #include "tuner/adopt/real_script.h"
+#include "tuner/record/code_version.h"
 #include "tuner/record/resume.h"
 #include "tuner/run/trial_files.h"
 #include "tuner/spec/hardware.h"
@@ -21,10 +22,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Spec requested_spec(const SweepFlags& flags, const launcher::LaunchOptions& options) {
+Spec requested_spec(const SweepFlags& flags, const launcher::LaunchOptions& options,
+                    const Lessons& lessons) {
   Spec spec =
       read_spec(flags.inferred ? flags.inferred->document() : load_document(flags.tuner_file),
-                flags.tuner_file, flags.origin.command);
+                flags.tuner_file, flags.origin.command,
+                !lessons.probe_is_blind && probe_may_see(flags.origin.command));
+  if (!spec.needs_probe.empty() && !spec.metric.is_the_probes())
+    throw InputError("the probe cannot see this job, and " + spec.needs_probe);
   spec.run_best |= flags.launches_winner;
   if (!flags.algorithm.empty()) set_algorithm(spec, flags.algorithm);
   if (!options.auto_parallel_config.empty()) add_cluster_of(options.auto_parallel_config, spec);
@@ -36,7 +41,6 @@ Spec requested_spec(const SweepFlags& flags, const launcher::LaunchOptions& opti
     throw InputError(
         fmt::format("{}: {}, so run_only has no winner to launch", spec.path.string(), *reason));
   }
-  for (const std::string& warning : spec.warnings) warn(warning);
   if (options.mode != launcher::Mode::kCollective) {
     throw InputError(
         "only collective jobs can be tuned; leave out the parameter-server or rpc flags");
@@ -73,11 +77,12 @@ search::Hardware found_hardware(const launcher::JobShape& shape,
 
 Sweep::Sweep(SweepFlags flags, const launcher::LaunchOptions& options)
     : flags_(std::move(flags)),
-      spec_(requested_spec(flags_, options)),
+      spec_(requested_spec(flags_, options, {})),
       withheld_(flags_.origin, spec_.json),
       allocation_(as_the_script_needs(options, spec_), flags_.parallel_trials),
       main_files_(files_of(flags_, spec_)) {
   mask_messages(withheld_.mask());
+  for (const std::string& warning : spec_.warnings) warn(warning);
   if (spec_.run_cmd.edit_in_place && (allocation_.machines() > 1 || flags_.parallel_trials > 1)) {
     throw InputError(
         spec_.path.string() +
@@ -119,14 +124,41 @@ void Sweep::lock() {
   remove_abandoned_files(main_files_.views(), spec_.run_cmd.keeps_trial_output);
 }
 
+// At another global batch, the loss falls at another pace. The probe counts; names must do for
+// logs.
+bool Sweep::steps_are_alike() const {
+  if (spec_.metric.is_the_probes()) return true;
+  using Batch = AppliedDimensions::Batch;
+  const Batch batch = commands_->applied().batch;
+  const search::Problem& problem = plan_.problem;
+  return (!spec_.step_unit.empty() || batch == Batch::kKept || batch == Batch::kUnknown) &&
+         (problem.model.global_batch_size > 0 || !problem.baseline ||
+          std::ranges::none_of(problem.baseline->extras(), names_work_of_step,
+                               &search::Setting::name));
+}
+
 void Sweep::prepare() {
   by_identity_.clear();
   plan_ = make_plan(spec_, found_hardware(allocation_.share().shape, gpus_));
   for (const std::string& warning : plan_.warnings) warn(warning);
   require_candidates(spec_, plan_);
   commands_.emplace(spec_, flags_.origin.command, plan_.problem);
+  plan_.problem.goal.checks_loss &= steps_are_alike();
   for (const std::string& note : commands_->applied().notes) say("Note: " + note);
   for (const std::string& warning : commands_->applied().warnings) warn(warning);
+}
+
+void Sweep::learn(const Lessons& lessons) {
+  if (lessons == lessons_) return;
+  lessons_ = lessons;
+  if (arguments_) arguments_->restore();
+  std::optional<search::Config> baseline = spec_.baseline;
+  commands_.reset();
+  spec_ = requested_spec(flags_, allocation_.whole(), lessons);
+  spec_.baseline = std::move(baseline);
+  if (lessons.baseline_recomputes && spec_.baseline)
+    spec_.baseline->set(search::Dim::kRecompute, 1);
+  prepare();
 }
 
 void Sweep::go_on_with_batch(std::int64_t global_batch_size) {
@@ -193,10 +225,12 @@ Assignment Sweep::assign(std::int64_t trial_id, const search::Config& config, Sl
   return {.trial_id = trial_id,
           .identity = config.identity(),
           .slot = slot,
-          .found_batch = found_batch_};
+          .found_batch = found_batch_,
+          .lessons = lessons_};
 }
 
 const search::Config& Sweep::candidate_of(const Assignment& assignment) {
+  learn(assignment.lessons);
   const bool has_searched = kind().is_preliminary() || found_batch_;
   if (has_searched && assignment.found_batch && assignment.found_batch != found_batch_) {
     go_on_with_batch(*assignment.found_batch);
@@ -243,20 +277,35 @@ NodeJob Sweep::trial_job(const Assignment& assignment, const search::Config& con
       trial_name(assignment.trial_id, config, model.global_batch_size) + kind().trial_suffix();
   if (name_count > 1) name += fmt::format("_{}", name_count);
   const fs::path folder = main_files_.folder / (subfolder.empty() ? name : name + "/" + subfolder);
-  NodeJob job{.share = share_for(config, assignment.slot.share),
-              .launches = launches(config, {Site::Stage::kTrial, name, folder, node}),
-              .metric = spec_.metric,
-              .step_time_label = kind().step_time_label(spec_),
-              .echoes = expected_settings(spec_.echoes, config, model),
-              .on_cpu = plan_.problem.hardware.is_cpu,
-              .site_folder = folder,
-              .keeps_output = spec_.run_cmd.keeps_trial_output,
-              .confinement = flags_.confinement,
-              .views = main_files_.views(),
-              .view_name = name,
-              .name = name,
-              .name_count = name_count,
-              .global_batch_size = model.global_batch_size};
+  Site site{Site::Stage::kTrial, name, folder, node};
+  if (assignment.is_rehearsal) {
+    const launcher::Passages passages =
+        flags_.confinement.plan(main_files_.views(), name, allocation_.whole().environment)
+            .passages;
+    site.rehearsal_would_write = [passages](const fs::path& path) {
+      return passages.reach_at(fs::weakly_canonical(fs::absolute(path)).native()) >
+             launcher::Reach::kOnTheWay;
+    };
+  }
+  NodeJob job{
+      .share = share_for(config, assignment.slot.share),
+      .launches = launches(config, std::move(site)),
+      .metric = spec_.metric,
+      .step_time_label = kind().step_time_label(spec_),
+      .echoes = expected_settings(
+          assignment.is_rehearsal ? std::vector<SettingEcho>{} : spec_.echoes, config, model),
+      .on_cpu = plan_.problem.hardware.is_cpu,
+      .has_probe = spec_.has_probe,
+      .is_rehearsal = assignment.is_rehearsal,
+      .workers_per_replica = workers_per_replica(config),
+      .site_folder = folder,
+      .keeps_output = spec_.run_cmd.keeps_trial_output && !assignment.is_rehearsal,
+      .confinement = flags_.confinement,
+      .views = main_files_.views(),
+      .view_name = name,
+      .name = name,
+      .name_count = name_count,
+      .global_batch_size = model.global_batch_size};
   launcher::LaunchOptions& options = job.share.options;
   options.log_dir = folder;
   options.job_id = fmt::format("auto_tuner_{}", assignment.trial_id);

@@ -64,6 +64,9 @@ class Sweep : public JobSource {
   // Turns the search for a batch into the sweep that follows it.
   void go_on_with_batch(std::int64_t global_batch_size);
 
+  // Whether this trial shows something for which the sweep must be planned anew, in a new run.
+  bool is_overturned_by(const storage::Trial& trial) const;
+
   // Opens the record, takes in what it holds, and adds this invocation to it.
   std::pair<storage::Writer, storage::Run> begin_run();
   storage::Run describe_run() const;
@@ -93,6 +96,9 @@ class Sweep : public JobSource {
 
  private:
   void prepare();
+  bool steps_are_alike() const;
+  void learn(const Lessons& lessons);
+  void learn_from_record(storage::Writer& store, std::vector<storage::Trial>& trials);
   void record_confinement(storage::Run& run) const;
   void record_what_baseline_leaves_out(storage::Run& run) const;
   void add_warm_starts();
@@ -114,6 +120,7 @@ class Sweep : public JobSource {
   std::optional<storage::SweepLock> lock_;
   std::optional<ArgumentWriter> arguments_;  // while the lock is held
   std::optional<std::int64_t> found_batch_;
+  Lessons lessons_;
   std::optional<NodeJob> taken_job_;
   Plan plan_;
   std::optional<CommandBuilder> commands_;

@@ -83,6 +83,7 @@ void RankLog::stopping() {
 
 RankState RankLog::state() const {
   RankState state = state_;
+  state.steps += steps_inside_;
   state.failure = failures_.failure();
   state.memory = memory_.peaks(state_.steps);
   return state;
@@ -356,6 +357,24 @@ void RankLog::note_step(std::int64_t number, std::int64_t total) {
   is_evaluating_ = false;
   // After the last step of an epoch or a run, scripts evaluate and save, often in silence.
   state_.paused_s = last ? std::optional(now_.elapsed_s) : std::nullopt;
+  carry_on();
+}
+
+void RankLog::saw_step_inside(Moment now) {
+  if (stopped_) return;
+  ++steps_inside_;
+  state_.last_step_s = now.elapsed_s;
+  state_.complete_s.reset();
+  state_.paused_s.reset();
+  // It may be of a step before the failure, since the two are read from different files.
+  if (failures_.failure() && failures_.failure()->elapsed_s + 1 < now.elapsed_s) carry_on();
+}
+
+// Before the steps, a job may try batch sizes until one fits.
+void RankLog::carry_on() {
+  const std::optional<Failure>& failure = failures_.failure();
+  state_.outlived_ooms +=
+      failure && failure->outcome == search::Outcome::kOom && state_.steps + steps_inside_ > 1;
   failures_.carried_on();
 }
 
@@ -375,6 +394,11 @@ void RankLog::note_health(const ScannedLine& line, bool may_be_summary) {
     loss_step_ = state_.step_number;
   }
   add(kGradientNorm, line.gradient_norm());
+  constexpr std::int64_t kStepsWithRate = 64;  // looking for it is slow
+  for (const char* name : {"lr", "learning_rate", "learning rate"}) {
+    const auto rate = state_.steps <= kStepsWithRate ? find_value(line.text(), name) : std::nullopt;
+    if (rate) add(kLearningRate, rate->value);
+  }
 }
 
 // They may stand on lines of their own, such as a summary at the end.

@@ -36,6 +36,7 @@ class RankLog {
   void exited(int code, Moment now);
   void lost_with_keeper(Moment now);
   void used_cpu(Moment now) { state_.busy_s = now.elapsed_s; }
+  void saw_step_inside(Moment now);  // by the probe
   void stopping();
 
   RankState state() const;
@@ -81,6 +82,7 @@ class RankLog {
                        bool redrawn);
   bool is_new_step(std::int64_t step, std::optional<std::int64_t> epoch);
   void note_step(std::int64_t number, std::int64_t total);
+  void carry_on();
   std::optional<double> step_time_s();
   void note_health(const ScannedLine& line, bool may_be_summary);
   void note_named_series(std::string_view text);
@@ -121,6 +123,7 @@ class RankLog {
   int counted_bar_ = 0;          // a bar that proves not to be training takes its steps with it
   std::int64_t timed_step_ = 0;  // the last one that our own clock timed
   double timed_step_s_ = 0;
+  std::int64_t steps_inside_ = 0;
   std::int64_t plain_lines_ = 0;
   std::int64_t closing_lines_ = 0;
   std::int64_t loss_step_ = -1;  // the last one with a point on the loss curve

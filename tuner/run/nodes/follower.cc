@@ -155,9 +155,9 @@ class Follower {
                                  JobSource::Role::kFollowingTrial);
     if (assignment.may_download) job.let_download();
     say(fmt::format("Starting trial {}: {}", assignment.trial_id, config.summary()));
-    trials_.push_back(
-        {assignment.trial_id, assignment.slot.share,
-         std::make_unique<RunningTrial>(group_.workers_of(assignment, job), job, TrialPolicy{})});
+    trials_.push_back({assignment.trial_id, assignment.slot.share,
+                       std::make_unique<RunningTrial>(group_.workers_of(assignment, job), job,
+                                                      TrialPolicy{.sends_digests = true})});
   }
 
   int run_final(const Assignment& assignment) {

@@ -72,6 +72,9 @@ Json assignment_json(const Assignment& given) {
           {"nodes", each(given.nodes, offer_json)},
           {"batch", or_null(given.found_batch)},
           {"download", given.may_download},
+          {"rehearsal", given.is_rehearsal},
+          {"blind", given.lessons.probe_is_blind},
+          {"recomputes", given.lessons.baseline_recomputes},
           {"stop", or_null(given.stop)}};
 }
 
@@ -84,6 +87,8 @@ Assignment assignment_of(const Json& json) {
       each(array(json.at("nodes")), offer_of)};
   given.slot.nodes = std::ssize(given.nodes);
   given.may_download = json.value("download", false);
+  given.is_rehearsal = json.value("rehearsal", false);
+  given.lessons = {json.value("blind", false), json.value("recomputes", false)};
   if (!json.at("batch").is_null()) given.found_batch = bounded(json.at("batch"), 1, INT_MAX);
   if (!json.at("stop").is_null()) {
     given.stop = bounded(json.at("stop"), StopReason::kWorkerFailed, StopReason::kLingering);

@@ -27,6 +27,13 @@ struct Hello {
   std::vector<launcher::Node> offers;  // free ports for its next trial, by share
 };
 
+// What the first trials have shown to be otherwise than assumed.
+struct Lessons {
+  bool probe_is_blind = false;
+  bool baseline_recomputes = false;
+  bool operator==(const Lessons&) const = default;
+};
+
 struct Assignment {
   std::int64_t trial_id = 0;
   std::string identity;  // of the candidate
@@ -36,6 +43,8 @@ struct Assignment {
   std::optional<StopReason> stop;
   std::optional<std::int64_t> found_batch;  // in the sweep that follows gbs
   bool may_download = false;
+  bool is_rehearsal = false;
+  Lessons lessons;
 };
 
 // The leader's whole will, so that a follower which misses a version misses nothing.

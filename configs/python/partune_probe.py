@@ -1,0 +1,652 @@
+"""Reports each optimizer step of a PyTorch or Paddle job, as lines of JSON in $PARTUNE_PROBE.
+
+It decides nothing; tuner/observe/probe_reader.cc reads the lines. Under $PARTUNE_REHEARSAL it also
+brings the later phases of the job forward.
+"""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import dis
+import functools
+import json
+import math
+import os
+import random
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any, Callable, Iterator
+
+COMPARED_STEPS = 8  # only these get a loss and a norm, since the norm reads every gradient
+REHEARSED_STEPS = 2  # the optimizer's state exists only from the second
+LONGEST_SCAN_S = 10
+LONGEST_EVALUATION_S = 30
+SEED = 20_250_101
+
+
+def watch(framework: Any) -> None:
+    (TorchProbe if framework.__name__ == "torch" else PaddleProbe)(framework).install()
+
+
+def careful(method: Callable[..., Any]) -> Callable[..., Any]:
+    """After any error of its own, the probe says so and leaves the job alone."""
+    def run(probe: Probe, *args: Any) -> Any:
+        try:
+            return None if probe.is_off else method(probe, *args)
+        except Exception as error:
+            probe.is_off = True
+            probe.send({"error": f"{method.__name__}: {type(error).__name__}: {error}"})
+    return run
+
+
+def callers() -> Iterator[Any]:
+    """The objects whose methods have led here, the nearest first."""
+    frame: Any = sys._getframe()
+    while frame := frame.f_back:
+        if frame.f_code.co_varnames[:1] == ("self",):
+            yield frame.f_locals.get("self")
+
+
+def caller_with(attribute: str) -> Any:
+    return next((each for each in callers() if attribute in getattr(each, "__dict__", ())), None)
+
+
+class Step:
+    def __init__(self) -> None:
+        # Of numbers or tensors. Reading a tensor would wait for its device.
+        self.sums: dict[str, Any] = collections.defaultdict(int)
+        self.batches: list[Any] = []  # from loaders, for want of calls of the model
+        self.updated: set[int] = set()
+        self.own_s = 0.0  # that the norm took on the host
+        self.end: Any = None  # a moment, once an optimizer has stepped
+
+
+class Probe:
+    """What PyTorch and Paddle have in common."""
+
+    module_class: Any
+    is_compiling: Callable[[], bool] = staticmethod(lambda: False)
+
+    def __init__(self, framework: Any) -> None:
+        self.framework = framework
+        self.is_off = False
+        self.is_rehearsal = "PARTUNE_REHEARSAL" in os.environ
+        self.facts: dict[str, Any] = {}
+        self.step = Step()
+        self.steps = 0
+        self.start: Any = None
+        self.unsent: collections.deque[tuple[Any, Any, Any, dict[str, Any]]] = collections.deque()
+        self.root: Any = None  # the module that the training calls first
+        self.root_trains = True  # some models are trained in evaluation mode
+        self.is_evaluating = False
+        self.plain_call: Any = None  # Module.__call__, while every module is watched
+        self.is_in_backward = False
+        self.batch_size: int | None = None  # of the loader that last gave a batch
+        self.randomness: Any = None
+        self.is_hurrying = False
+        self.has_trainer = False
+
+    @careful
+    def install(self) -> None:
+        # A job that sets no seed may draw any, so all trials get the same weights and data.
+        seed = SEED + self.place()[0]
+        random.seed(seed)
+        if "numpy" in sys.modules:
+            __import__("numpy.random").random.seed(seed)
+        self.attach(seed)
+        atexit.register(self.finish)
+
+    def send(self, record: dict[str, Any]) -> None:
+        record["rank"], record["workers"] = self.place()
+        try:
+            with open(os.environ["PARTUNE_PROBE"], "a") as file:
+                file.write(json.dumps(record) + "\n")
+        except (OSError, KeyError):
+            self.is_off = True
+
+    def note(self, name: str, value: Any) -> None:
+        if self.facts.get(name) != value:
+            self.facts[name] = value
+            self.send({"facts": {name: value}})
+
+    def wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
+        original, is_compiling = getattr(owner, name), self.is_compiling
+
+        @functools.wraps(original)
+        def wrapper(*args: Any, **options: Any) -> Any:
+            if is_compiling() or self.is_off:
+                return original(*args, **options)
+            return around(original, *args, **options)
+        setattr(owner, name, wrapper)
+
+    # Modules. All are watched only until the first one trains, since each call would cost time.
+
+    @careful
+    def watch_all_modules(self, wanted: bool) -> None:
+        if wanted and self.plain_call is None:
+            self.plain_call = self.module_class.__call__
+            self.wrap(self.module_class, "__call__", self.around_any_module)
+        elif not wanted and self.plain_call is not None:
+            self.module_class.__call__, self.plain_call = self.plain_call, None
+
+    def around_any_module(*args: Any, **options: Any) -> Any:
+        self, original, module, *inputs = args
+        if self.is_the_root(module):
+            return self.around_root(original, module, *inputs, **options)
+        return original(module, *inputs, **options)
+
+    @careful
+    def is_the_root(self, module: Any) -> bool:
+        if self.is_in_backward:
+            self.note("recomputes", True)
+            self.watch_all_modules(False)
+        if self.root is not None or self.is_in_backward or not self.framework.is_grad_enabled():
+            return False
+        if not any(map(self.is_trained, module.parameters())):
+            return False
+        self.root, self.root_trains = module, module.training
+        self.step.batches.clear()
+        self.watch_all_modules(False)
+        self.wrap(type(module), "__call__", self.around_root)
+        self.describe(list(module.parameters()), self.layers_of(module))
+        return True
+
+    def around_root(*args: Any, **options: Any) -> Any:
+        self, original, module, *inputs = args
+        if module is self.root and not self.is_in_backward:
+            self.saw_root(inputs, options)
+        return original(module, *inputs, **options)
+
+    @careful
+    def saw_root(self, inputs: list[Any], options: dict[str, Any]) -> None:
+        self.close_step()
+        self.is_evaluating = self.root.training != self.root_trains
+        if self.is_evaluating:
+            self.step.sums["paused"] = 1
+            self.step.batches.clear()
+            self.note("evaluation", True)
+        elif self.framework.is_grad_enabled():
+            self.count([*inputs, options])
+
+    def describe(self, parameters: list[Any], layers: list[Any]) -> None:
+        sizes: dict[str, int] = collections.Counter()
+        for each in parameters:
+            shape = getattr(each, "ds_shape", each.shape)  # ZeRO-3 keeps none of it here
+            sizes[str(each.dtype).split(".")[-1].lower()] += product(shape)
+        self.note("parameters", sum(sizes.values()))
+        self.note("weights", max(sizes, key=sizes.__getitem__))
+        self.note("batch_norm", any("BatchNorm" in type(each).__name__ and each.training
+                                    for each in layers))
+
+    # Batches
+
+    def tensors_in(self, value: Any, name: Any = None) -> Iterator[tuple[Any, Any]]:
+        if isinstance(value, self.framework.Tensor):
+            if value.ndim > 0:
+                yield name, value
+        elif isinstance(value, Mapping):
+            for key, item in value.items():
+                yield from self.tensors_in(item, key)
+        elif isinstance(value, (list, tuple)):
+            for item in value:
+                yield from self.tensors_in(item, name)
+
+    def count(self, batch: Any) -> None:
+        found = list(self.tensors_in(batch))
+        if not found or self.is_capturing():
+            return
+        sums, first, named = self.step.sums, found[0][1], dict(found)
+        shape = list(first.shape)
+        is_time_first = shape[0] != self.batch_size and shape[1:2] == [self.batch_size]
+        samples = shape[1] if is_time_first else shape[0]
+        sums["micro_batch"] = max(sums["micro_batch"], samples)
+        sums["elements"] += product(shape)
+        mask, places = named.get("attention_mask"), named.get("position_ids")
+        if mask is not None and mask.ndim == 2:
+            mask = mask != 0
+            sums["tokens"] += mask.sum()
+            sums["positions"] += product(mask.shape)
+        elif places is not None and list(places.shape[:-1]) == [1]:  # packed without padding
+            samples = (places == 0).sum()
+            sums["tokens"] += places.shape[1]
+            sums["positions"] += places.shape[1]
+        sums["samples"] += samples
+        if self.steps < COMPARED_STEPS:
+            values = self.as_floats(first).abs()
+            is_masked = mask is not None and list(mask.shape) == shape
+            sums["data"] += (values * self.as_floats(mask) if is_masked else values).sum()
+
+    def around_new_iterator(self, original: Any, loader: Any) -> Any:
+        self.close_step()
+        started_s = time.perf_counter()
+        iterator = original(loader)
+        self.step.sums["wait_s"] += time.perf_counter() - started_s
+        self.saw_iterator(iterator, loader)
+        return iterator
+
+    @careful
+    def saw_iterator(self, iterator: Any, loader: Any) -> None:
+        size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
+        iterator.partune_loader = {"size": size, "first_step": self.steps, "made_s": time.time()}
+
+    def around_next_batch(self, original: Any, iterator: Any) -> Any:
+        self.close_step()
+        if self.is_hurrying and self.has_given_enough(iterator, sys._getframe(2)):
+            raise StopIteration
+        started_s = time.perf_counter()
+        batch = original(iterator)
+        self.saw_batch(iterator, batch, time.perf_counter() - started_s)
+        return batch
+
+    @careful
+    def saw_batch(self, iterator: Any, batch: Any, wait_s: float) -> None:
+        self.step.sums["wait_s"] += wait_s
+        if loader := getattr(iterator, "partune_loader", None):
+            self.batch_size = loader["size"]
+        if self.root is None:
+            self.step.batches = [batch]
+
+    # The backward pass and the optimizer
+
+    def around_backward(*args: Any, **options: Any) -> Any:
+        self, original, loss, *others = args
+        if self.is_in_backward:  # recomputing starts passes of its own
+            return original(loss, *others, **options)
+        self.saw_backward(loss)
+        self.is_in_backward = True
+        try:
+            return original(loss, *others, **options)
+        finally:
+            self.is_in_backward = False
+            self.watch_all_modules(False)
+
+    @careful
+    def saw_backward(self, loss: Any) -> None:
+        self.close_step()
+        self.is_evaluating = False
+        while self.step.batches:
+            self.count(self.step.batches.pop())
+        self.step.sums["passes"] += 1
+        loss = loss[0] if isinstance(loss, (list, tuple)) else loss
+        is_loss = isinstance(loss, self.framework.Tensor) and product(loss.shape) == 1
+        if self.steps < COMPARED_STEPS and is_loss and not self.is_capturing():
+            self.step.sums["loss"] += self.as_floats(loss).sum()
+        if self.steps == 0 and self.step.sums["passes"] == 1 and self.root is not None:
+            self.note("recomputes", False)
+            self.watch_all_modules(True)
+
+    def around_clipping(self, original: Any, *args: Any, **options: Any) -> Any:
+        norm = original(*args, **options)
+        self.saw_clipping(norm)
+        return norm
+
+    @careful
+    def saw_clipping(self, norm: Any) -> None:
+        if self.steps < COMPARED_STEPS and not self.is_capturing():
+            self.step.sums["unclipped_squares"] += self.as_floats(norm).square().sum()
+
+    @careful
+    def saw_optimizer(self) -> None:
+        self.note("optimizer", True)
+        if self.steps == 0 and self.root is None:
+            self.watch_all_modules(True)
+        if self.start is None:
+            self.start = time.perf_counter(), None
+
+    @careful
+    def saw_update(self, gradients: Any, rate: Any, scale: Any = None) -> None:
+        """Optimizers that follow one another with no pass between them make one step."""
+        step = self.step
+        if self.is_capturing():
+            return
+        is_first = step.end is None
+        while step.batches:
+            self.count(step.batches.pop())
+        if is_first:
+            step.sums["rate"] = rate
+        if self.steps < COMPARED_STEPS:
+            started_s = time.perf_counter()
+            fresh = [(id(key), each) for key, each in gradients if id(key) not in step.updated]
+            step.updated.update(key for key, _ in fresh)
+            if fresh:
+                squares = self.sum_of_squares([each for _, each in fresh])
+                step.sums["squares"] += squares if scale is None else squares / scale**2
+            step.own_s += time.perf_counter() - started_s
+        if is_first and self.steps == 0:
+            self.watch_all_modules(False)
+            self.note("planned_steps", planned_steps())
+        if is_first and self.is_rehearsal and self.steps + 1 == REHEARSED_STEPS:
+            self.is_hurrying, self.has_trainer = True, hurry_trainer()
+            sys.addaudithook(self.end_before_upload)
+        step.end = self.now()
+
+    @careful
+    def close_step(self) -> None:
+        if self.step.end is None and not self.unsent or self.is_capturing():
+            return
+        step = self.step
+        if step.end is not None:
+            self.step, self.steps = Step(), self.steps + 1
+            record = {name: self.fetch(value) for name, value in step.sums.items()}
+            record.update(self.memory(), step=self.steps)
+            start = self.start or step.end
+            self.unsent.append(((start[0] + step.own_s, start[1]), step.end, self.now(), record))
+            self.start = step.end
+            if self.steps <= 2:
+                before, self.randomness = self.randomness, self.random_state()
+                self.note("is_random", before != self.randomness)
+        while self.unsent and self.has_passed(self.unsent[0][2]):
+            start, end, _, record = self.unsent.popleft()
+            self.send({**{name: finite(float(value)) for name, value in record.items()},
+                       "seconds": self.seconds_between(start, end)})
+
+    def finish(self) -> None:
+        self.close_step()
+        time.sleep(0.05 if self.unsent else 0)
+        self.close_step()
+
+    @careful
+    def has_given_enough(self, iterator: Any, caller: Any) -> bool:
+        """A rehearsal ends epochs early, but only where the caller is ready for that."""
+        loader = iterator.partune_loader
+        is_ready = ("FOR_ITER" in dis.opname[caller.f_code.co_code[caller.f_lasti]]
+                    or caller.f_globals.get("__name__", "").startswith("accelerate."))
+        if self.is_evaluating:
+            return is_ready and time.time() > loader["made_s"] + LONGEST_EVALUATION_S
+        if self.has_trainer or not is_ready or self.steps == loader["first_step"]:
+            return False
+        self.note("ends_epochs", True)
+        return True
+
+    def end_before_upload(self, event: str, details: tuple[Any, ...]) -> None:
+        """What a job sends at its end is a model of two steps, and must not replace a real one."""
+        if event == "http.client.send" or (event == "socket.connect"
+                                           and isinstance(details[1], tuple)):
+            self.note("met_network", True)
+            os._exit(0)
+
+    # What a framework supplies. A moment is a time on the host, and perhaps an event on the device.
+
+    def attach(self, seed: int) -> None:
+        raise NotImplementedError
+
+    def is_trained(self, parameter: Any) -> bool:
+        raise NotImplementedError
+
+    def layers_of(self, module: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def as_floats(self, tensor: Any) -> Any:
+        raise NotImplementedError
+
+    def random_state(self) -> Any:
+        raise NotImplementedError
+
+    def sum_of_squares(self, tensors: list[Any]) -> Any:
+        raise NotImplementedError  # without copying them
+
+    def place(self) -> tuple[int, int]:
+        names = ("RANK", "WORLD_SIZE") if "RANK" in os.environ else (
+            "PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM")
+        rank, workers = (os.environ.get(name, "") for name in names)
+        return (int(rank), int(workers)) if rank.isdigit() and workers.isdigit() else (0, 1)
+
+    def is_capturing(self) -> bool:
+        return False
+
+    def memory(self) -> dict[str, float]:
+        return {}
+
+    def fetch(self, value: Any) -> Any:
+        return value
+
+    def now(self) -> tuple[float, Any]:
+        return time.perf_counter(), None
+
+    def has_passed(self, moment: Any) -> bool:
+        return moment[1] is None or moment[1].query()
+
+    def seconds_between(self, start: Any, end: Any) -> float:
+        if start[1] is None or end[1] is None:
+            return end[0] - start[0]
+        return start[1].elapsed_time(end[1]) / 1000
+
+
+def product(shape: Any) -> int:
+    return functools.reduce(lambda total, size: total * int(size), shape, 1)
+
+
+def finite(value: float) -> float:
+    return value if math.isfinite(value) else 1e30  # JSON has no NaN
+
+
+def planned_steps() -> int:
+    if trainer := caller_with("control"):  # Hugging Face's or Paddle's
+        return int(getattr(getattr(trainer, "state", None), "max_steps", 0))
+    if trainer := caller_with("fit_loop"):  # Lightning's
+        batches = trainer.num_training_batches
+        if batches != float("inf") and (trainer.max_epochs or 0) > 0:
+            steps = -(-batches // trainer.accumulate_grad_batches) * trainer.max_epochs
+            return int(min(steps, trainer.max_steps) if trainer.max_steps > 0 else steps)
+        return max(trainer.max_steps, 0)
+    return 0
+
+
+def hurry_trainer() -> bool:
+    """Has it evaluate, save and end now, if it would at all. Returns whether there is one."""
+    trainer = caller_with("control")
+    if hasattr(getattr(trainer, "control", None), "should_training_stop"):
+        def is_by_steps(*names: str) -> bool:
+            return any(getattr(trainer.args, name, None) == "steps" for name in names)
+        trainer.control.should_evaluate = is_by_steps("eval_strategy", "evaluation_strategy")
+        trainer.control.should_save = is_by_steps("save_strategy")
+        trainer.control.should_training_stop = True
+    elif trainer := caller_with("fit_loop"):
+        trainer.should_stop = True
+    return trainer is not None
+
+
+class TorchProbe(Probe):
+    def attach(self, seed: int) -> None:
+        torch = self.framework
+        torch.manual_seed(seed)
+        self.module_class = torch.nn.Module
+        self.accelerator: Any = None  # torch.cuda or its like
+        compiler = getattr(torch, "compiler", None)
+        self.is_compiling = getattr(compiler, "is_dynamo_compiling", self.is_compiling)
+        self.wrap(torch.optim.Optimizer, "__init__", self.around_new_optimizer)
+        self.wrap(torch.autograd, "backward", self.around_backward)
+        self.wrap(torch.nn.utils, "clip_grad_norm_", self.around_clipping)
+        self.wrap(torch.autocast, "__init__", self.around_autocast)
+        loading = torch.utils.data.dataloader
+        self.wrap(loading.DataLoader, "__iter__", self.around_new_iterator)
+        self.wrap(loading._BaseDataLoaderIter, "__next__", self.around_next_batch)
+        if self.is_rehearsal:
+            self.longest: dict[int, int | None] = {}
+            self.wrap(loading._BaseDataLoaderIter, "_next_index", self.around_next_indices)
+
+    def around_new_optimizer(self, original: Any, optimizer: Any, *args: Any,
+                             **options: Any) -> None:
+        original(optimizer, *args, **options)
+        self.watch_optimizer(type(optimizer))
+
+    @careful
+    def watch_optimizer(self, optimizer_class: Any) -> None:
+        if not hasattr(optimizer_class.step, "is_probed"):
+            self.wrap(optimizer_class, "step", self.around_step)
+            optimizer_class.step.is_probed = True
+        self.saw_optimizer()
+
+    def around_step(self, original: Any, optimizer: Any, *args: Any, **options: Any) -> Any:
+        result = original(optimizer, *args, **options)  # a closure makes the gradients in there
+        self.saw_step(optimizer)
+        return result
+
+    @careful
+    def saw_step(self, optimizer: Any) -> None:
+        groups = optimizer.param_groups
+        parameters = (each for group in groups for each in group["params"])
+        if self.steps == 0:
+            first: Any = next((each for group in groups for each in group["params"]), None)
+            first = first if self.root is None else next(self.root.parameters())
+            kind = first.device.type
+            if kind != "cpu" and hasattr(getattr(self.framework, kind, None), "Event"):
+                self.accelerator = getattr(self.framework, kind)
+            dynamo = sys.modules.get("torch._dynamo.utils")
+            self.note("is_compiled", bool(dynamo and dynamo.counters["stats"]["unique_graphs"]))
+            if "parameters" not in self.facts:
+                self.describe([each for group in groups for each in group["params"]], [])
+        # The fused optimizers undo a loss scale as they go, and leave it in the gradients.
+        self.saw_update(((each, each.grad) for each in parameters if each.grad is not None),
+                        groups[0].get("lr") or 0, getattr(optimizer, "grad_scale", None))
+
+    def around_autocast(self, original: Any, context: Any, *args: Any, **options: Any) -> None:
+        original(context, *args, **options)
+        if self.steps == 0 and getattr(context, "_enabled", False):
+            self.note("autocast", str(context.fast_dtype).split(".")[-1])
+
+    def around_next_indices(self, original: Any, iterator: Any) -> Any:
+        indices = original(iterator)
+        longest = self.find_longest(iterator._dataset) if isinstance(indices, list) else None
+        return indices if longest is None else [longest, *indices[1:]]
+
+    @careful
+    def find_longest(self, dataset: Any) -> int | None:
+        if isinstance(dataset, self.framework.utils.data.IterableDataset):
+            return None
+        if id(dataset) not in self.longest:
+            sizes: list[int] = []
+            deadline_s = time.monotonic() + LONGEST_SCAN_S
+            try:
+                while len(sizes) < len(dataset) and time.monotonic() < deadline_s:
+                    sizes.append(size_of(dataset[len(sizes)]))
+            except Exception:
+                sizes = []  # its keys are not numbers
+            self.longest[id(dataset)] = sizes.index(max(sizes)) if sizes else None
+            if "longest" not in self.facts:
+                self.note("longest", bool(sizes) and (
+                    len(sizes) == len(dataset) or min(sizes) == max(sizes)))
+        return self.longest[id(dataset)]
+
+    def is_trained(self, parameter: Any) -> bool:
+        return parameter.requires_grad
+
+    def layers_of(self, module: Any) -> list[Any]:
+        return list(module.modules())
+
+    def as_floats(self, tensor: Any) -> Any:
+        return self.local_part(tensor).float()
+
+    def local_part(self, tensor: Any) -> Any:
+        tensor = self.framework.as_tensor(tensor).detach()
+        tensor = tensor.to_local() if hasattr(tensor, "to_local") else tensor
+        return tensor.coalesce().values() if tensor.is_sparse else tensor
+
+    def sum_of_squares(self, tensors: list[Any]) -> Any:
+        norms = self.framework._foreach_norm([self.local_part(each) for each in tensors])
+        together = self.framework.stack([each.to(norms[0].device) for each in norms])
+        return together.float().square().sum()
+
+    def random_state(self) -> Any:
+        return [each.get_rng_state().tolist()
+                for each in (self.framework, self.accelerator) if each]
+
+    def place(self) -> tuple[int, int]:
+        group = self.framework.distributed
+        if group.is_available() and group.is_initialized():
+            self.known_place = group.get_rank(), group.get_world_size()
+        return getattr(self, "known_place", None) or super().place()
+
+    def is_capturing(self) -> bool:
+        cuda = self.framework.cuda
+        return cuda.is_initialized() and cuda.is_current_stream_capturing()
+
+    def memory(self) -> dict[str, float]:
+        if not hasattr(self.accelerator, "memory_stats_as_nested_dict"):
+            return {}
+        figures = self.accelerator.memory_stats_as_nested_dict()
+        return {f"{kind}_mib": figures[f"{kind}_bytes"]["all"]["peak"] / 2**20
+                for kind in ("reserved", "allocated")}
+
+    def fetch(self, value: Any) -> Any:
+        is_tensor = isinstance(value, self.framework.Tensor)
+        return value.to("cpu", non_blocking=self.accelerator is not None) if is_tensor else value
+
+    def now(self) -> tuple[float, Any]:
+        event = self.accelerator and self.accelerator.Event(enable_timing=True)
+        if event:
+            event.record()
+        return time.perf_counter(), event
+
+
+def size_of(sample: Any) -> int:
+    if hasattr(sample, "shape"):
+        return product(sample.shape)
+    if isinstance(sample, Mapping):
+        return sum(map(size_of, sample.values()))
+    if isinstance(sample, (list, tuple)) and sample and not isinstance(sample[0], (int, float)):
+        return sum(map(size_of, sample))
+    return len(sample) if hasattr(sample, "__len__") else 1
+
+
+class PaddleProbe(Probe):
+    def attach(self, seed: int) -> None:
+        paddle = self.framework
+        paddle.seed(seed)
+        self.module_class = paddle.nn.Layer
+        self.is_compiling = lambda: not paddle.in_dynamic_mode()
+        self.wrap(paddle.optimizer.Optimizer, "__init__", self.around_new_optimizer)
+        self.wrap(paddle.optimizer.AdamW, "__init__", self.around_new_optimizer)
+        # AdamW has a step() of its own, and minimize() calls none.
+        self.wrap(paddle.optimizer.Optimizer, "_apply_optimize", self.around_update)
+        self.wrap(paddle.Tensor, "backward", self.around_backward)
+        self.wrap(paddle.autograd, "backward", self.around_backward)
+        self.wrap(paddle.io.DataLoader, "__iter__", self.around_new_iterator)
+        iterators = paddle.io.dataloader.dataloader_iter
+        for each in (iterators._DataLoaderIterSingleProcess, iterators._DataLoaderIterMultiProcess):
+            self.wrap(each, "__next__", self.around_next_batch)
+
+    def around_new_optimizer(self, original: Any, *args: Any, **options: Any) -> None:
+        original(*args, **options)
+        self.saw_optimizer()
+
+    def around_update(self, original: Any, optimizer: Any, *args: Any, **options: Any) -> Any:
+        result = original(optimizer, *args, **options)
+        self.saw_pairs(optimizer, options["params_grads"] if len(args) < 3 else args[2])
+        return result
+
+    @careful
+    def saw_pairs(self, optimizer: Any, pairs: Any) -> None:
+        pairs = pairs["params"] if isinstance(pairs, Mapping) else pairs
+        self.saw_update((pair for pair in pairs if pair[1] is not None and pair[1].is_dense()),
+                        optimizer.get_lr())
+
+    def is_trained(self, parameter: Any) -> bool:
+        return not parameter.stop_gradient
+
+    def layers_of(self, module: Any) -> list[Any]:
+        return module.sublayers()
+
+    def as_floats(self, tensor: Any) -> Any:
+        return tensor.detach().astype("float32")
+
+    def sum_of_squares(self, tensors: list[Any]) -> Any:
+        norm = self.framework.linalg.vector_norm
+        return sum(self.as_floats(norm(each.detach())).square() for each in tensors)
+
+    def random_state(self) -> Any:
+        return [each.__getstate__() for each in self.framework.get_rng_state()]
+
+    def memory(self) -> dict[str, float]:
+        if not self.framework.get_device().startswith("gpu"):
+            return {}
+        cuda = self.framework.device.cuda
+        return {"reserved_mib": cuda.max_memory_reserved() / 2**20,
+                "allocated_mib": cuda.max_memory_allocated() / 2**20}
+
+    def now(self) -> tuple[float, Any]:
+        if self.framework.get_device() != "cpu":
+            self.framework.device.synchronize()  # reading its tensors would wait for that anyway
+        return time.perf_counter(), None

@@ -1,0 +1,171 @@
+#include "search/strategy/eligibility.h"
+
+#include <algorithm>
+
+namespace partune::search {
+namespace {
+
+constexpr double kSpareShare = 0.05;  // of the device, for phases that were not rehearsed
+constexpr int kMostRehearsals = 4;    // of candidates
+
+const Observation& observation(const History& history, std::int64_t trial_id) {
+  return *std::ranges::lower_bound(history, trial_id, {}, &Observation::trial_id);
+}
+
+// The longest first.
+std::vector<const Result*> runs_of(const Standing& standing, const History& history) {
+  std::vector<const Result*> runs;
+  runs.reserve(standing.trial_ids.size());
+  for (const std::int64_t id : standing.trial_ids)
+    runs.push_back(&*observation(history, id).result);
+  std::ranges::stable_sort(runs, std::greater(), &Result::steps);
+  return runs;
+}
+
+void add_loss_faults(const History& history, bool has_reference, std::vector<Standing>& standings) {
+  std::vector<const Curve*> curves;
+  curves.reserve(standings.size());
+  for (const Standing& each : standings) curves.push_back(&runs_of(each, history).front()->loss);
+  const std::vector<LossFault> faults = find_loss_faults(curves);
+  for (std::size_t at = 0; at < faults.size(); ++at) {
+    const bool is_of_level =
+        faults[at] == LossFault::kOffLevel || faults[at] == LossFault::kDisputed;
+    // The user's own training outweighs any majority.
+    if (!has_reference || !(is_of_level || standings[at].is_probed))
+      standings[at].loss_fault = faults[at];
+  }
+}
+
+// A sharded model's state_dict() saves a file of the right name with no weights in it.
+std::optional<std::string> missing_kind(const Phases& own, const Phases& other) {
+  constexpr double kLeastModelBytes = 16 << 10;
+  constexpr double kLeastShare = 0.25;
+  for (const auto& [kind, bytes] : own.saved_bytes) {
+    const auto found = other.saved_bytes.find(kind);
+    if (found == other.saved_bytes.end() ||
+        (bytes >= kLeastModelBytes && found->second < kLeastShare * bytes))
+      return kind;
+  }
+  return std::nullopt;
+}
+
+void compare_rehearsals(const Result& own, Standing& standing) {
+  const Result& other = *standing.rehearsal;
+  if (own.outcome != Outcome::kOk) return;  // so a failure is not the candidate's doing
+  standing.failed_rehearsal = blames_candidate(other.outcome);
+  if (other.outcome != Outcome::kOk || !own.training.phases || !other.training.phases) return;
+  if (own.training.phases->end && other.training.phases->end)
+    standing.unsaved = missing_kind(*own.training.phases, *other.training.phases);
+  // Only a rehearsal resumes, and a checkpoint may bring a micro batch of its own. Its longest
+  // sample makes the rest unlike.
+  for (const TrainingChange& each : differences_from(std::array{&own}, other, false)) {
+    if (each.kind == TrainingChange::kBatch && standing.differences.empty())
+      standing.differences.push_back(each);
+  }
+}
+
+void require_spare_memory(const Standing& own, const Goal& goal, Standing& standing) {
+  if (!goal.device_memory_mib || !own.peak_memory_mib ||
+      standing.peak_memory_mib <= own.peak_memory_mib ||
+      standing.peak_memory_mib <= (1 - kSpareShare) * *goal.device_memory_mib)
+    return;
+  if (standing.is_probed && !standing.rehearsal) return;  // it may yet prove itself
+  const Phases* phases = standing.phases();
+  if (phases != nullptr && phases->longest_sample && (phases->end || phases->evaluation)) return;
+  standing.differences.push_back(
+      {TrainingChange::kMemory, *own.peak_memory_mib, *standing.peak_memory_mib});
+}
+
+bool is_allowed(const Standing& standing, const Config& own, const Goal& goal) {
+  const auto allows = [&](std::string_view name) {
+    return std::ranges::count(goal.allowed, name) > 0;
+  };
+  const auto is_by_allowed = [&](const Setting& each) {
+    return allows(each.name) && each.value != own.get(each.name);
+  };
+  // Another loss and gradient follow from these two.
+  const bool is_explained =
+      std::ranges::any_of(standing.differences, [](const TrainingChange& each) {
+        return each.kind == TrainingChange::kBatchNorm || each.kind == TrainingChange::kPrecision;
+      });
+  return std::ranges::any_of(standing.config.settings(), is_by_allowed) ||
+         std::ranges::all_of(standing.differences, [&](const TrainingChange& each) {
+           return allows(kDifferenceNames[each.kind]) ||
+                  (is_explained && may_be_chance({&each, 1}));
+         });
+}
+
+}  // namespace
+
+void judge_training(const History& history, const Goal& goal, std::vector<Standing>& standings) {
+  for (Standing& each : standings) {
+    const Observation& first = observation(history, each.trial_ids.front());
+    each.rehearsal = first.rehearsal;
+    each.is_probed = first.result->training.probed.has_value();
+  }
+  const Observation* baseline = find_baseline(history);
+  const auto own = std::ranges::find_if(standings, [&](const Standing& each) {
+    return baseline != nullptr && each.config.identity() == baseline->config.identity();
+  });
+  if (goal.checks_loss) add_loss_faults(history, own != standings.end(), standings);
+  if (own == standings.end()) return;
+
+  const std::vector<const Result*> own_runs = runs_of(*own, history);
+  for (Standing& each : standings) {
+    if (&each == &*own) continue;
+    each.differences =
+        differences_from(own_runs, *runs_of(each, history).front(), goal.checks_loss);
+    // Sharding keeps its own types, where the probe does not see them.
+    if (each.config[Dim::kSharding] != own->config[Dim::kSharding] ||
+        each.config[Dim::kStage] != own->config[Dim::kStage]) {
+      std::erase_if(each.differences, [](const TrainingChange& one) {
+        return one.kind == TrainingChange::kPrecision;
+      });
+    }
+    if (each.rehearsal && own->rehearsal) compare_rehearsals(*own->rehearsal, each);
+    require_spare_memory(*own, goal, each);
+    each.is_other_training = !each.differences.empty() && !is_allowed(each, own->config, goal);
+  }
+}
+
+std::optional<Decision> due_rerun(const History& history, const Ranking& ranking,
+                                  const Goal& goal) {
+  if (!ranking.baseline_place) return std::nullopt;
+  const Standing& own = ranking.standings[*ranking.baseline_place];
+  const auto is_own = [&](const Observation& trial) {
+    return trial.config.identity() == own.config.identity();
+  };
+  const auto may_yet_win = [&](const Standing& each) {
+    return each.is_other_training && may_be_chance(each.differences) &&
+           is_better(goal.direction, each.score, ranking.standings.front().score);
+  };
+  if (std::ranges::count_if(history, is_own) > 1 ||
+      std::ranges::none_of(ranking.standings, may_yet_win))
+    return std::nullopt;
+  return Decision{.action = Decision::Action::kRun,
+                  .config = own.config,
+                  .purpose = Purpose::kRunOff,
+                  .reason = "a repeat, to see how far the loss differs by chance"};
+}
+
+std::optional<Decision> due_rehearsal(const Ranking& ranking) {
+  if (ranking.baseline_place.value_or(0) == 0) return std::nullopt;
+  const Standing& leader = ranking.standings.front();
+  const Standing& own = ranking.standings[*ranking.baseline_place];
+  const auto rehearse = [](const Standing& standing, const char* reason) {
+    return Decision{.action = Decision::Action::kRun,
+                    .config = standing.config,
+                    .purpose = Purpose::kRehearsal,
+                    .reason = reason};
+  };
+  if (!leader.is_probed || !leader.is_safe()) return std::nullopt;
+  if (leader.rehearsal) {
+    if (own.rehearsal) return std::nullopt;
+    return rehearse(own, "to see what your own command saves");
+  }
+  const auto is_rehearsed = [](const Standing& each) { return each.rehearsal != nullptr; };
+  if (std::ranges::count_if(ranking.standings, is_rehearsed) > kMostRehearsals) return std::nullopt;
+  return rehearse(leader, "the leader's real command, through what trials skip");
+}
+
+}  // namespace partune::search

@@ -1,0 +1,44 @@
+// Whether a candidate is the same training as the user's own settings.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "search/strategy/history.h"
+
+namespace partune::search {
+
+struct TrainingChange {
+  // In the order of kDifferenceNames.
+  enum Kind {
+    kBatch,
+    kTokens,
+    kDroppedBatches,
+    kLength,
+    kLearningRate,
+    kLoss,
+    kGradient,
+    kBatchNorm,
+    kPrecision,
+    kMemory,  // it leaves too little for what no trial has met
+  };
+  Kind kind = kBatch;
+  double own = 0;  // the user's
+  double other = 0;
+};
+
+inline constexpr std::string_view kDifferenceNames[] = {
+    "batch", "tokens",   "dropped_batches", "length",    "learning_rate",
+    "loss",  "gradient", "batch_norm",      "precision", "memory"};
+
+// `own` are the runs of the user's settings, whose scatter widens the limits. Without
+// `compares_curves`, the loss, the gradient and what only a log shows are left out.
+std::vector<TrainingChange> differences_from(std::span<const Result* const> own,
+                                             const Result& other, bool compares_curves);
+
+// Whether a rerun of the user's settings might show these to be chance.
+bool may_be_chance(std::span<const TrainingChange> differences);
+
+}  // namespace partune::search

@@ -1,0 +1,96 @@
+// search::Training as JSON, in which whatever was not seen is left out.
+#include <nlohmann/json.hpp>
+
+#include "storage/json_columns.h"
+
+namespace partune::storage {
+namespace {
+
+void each_part(search::Probed& probed, const auto& visit) {
+  visit("samples_per_step", probed.samples_per_step);
+  visit("tokens_per_step", probed.tokens_per_step);
+  visit("padding_share", probed.padding_share);
+  visit("data_wait_share", probed.data_wait_share);
+  visit("micro_batch", probed.micro_batch);
+  visit("parameters", probed.parameters);
+  visit("precision", probed.precision);
+  visit("recomputes", probed.recomputes);
+  visit("has_batch_norm", probed.has_batch_norm);
+  visit("is_random", probed.is_random);
+  visit("samples", probed.samples);
+  visit("elements", probed.elements);
+  visit("tokens", probed.tokens);
+  visit("learning_rate", probed.learning_rate);
+  visit("data", probed.data);
+  visit("loss", probed.loss);
+  visit("mean_loss", probed.mean_loss);
+  visit("norm", probed.norm);
+  visit("unclipped_norm", probed.unclipped_norm);
+}
+
+void each_part(search::Phases& phases, const auto& visit) {
+  visit("longest_sample", phases.longest_sample);
+  visit("evaluation", phases.evaluation);
+  visit("end", phases.end);
+  visit("saved_bytes", phases.saved_bytes);
+}
+
+void each_part(search::Training& training, const auto& visit) {
+  visit("probe", training.probed);
+  visit("phases", training.phases);
+  visit("planned_steps", training.planned_steps);
+  visit("dropped_batches", training.dropped_batches);
+  visit("logged_norm", training.logged_norm);
+  visit("logged_learning_rate", training.logged_learning_rate);
+}
+
+template <typename T>
+concept HasParts = std::same_as<T, search::Training> || std::same_as<T, search::Probed> ||
+                   std::same_as<T, search::Phases>;
+
+template <typename T>
+Json written(T& value) {
+  Json json;
+  if constexpr (HasParts<T>) {
+    each_part(value, [&](const char* name, auto& part) {
+      if (Json item = written(part); !item.is_null()) json[name] = std::move(item);
+    });
+  } else if constexpr (requires { value.has_value(); }) {
+    if (value) json = written(*value);
+  } else if constexpr (std::same_as<T, search::Curve>) {
+    for (const auto& [step, height] : value) json.push_back({step, height});
+  } else {
+    json = value;
+  }
+  return json;
+}
+
+template <typename T>
+void take_from(const Json& json, T& value) {
+  if constexpr (HasParts<T>) {
+    each_part(value, [&](const char* name, auto& part) {
+      if (json.contains(name)) take_from(json[name], part);
+    });
+  } else if constexpr (requires { value.has_value(); }) {
+    take_from(json, value.emplace());
+  } else if constexpr (std::same_as<T, search::Curve>) {
+    for (const Json& point : json) value.push_back({point.at(0), point.at(1)});
+  } else {
+    json.get_to(value);
+  }
+}
+
+}  // namespace
+
+Json to_json(const search::Training& training) {
+  search::Training copy = training;
+  return written(copy);
+}
+
+std::string to_column(const search::Training& training) { return compact_json(to_json(training)); }
+
+void from_column(const std::string& text, search::Training& training) {
+  take_from(Json::parse(text), training);
+}
+
+}  // namespace partune::storage

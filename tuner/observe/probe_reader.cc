@@ -1,0 +1,149 @@
+#include "tuner/observe/probe_reader.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "launcher/environment.h"
+#include "launcher/text.h"
+#include "search/model/statistics.h"
+#include "tuner/text/display.h"
+#include "tuner/text/json.h"
+
+namespace partune::tuner {
+namespace {
+
+using Figures = ProbeReader::Figures;
+
+constexpr std::int64_t kStepsKept = 40;
+constexpr std::size_t kMostIncomplete = 4096;  // a worker that has died completes none
+
+double figure(const Figures& figures, std::string_view name) {
+  const auto found = figures.find(name);
+  return found == figures.end() ? 0 : found->second;
+}
+
+// Replicas hold the same gradient, and shards each a part of it.
+double sum_of_distinct(std::vector<double> values) {
+  constexpr double kSameGradient = 1e-6;
+  std::ranges::sort(values);
+  double sum = 0;
+  for (std::size_t at = 0; at < values.size(); ++at) {
+    if (at == 0 || values[at] - values[at - 1] > kSameGradient * values[at]) sum += values[at];
+  }
+  return sum;
+}
+
+}  // namespace
+
+std::optional<ProbeReader::Step> ProbeReader::read(std::string_view line) try {
+  const Json record = parse_shallow(std::string(line), 3);
+  const int rank = record.at("rank");
+  workers_ = std::max(workers_, record.at("workers").get<int>());
+  if (record.contains("error")) error_ = printable(record["error"].get<std::string>());
+  if (record.contains("facts")) {
+    for (const auto& [name, value] : record["facts"].items()) {
+      if (name == "optimizer") training_ranks_.insert(rank);
+      if (value.is_string()) {
+        types_[name] = printable(value.get<std::string>());
+      } else if (rank == 0 || !facts_.contains(name) || name == "met_network") {
+        facts_[name] = value.is_boolean() ? value.get<bool>() : value.get<double>();
+      }
+    }
+  }
+  const std::int64_t number = record.value("step", 0.0);
+  if (number <= last_step_ || incomplete_.size() > kMostIncomplete) return std::nullopt;
+  const auto step = incomplete_.try_emplace(number).first;
+  step->second[rank] = record.get<Figures>();
+  if (step->second.size() < training_ranks_.size()) return std::nullopt;
+  const Step whole = combine(last_step_ = number, step->second);
+  incomplete_.erase(incomplete_.begin(), std::next(step));
+  return whole;
+} catch (const std::exception&) {
+  return std::nullopt;
+}
+
+ProbeReader::Step ProbeReader::combine(std::int64_t number, const std::map<int, Figures>& by_rank) {
+  const bool is_split = workers_per_replica_ > 1;
+  Step step{number};
+  Figures whole;  // first the mean worker's
+  std::map<std::string, std::vector<double>> squares;
+  for (const auto& [rank, figures] : by_rank) {
+    step.reserved_mib = std::max(step.reserved_mib, figure(figures, "reserved_mib"));
+    step.allocated_mib = std::max(step.allocated_mib, figure(figures, "allocated_mib"));
+    if (is_split && rank != by_rank.begin()->first) continue;
+    for (const auto& [name, value] : figures) {
+      whole[name] += value / (is_split ? 1 : by_rank.size());
+      if (name.ends_with("squares")) squares[name].push_back(value);
+    }
+  }
+  for (const auto& [name, values] : squares) whole[name] = sum_of_distinct(values);
+  for (auto& [name, value] : whole) {
+    if (launcher::is_listed(name, "samples,elements,tokens,positions,data"))
+      value *= 1.0 * workers_ / workers_per_replica_;
+  }
+  if (is_split) {
+    std::erase_if(whole, [](const auto& each) {
+      return !launcher::is_listed(each.first,
+                                  "samples,micro_batch,passes,rate,seconds,wait_s,paused");
+    });
+  }
+  if (figure(whole, "samples") <= 0 || figure(whole, "seconds") <= 0) return step;
+  step.samples_per_s = whole["samples"] / whole["seconds"];
+  step.spans_evaluation = figure(whole, "paused") > 0;
+  extend_curves(number, whole);
+  // The first step's time is that of the start.
+  for (const char* name : {"samples", "tokens", "positions", "passes"})
+    totals_[name] += figure(whole, name);
+  if (counted_++ > 0 && !step.spans_evaluation) {
+    for (const char* name : {"seconds", "wait_s"}) totals_[name] += figure(whole, name);
+  }
+  return step;
+}
+
+void ProbeReader::extend_curves(std::int64_t number, const Figures& whole) {
+  if (number > kStepsKept) return;
+  const auto add = [&](search::Curve& curve, std::string_view name, auto change) {
+    if (whole.contains(name)) curve.push_back({number, change(figure(whole, name))});
+  };
+  const auto root = [](double squares) { return std::sqrt(squares); };
+  add(probed_.samples, "samples", std::identity());
+  add(probed_.elements, "elements", std::identity());
+  add(probed_.tokens, "tokens", std::identity());
+  add(probed_.learning_rate, "rate", std::identity());
+  add(probed_.data, "data", std::identity());
+  add(probed_.loss, "loss", std::identity());
+  add(probed_.mean_loss, "loss",
+      [&](double sum) { return sum / std::max(1.0, figure(whole, "passes")); });
+  add(probed_.norm, "squares", root);
+  add(probed_.unclipped_norm, "unclipped_squares", root);
+  probed_.micro_batch = std::max(probed_.micro_batch, figure(whole, "micro_batch"));
+}
+
+bool ProbeReader::has(std::string_view fact) const { return figure(facts_, fact) != 0; }
+
+std::optional<search::Probed> ProbeReader::summary() const {
+  if (probed_.samples.empty()) return std::nullopt;
+  search::Probed probed = probed_;
+  const auto share = [&](const char* part, const char* whole) {
+    return figure(totals_, whole) > 0 ? figure(totals_, part) / figure(totals_, whole) : 0;
+  };
+  std::vector<double> sizes;
+  for (const search::CurvePoint& point : probed.samples) sizes.push_back(point.value);
+  probed.samples_per_step = search::median(sizes);  // an epoch's last step may be short
+  probed.tokens_per_step = share("tokens", "samples") * probed.samples_per_step;
+  probed.padding_share = probed.tokens.empty() ? 0 : 1 - share("tokens", "positions");
+  probed.data_wait_share = std::min(1.0, share("wait_s", "seconds"));
+  probed.parameters = figure(facts_, "parameters");
+  probed.has_batch_norm = has("batch_norm");
+  probed.is_random = has("is_random") || !facts_.contains("is_random");
+  if (has("recomputes") || (facts_.contains("recomputes") && !has("is_compiled")))
+    probed.recomputes = has("recomputes");
+  probed.precision = launcher::lookup(types_, "weights").value_or("");
+  const std::string autocast = launcher::lookup(types_, "autocast").value_or(probed.precision);
+  if (autocast != probed.precision) probed.precision = autocast + " over " + probed.precision;
+  // Its loss is multiplied by a scale that moves.
+  if (autocast == "float16") probed.loss = probed.mean_loss = {};
+  return probed;
+}
+
+}  // namespace partune::tuner

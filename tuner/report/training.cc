@@ -1,0 +1,202 @@
+#include "tuner/report/training.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "tuner/record/user_command.h"
+#include "tuner/report/wording.h"
+#include "tuner/text/display.h"
+#include "tuner/text/spelling.h"
+
+namespace partune::tuner {
+namespace {
+
+using search::Dim;
+using search::Standing;
+using search::TrainingChange;
+
+const std::optional<search::Probed>& probed(const Report& report, const Standing& standing) {
+  return report.trial(standing.trial_ids.front()).result->training.probed;
+}
+
+const Standing* own_standing(const Report& report) {
+  const std::optional<std::size_t>& place = report.ranking.baseline_place;
+  return place ? &report.ranking.standings[*place] : nullptr;
+}
+
+std::string describe_difference(const Report& report, const Standing& standing,
+                                const TrainingChange& difference) {
+  const std::string own = format_number(difference.own);
+  const std::string other = format_number(difference.other);
+  const auto in_place_of_own = [&](const char* start, const char* unit = "") {
+    return fmt::format("{} {}{}, not {}", start, other, unit, own);
+  };
+  switch (difference.kind) {
+    case TrainingChange::kBatch: return in_place_of_own("a step has", " samples");
+    case TrainingChange::kTokens: return in_place_of_own("a step has", " tokens");
+    case TrainingChange::kDroppedBatches:
+      return fmt::format("it ran out of memory and went on {}, so it drops batches",
+                         count_of(difference.other, "time"));
+    case TrainingChange::kLength: return in_place_of_own("it plans", " steps");
+    case TrainingChange::kLearningRate: return in_place_of_own("its learning rate is");
+    case TrainingChange::kLoss: return in_place_of_own("at the same steps its loss is");
+    case TrainingChange::kGradient:
+      return in_place_of_own("at the same steps its gradient norm is");
+    case TrainingChange::kBatchNorm: return in_place_of_own("BatchNorm sees", " samples at once");
+    case TrainingChange::kPrecision:
+      return fmt::format("its precision is {}, not {}", probed(report, standing)->precision,
+                         probed(report, *own_standing(report))->precision);
+    case TrainingChange::kMemory: break;
+  }
+  return fmt::format(
+      "it uses {} of {}, which leaves too little memory for phases that could not be rehearsed",
+      format_memory(difference.other), format_memory(*report.run.goal.device_memory_mib));
+}
+
+// The winner's phases, each with whether it was rehearsed.
+std::vector<std::string> phases_that(const Report& report, bool were_rehearsed) {
+  if (report.winner() == nullptr || report.ranking.baseline_place.value_or(0) == 0) return {};
+  const search::Phases* seen = report.winner()->phases();
+  const search::Phases phases = seen != nullptr ? *seen : search::Phases{};
+  std::vector<std::string> names;
+  if (phases.longest_sample == were_rehearsed) names.emplace_back("the longest sample");
+  // A job that ran to its end without one has no evaluation.
+  if (were_rehearsed ? phases.evaluation : !phases.evaluation && !phases.end)
+    names.emplace_back("an evaluation");
+  if (were_rehearsed && !phases.saved_bytes.empty()) names.emplace_back("saving");
+  if (phases.end == were_rehearsed) names.emplace_back("the end of the job");
+  return names;
+}
+
+// A setting that a new release has renamed is often ignored without a word.
+void add_idle_settings(const Report& report, const Standing& own, std::vector<std::string>& lines) {
+  std::set<std::string> idle;
+  for (const Standing& each : report.ranking.standings) {
+    const auto& seen = probed(report, each);
+    const auto& usual = probed(report, own);
+    if (!seen || !usual || !each.config.has_layout()) continue;
+    const auto is_selective = [](const Standing& one) {
+      const search::Value granularity = one.config.get("recompute_granularity");
+      return one.config[Dim::kRecompute] != 0 && !search::is_null(granularity) &&
+             search::to_text(granularity) != "full";
+    };
+    if (own.config.has(Dim::kRecompute) &&
+        each.config[Dim::kRecompute] != own.config[Dim::kRecompute] && seen->recomputes &&
+        seen->recomputes == usual->recomputes && !is_selective(each) && !is_selective(own))
+      idle.insert(fmt::format("use_recompute changed nothing: {} recomputed with it and without",
+                              *seen->recomputes ? "layers were" : "no layer was"));
+    if (each.config[Dim::kMicroBatch] != own.config[Dim::kMicroBatch] && seen->tokens.empty() &&
+        seen->micro_batch == usual->micro_batch)
+      idle.insert(fmt::format("micro_batch_size changed nothing: the model got {} samples at once",
+                              format_number(seen->micro_batch)));
+  }
+  for (const std::string& line : idle)
+    lines.push_back(line + ". The job may call that setting otherwise; if so, name it with --vary");
+}
+
+}  // namespace
+
+std::vector<std::string> describe_differences(const Report& report, const Standing& standing) {
+  std::vector<std::string> texts;
+  texts.reserve(standing.differences.size());
+  for (const TrainingChange& each : standing.differences)
+    texts.push_back(describe_difference(report, standing, each));
+  return texts;
+}
+
+std::vector<Offer> offers(const Report& report) {
+  const Standing* own = own_standing(report);
+  if (own == nullptr || report.winner() == nullptr) return {};
+  const search::Direction direction = report.run.goal.direction;
+  std::vector<Offer> found;
+  for (const Standing& each : report.ranking.standings) {
+    Standing allowed = each;
+    allowed.is_other_training = false;
+    if (!each.is_other_training || !allowed.is_safe() ||
+        !search::is_better(direction, each.score, report.winner()->score))
+      continue;
+    std::vector<std::string> names;
+    for (const TrainingChange& difference : each.differences)
+      names.emplace_back(search::kDifferenceNames[difference.kind]);
+    const std::string flags = join(names, " --allow ");
+    if (std::ranges::count(found, flags, &Offer::allowed_by) > 0) continue;
+    const auto launch = report.offer_launches.find(each.typical_trial_id);
+    found.push_back(
+        {&each, search::margin_between(each, *own, direction), describe_differences(report, each),
+         flags,
+         launch == report.offer_launches.end() ? "" : user_command(report.run, launch->second)});
+  }
+  return found;
+}
+
+std::string describe(const Offer& offer) {
+  return fmt::format(
+      "{} is {:.2f}x as fast as your command, but {}. To let it win, pass --allow {}",
+      offer.standing->config.summary(), 1 + offer.gain.lead, join(offer.changes, "; "),
+      offer.allowed_by);
+}
+
+std::string why_rehearsal_failed(const Standing& standing) {
+  if (standing.unsaved)
+    return fmt::format("in its rehearsal it did not save {} as your command does",
+                       *standing.unsaved);
+  return fmt::format("its rehearsal ended in {}, and that of your command did not",
+                     to_string(standing.rehearsal->outcome));
+}
+
+std::vector<std::string> rehearsed_phases(const Report& report) {
+  return phases_that(report, true);
+}
+
+std::vector<std::string> unrehearsed_phases(const Report& report) {
+  return phases_that(report, false);
+}
+
+std::vector<std::string> caveats_of_training(const Report& report) {
+  constexpr double kFullEnoughToWarn = 0.8;
+  const Standing& winner = *report.winner();
+  const Standing* own = own_standing(report);
+  std::vector<std::string> lines;
+  if (!winner.differences.empty())
+    lines.push_back("the winner changes the training: " +
+                    join(describe_differences(report, winner), "; "));
+  const std::int64_t dropped =
+      report.trial(winner.typical_trial_id).result->training.dropped_batches;
+  if (dropped > 0 && winner.differences.empty())
+    lines.push_back(fmt::format("it ran out of memory and went on {}, so it may drop batches",
+                                count_of(dropped, "time")));
+  if (own == nullptr) return lines;
+  if (winner.rehearsal && winner.phases() == nullptr && !winner.failed_rehearsal) {
+    lines.push_back(
+        fmt::format("its rehearsal ended in {}, which may not be the doing of its settings; "
+                    "`partune report` lists the logs",
+                    to_string(winner.rehearsal->outcome)));
+  }
+  const std::optional<double>& device_mib = report.run.goal.device_memory_mib;
+  if (device_mib && winner.peak_memory_mib > own->peak_memory_mib &&
+      !unrehearsed_phases(report).empty() &&
+      winner.peak_memory_mib > kFullEnoughToWarn * *device_mib) {
+    lines.push_back(
+        fmt::format("it fills {:.0f}% of the device, more than your command does, so it may "
+                    "run out of memory in what was not rehearsed",
+                    100 * *winner.peak_memory_mib / *device_mib));
+  }
+  add_idle_settings(report, *own, lines);
+  return lines;
+}
+
+std::string describe_probe(const Report& report) {
+  const std::optional<search::Probed>& seen = probed(report, *report.winner());
+  if (!seen) return "";
+  const std::string tokens =
+      seen->tokens.empty()
+          ? ""
+          : fmt::format(" with {} tokens, and {:.0f}% padding",
+                        format_number(seen->tokens_per_step), 100 * seen->padding_share);
+  return fmt::format("{} samples{}; it waits for data {:.0f}% of the time",
+                     format_number(seen->samples_per_step), tokens, 100 * seen->data_wait_share);
+}
+
+}  // namespace partune::tuner
