@@ -17,8 +17,8 @@ bool supersedes(const SeriesPoint& point, const SeriesPoint& kept) {
 }
 
 // A leak adds as much late as early. The allocator's settling does not, and nor do the ever rarer
-// records of batches of varying length.
-Curves::MemoryTrend trend_of(search::Curve peaks) {
+// records of batches of varying length. Nothing if the points are too few to tell.
+std::optional<Curves::MemoryTrend> trend_of(search::Curve peaks) {
   constexpr std::size_t kSettlingPoints = 3;
   constexpr std::size_t kStretches = 4;
   constexpr std::size_t kLeastStretch = 3;
@@ -28,7 +28,7 @@ Curves::MemoryTrend trend_of(search::Curve peaks) {
     peaks[at].value = std::max(peaks[at].value, peaks[at - 1].value);
   }
   const std::size_t settling = std::max(kSettlingPoints, peaks.size() / 4);
-  if (peaks.size() <= settling + kStretches * kLeastStretch) return {};
+  if (peaks.size() <= settling + kStretches * kLeastStretch) return std::nullopt;
   const std::size_t stretch = (peaks.size() - settling - 1) / kStretches;
   const auto slope = [&](std::size_t from_end, std::size_t stretches) {
     const search::CurvePoint& last = peaks[peaks.size() - 1 - from_end * stretch];
@@ -43,6 +43,12 @@ Curves::MemoryTrend trend_of(search::Curve peaks) {
   }
   trend.steady_mib_per_step = std::min(slope(0, 2), slope(0, kStretches));
   return trend;
+}
+
+bool is_level_in_later_half(const search::Curve& peaks) {
+  constexpr std::size_t kFewestPoints = 3;
+  const auto highest = std::ranges::max_element(peaks, {}, &search::CurvePoint::value);
+  return peaks.size() >= kFewestPoints && 2 * (highest - peaks.begin()) < std::ssize(peaks);
 }
 
 }  // namespace
@@ -104,12 +110,25 @@ storage::Series Curves::series() const {
 }
 
 Curves::MemoryTrend Curves::memory_trend() const {
-  MemoryTrend fastest;
-  for (const int index : {kReservedMemory, kAllocatedMemory, kDeviceMemory}) {
+  std::int64_t last_step = 0;
+  const auto peaks_of = [&](int index) {
     search::Curve peaks;
     peaks.reserve(curves_[index].size());
     for (const Entry& entry : curves_[index]) peaks.push_back({entry.step, entry.value});
-    const MemoryTrend trend = trend_of(std::move(peaks));
+    if (!peaks.empty()) last_step = std::max(last_step, peaks.back().step);
+    return peaks;
+  };
+  const search::Curve allocated = peaks_of(kAllocatedMemory);
+  const search::Curve reserved = peaks_of(kReservedMemory);
+  const search::Curve device = peaks_of(kDeviceMemory);
+  // The other two include the allocator's cache, which it gives up before it fails.
+  if (!allocated.empty() && 4 * allocated.back().step >= 3 * last_step) {
+    if (const auto trend = trend_of(allocated)) return *trend;
+    if (is_level_in_later_half(allocated)) return {};
+  }
+  MemoryTrend fastest;
+  for (const search::Curve* peaks : {&allocated, &reserved, &device}) {
+    const MemoryTrend trend = trend_of(*peaks).value_or(MemoryTrend{});
     fastest.rose_lately |= trend.rose_lately;
     fastest.keeps_rising |= trend.keeps_rising;
     fastest.steady_mib_per_step = std::max(fastest.steady_mib_per_step, trend.steady_mib_per_step);

@@ -104,7 +104,7 @@ bool FailureTracker::read(const ScannedLine& line, std::string_view origin, doub
   if (replaces_held(failure, origin)) {
     held_origin_ = origin;
     failure.raised |= held_ && held_->raised && held_->outcome == failure.outcome;
-    failure.evidence = quote_line(line.text());
+    failure.evidence += quote_line(line.text());
     held_ = std::move(failure);
   }
   chained_ &= !raised;

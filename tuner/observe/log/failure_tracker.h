@@ -31,9 +31,10 @@ class FailureTracker {
   // The rank ended by itself with a code other than 0.
   void failed(int code, std::string_view last_line, double elapsed_s, double last_step_s);
 
-  void overrule(Failure failure) { held_ = std::move(failure); }
+  // Whatever the log has said, or says in lines that are still to be read.
+  void overrule(Failure failure) { overruling_ = std::move(failure); }
 
-  const std::optional<Failure>& failure() const { return held_; }
+  const std::optional<Failure>& failure() const { return overruling_ ? overruling_ : held_; }
 
  private:
   bool replaces_held(const Failure& failure, std::string_view origin) const;
@@ -41,6 +42,7 @@ class FailureTracker {
 
   std::optional<Failure> held_;
   std::string held_origin_;
+  std::optional<Failure> overruling_;
   std::optional<Failure> before_steps_;  // the last exception that steps followed
   bool in_traceback_ = false;
   std::optional<bool> from_top_level_;  // of that traceback, once its first frame is seen

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "tuner/observe/digest.h"
 
@@ -16,12 +17,24 @@ class MemoryTracker {
   MemoryPeaks peaks(std::int64_t steps) const;
 
  private:
-  static constexpr std::int64_t kWindow = 8;
+  // Of one kind of memory.
+  class Peak {
+   public:
+    void report(std::optional<double> mib, std::int64_t steps);
+    std::optional<double> mib() const { return mib_; }
+    std::optional<bool> is_growing(std::int64_t steps) const;  // nothing without recent reports
 
-  MemoryPeaks peaks_;
-  std::array<double, kWindow> recent_mib_{};  // the peak after each of the last reports, as a ring
-  std::int64_t reports_ = 0;
-  std::int64_t steps_at_report_ = 0;
+   private:
+    static constexpr std::int64_t kWindow = 8;
+
+    std::optional<double> mib_;
+    std::array<double, kWindow> recent_mib_{};  // after each of the last reports, as a ring
+    std::int64_t reports_ = 0;
+    std::int64_t steps_at_report_ = 0;
+  };
+
+  Peak reserved_;
+  Peak allocated_;
 };
 
 }  // namespace partune::tuner

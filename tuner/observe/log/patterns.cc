@@ -79,6 +79,7 @@ void add_failure(Patterns& table, const Json& row) {
   require(cause.has_value(), "no cause is named " + row.at("cause").dump());
   rule.failure = {.outcome = *outcome,
                   .cause = *cause,
+                  .evidence = row.value("preface", ""),
                   .weight = named<Weight>(kWeightNames, row.at("weight"))};
   rule.only_raised = row.value("only_raised", false);
 }
@@ -95,6 +96,7 @@ void add_keys(Patterns& table, const Json& file) {
     add_key(table, row.at("key"), {Kind::kMemory, table.memory_keys.size()});
     MemoryKey key{.reserved = row.at("kind") == "reserved",
                   .followed_by = row.value("followed_by", ""),
+                  .heads_column = row.value("heads_column", false),
                   .decimal = row.value("decimal", false),
                   .line = compile(row, "line")};
     if (row.contains("unit_mib")) key.unit_mib = row["unit_mib"].get<double>();

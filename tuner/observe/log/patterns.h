@@ -42,7 +42,7 @@ using RuleSet = std::uint64_t;  // a bit for each rule
 struct Rule {
   std::unique_ptr<RE2> regex;  // both may be absent
   std::unique_ptr<RE2> unless;
-  Failure failure;  // with Role::kFailure
+  Failure failure;  // with Role::kFailure; its evidence goes in front of the line
   bool only_raised = false;
 
   bool matches(std::string_view text) const;
@@ -56,6 +56,7 @@ struct MemoryKey {
   bool reserved = false;
   std::optional<double> unit_mib;  // where none is printed; without it, one must be
   std::string followed_by;
+  bool heads_column = false;  // the figures stand below it, in the rows of a table
   bool decimal = false;       // its MB and GB are powers of ten
   std::unique_ptr<RE2> line;  // if present, the key counts only in lines that match
 };

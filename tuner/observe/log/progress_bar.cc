@@ -92,6 +92,16 @@ double seconds_a_step(const Bar& bar) {
   return bar.rate_is_seconds() ? bar.rate->value : 1 / bar.rate->value;
 }
 
+// "Epoch 3", or the "3/40" with which a label begins.
+std::optional<std::int64_t> epoch_in(const ScannedLine& label) {
+  if (label.epoch()) return label.epoch();
+  const std::string_view text = label.text().substr(skip_spaces(label.text(), 0));
+  std::int64_t epoch = 0;
+  const auto read = std::from_chars(text.data(), text.data() + text.size(), epoch);
+  if (read.ec != std::errc() || letter_at(text, read.ptr - text.data()) != '/') return std::nullopt;
+  return epoch;
+}
+
 }  // namespace
 
 std::optional<Bar> parse_bar(std::string_view line) {
@@ -116,6 +126,7 @@ void TrainingBar::classify(std::string_view label) {
   if (label == label_) return;
   label_ = label;
   const ScannedLine scanned(label);
+  label_epoch_ = epoch_in(scanned);
   label_is_training_ = scanned.is(Role::kTrainingBar);
   label_is_other_ =
       label_is_training_ ? scanned.is(Role::kEvaluation) : scanned.is(Role::kOtherBar);
@@ -178,6 +189,12 @@ TrainingBar::Drawing TrainingBar::draw(const Bar& bar, bool nested) {
   confirmed_ |= label_is_training_;
   doubtful_is_running_ = false;
   step_s_ = seconds_a_step(bar);
+  // A log that is not a terminal may keep only the finished bar of each epoch.
+  const std::optional<std::int64_t> last_epoch = std::exchange(epoch_, label_epoch_);
+  if (count_ == bar.total && bar.count == count_ && last_epoch && epoch_ > last_epoch &&
+      count_ != epoch_) {  // or it is a bar of the epochs themselves
+    start_over();
+  }
   if (bar.count == count_) return Drawing::kSameStep;
   if (bar.count < count_) start_over();
   count_ = bar.count;

@@ -55,6 +55,7 @@ class TrainingBar {
   Drawing consider_successor(const Bar& bar);
 
   std::string label_;  // the last one drawn, and what it says
+  std::optional<std::int64_t> label_epoch_;
   bool label_is_other_ = false;
   bool label_is_training_ = false;
   bool label_is_pause_ = false;
@@ -67,6 +68,7 @@ class TrainingBar {
   bool doubtful_is_running_ = false;
   double step_s_ = 0;
   std::int64_t count_ = 0;
+  std::optional<std::int64_t> epoch_;  // in the label that came with that count
   bool confirmed_ = false;
   int number_ = 0;
   int pass_ = 0;

@@ -68,11 +68,15 @@ void RankLog::exited(int code, Moment now) {
 }
 
 void RankLog::lost_with_keeper(Moment now) {
+  killed_for({search::Outcome::kInterrupted, search::Cause::kKeeperKilled,
+              "somebody killed partune's job-keeper process", Weight::kDiagnosis},
+             now);
+}
+
+void RankLog::killed_for(Failure failure, Moment now) {
   exited(-SIGKILL, now);
-  if (stopped_) return;
-  failures_.overrule({search::Outcome::kInterrupted, search::Cause::kKeeperKilled,
-                      "somebody killed partune's job-keeper process", Weight::kDiagnosis,
-                      now.elapsed_s});
+  failure.elapsed_s = now.elapsed_s;
+  if (!stopped_) failures_.overrule(std::move(failure));
 }
 
 void RankLog::stopping() {
@@ -412,7 +416,10 @@ void RankLog::note_named_series(std::string_view text) {
 }
 
 void RankLog::note_memory(const ScannedLine& line) {
-  const MemoryPeaks& printed = line.memory();
+  if (line.memory_column()) memory_column_ = line.memory_column();
+  MemoryPeaks printed = line.memory();
+  if (memory_column_ && !printed.reserved_mib && !printed.allocated_mib)
+    printed = memory_column_->read(prefix_.split(line.text()).text);
   if ((printed.reserved_mib || printed.allocated_mib) && !line.is(Role::kNotMemory)) {
     memory_.report(printed, state_.steps);
     for (const auto& [series, mib] : {std::pair(kReservedMemory, printed.reserved_mib),

@@ -35,6 +35,7 @@ class RankLog {
   void flush(Moment now);  // the log has ended, perhaps in mid-line
   void exited(int code, Moment now);
   void lost_with_keeper(Moment now);
+  void killed_for(Failure failure, Moment now);  // a reason that its log cannot show
   void used_cpu(Moment now) { state_.busy_s = now.elapsed_s; }
   void saw_step_inside(Moment now);  // by the probe
   void stopping();
@@ -104,6 +105,7 @@ class RankLog {
   StepMarks marks_;
   FailureTracker failures_;
   MemoryTracker memory_;
+  std::optional<MemoryColumn> memory_column_;
   TrainingBar bar_;
   BarFields bar_fields_;
   std::vector<KeptDrawing> doubtful_drawings_;

@@ -63,6 +63,19 @@ std::optional<double> memory_mib(std::string_view line, std::size_t key_end, con
   return std::nullopt;
 }
 
+// "Peak memory was 12 GB". Without "peak", such a sentence may give the capacity.
+std::size_t past_verb(std::string_view line, std::size_t key_begin, std::size_t key_end) {
+  if (!has_at(line, key_begin, "peak")) return key_end;
+  for (const std::string_view verb : {" is ", " was ", " of ", " reached "}) {
+    if (has_at(line, key_end, verb)) return key_end + verb.size() - 1;
+  }
+  return key_end;
+}
+
+std::size_t next_word(std::string_view line, std::size_t word) {
+  return skip_spaces(line, std::min(line.find(' ', word), line.size()));
+}
+
 bool is_count(std::string_view line, const std::optional<Number>& number) {
   return number && number->value >= 0 && number->value < kLargestCount &&
          number->value == std::floor(number->value) && is_digit(line[number->end - 1]) &&
@@ -115,6 +128,19 @@ std::string_view word_ending_at(std::string_view line, std::size_t end) {
 }
 
 }  // namespace
+
+MemoryPeaks MemoryColumn::read(std::string_view row) const {
+  std::size_t at = skip_spaces(row, 0);
+  if (!is_digit(letter_at(row, at))) return {};
+  for (std::size_t word = 0; word < words_before; ++word) at = next_word(row, at);
+  const std::size_t unit_start = std::min(row.find_first_not_of("0123456789.", at), row.size());
+  const auto number = number_at(row.substr(0, unit_start), at);
+  const Unit* unit = unit_at(row, unit_start);
+  const bool is_bare_g = has_at(row, unit_start, "g ");
+  if (!number || number->value <= 0 || (!unit && !is_bare_g)) return {};
+  const double mib = number->value * (unit ? unit->mib : 1024);
+  return reserved ? MemoryPeaks{.reserved_mib = mib} : MemoryPeaks{.allocated_mib = mib};
+}
 
 ScannedLine::ScannedLine(std::string_view text)
     : table_(patterns()), text_(text), rules_(table_.rules_without_keywords) {
@@ -201,7 +227,14 @@ void ScannedLine::found_loss(std::size_t begin, std::size_t end) {
 void ScannedLine::found_memory(const MemoryKey& key, std::size_t begin, std::size_t end) {
   // A key within a longer one that was read would take the same figure for something else.
   if (begin < memory_key_end_ || is_word(letter_at(text_, begin - 1))) return;
-  const std::optional<double> mib = memory_mib(text_, end, key);
+  if (key.heads_column) {
+    if (std::ranges::any_of(text_.substr(0, end + 2), is_digit)) return;
+    memory_column_ = {.reserved = key.reserved};
+    for (std::size_t at = skip_spaces(text_, 0); at < begin; at = next_word(text_, at))
+      ++memory_column_->words_before;
+    return;
+  }
+  const std::optional<double> mib = memory_mib(text_, past_verb(text_, begin, end), key);
   if (!mib || (key.line && !RE2::PartialMatch(text_, *key.line))) return;
   std::optional<double>& peak = key.reserved ? memory_.reserved_mib : memory_.allocated_mib;
   peak = std::max(peak, mib);

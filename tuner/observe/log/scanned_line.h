@@ -15,6 +15,14 @@ struct Step {
   std::optional<std::int64_t> optimizer_step;  // where the number counts micro batches
 };
 
+// Where the rows of a table have the peak memory, as in "1/3  11.5G  1.891".
+struct MemoryColumn {
+  std::size_t words_before = 0;
+  bool reserved = false;
+
+  MemoryPeaks read(std::string_view row) const;
+};
+
 class ScannedLine {
  public:
   explicit ScannedLine(std::string_view text);
@@ -32,6 +40,7 @@ class ScannedLine {
   bool loss_is_auxiliary() const { return loss_kind_ == LossKind::kAuxiliary; }
   std::optional<double> gradient_norm() const { return gradient_norm_; }
   const MemoryPeaks& memory() const { return memory_; }
+  const std::optional<MemoryColumn>& memory_column() const { return memory_column_; }  // it heads
   std::int64_t skips() const { return skips_; }  // since the last such line
   std::int64_t skips_so_far() const { return skips_so_far_; }
 
@@ -59,6 +68,7 @@ class ScannedLine {
   std::optional<double> gradient_norm_;
   LossKind loss_kind_ = LossKind::kNone;
   MemoryPeaks memory_;
+  std::optional<MemoryColumn> memory_column_;
   std::size_t memory_key_end_ = 0;
   std::int64_t skips_ = 0;
   std::int64_t skips_so_far_ = 0;
