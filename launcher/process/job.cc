@@ -1,5 +1,6 @@
 #include "launcher/process/job.h"
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -60,6 +61,13 @@ Program prepare(const Worker& worker, const LaunchOptions& options, const FileVi
 
 }  // namespace
 
+double driver_wait_s(const Environment& environment) {
+  constexpr double kDefaultS = 90;
+  const double given_s =
+      to_double(lookup(environment, "PARTUNE_DRIVER_WAIT").value_or("")).value_or(0);
+  return given_s > 0 ? given_s : kDefaultS;
+}
+
 struct Job::State {
   std::vector<std::shared_ptr<const void>> port_claims;
   std::optional<ProcessTree> tree;
@@ -81,7 +89,7 @@ Job::Job(std::span<const Worker> workers, const LaunchOptions& options, const Tr
   }
   const double grace_s = std::min(options.stop_grace_s, kLeftoverGraceS);
   state_->tree.emplace(programs, leftovers == Leftovers::kStopped ? grace_s : kAwaitLeftovers,
-                       tracing);
+                       tracing, driver_wait_s(options.environment));
 }
 
 Job::~Job() = default;
@@ -101,6 +109,20 @@ void Job::wind_down(double grace_s) {
 }
 
 const std::vector<Leftover>& Job::leftovers() const { return state_->tree->leftovers(); }
+
+std::string Job::stuck() const {
+  std::vector<std::string> names;
+  for (const Leftover& each : leftovers()) {
+    if (each.is_stuck) names.push_back(fmt::format("{} (pid {})", each.name, each.pid));
+  }
+  if (names.empty()) return "";
+  return fmt::format(
+      "SIGKILL did not end {}, probably stuck in a device's driver or a file system. The device "
+      "may "
+      "need a reset; PARTUNE_DRIVER_WAIT gives such a process more seconds",
+      join(names, ", "));
+}
+
 void Job::send_signal(int signal) { state_->tree->order({.signal = signal}); }
 bool Job::finished() const { return state_->tree->finished(); }
 std::vector<pid_t> Job::process_ids() const { return state_->tree->process_ids(); }

@@ -36,6 +36,9 @@ struct WorkerExit {
   bool with_keeper = false;  // somebody killed the keeper, and the worker went with it
 };
 
+// How long a device's driver may hold up a process: a vendor's tool, or a worker that was killed.
+double driver_wait_s(const Environment& environment);
+
 // Never blocks, except in its destructor. Unless wind_down() spares it, no descendant of a worker
 // outlives the Job or this process, however either ends. No other process is ever signalled.
 class Job {
@@ -68,8 +71,11 @@ class Job {
 
   void send_signal(int signal);  // to the workers
 
-  // Every worker and every descendant is gone or let go, and poll() has returned every exit.
+  // Every worker and every descendant is gone, let go or stuck, and poll() has returned every exit.
   bool finished() const;
+
+  // For people: the processes that had outlived SIGKILL when the job finished. Empty if none had.
+  std::string stuck() const;
 
   std::vector<pid_t> process_ids() const;  // living workers and their descendants
 

@@ -20,6 +20,7 @@
 #include "launcher/process/descriptor.h"
 #include "launcher/process/helper_process.h"
 #include "launcher/process/leftovers.h"
+#include "launcher/process/proc_files.h"
 #include "launcher/process/tracer.h"
 
 namespace partune::launcher {
@@ -50,7 +51,8 @@ Descriptor child_signal_descriptor() {
 
 class Keeper {
  public:
-  Keeper(int channel, const Tracing& tracing) : channel_(channel) {
+  Keeper(int channel, const Tracing& tracing, double kill_wait_s)
+      : channel_(channel), kill_wait_s_(kill_wait_s) {
     if (tracing.is_wanted()) tracer_.emplace(tracing, [this] { return is_told_to_stop(); });
   }
 
@@ -74,8 +76,13 @@ class Keeper {
       if (running_.empty() && !stopping_ && leftover_grace_s != kAwaitLeftovers)
         stop(leftover_grace_s);
       if (winding_down_ && !stopping_ && wind_down()) return;
+      if (give_up_time_.passed() && !has_backlog_) {
+        report_stuck();
+        return;
+      }
       if (kill_time_.passed()) {
         signal_everything(SIGKILL);
+        note_kill();
         kill_time_ = Deadline(kKillRepeatS);  // a process may have left its group meanwhile
       }
       const Deadline next_look =
@@ -102,9 +109,29 @@ class Keeper {
   }
 
   void report(const Leftover& leftover) const {
-    KeeperReport message{.leftover_pid = leftover.pid, .is_detached = leftover.is_detached};
+    KeeperReport message{.leftover_pid = leftover.pid,
+                         .is_detached = leftover.is_detached,
+                         .is_stuck = leftover.is_stuck};
     leftover.name.copy(message.name.data(), message.name.size() - 1);
     report(message);
+  }
+
+  void note_kill() { give_up_time_ = std::min(give_up_time_, Deadline(kill_wait_s_)); }
+
+  // Zombies count: a process shows as one while any of its other threads is still in the kernel.
+  void report_stuck() const {
+    std::set<pid_t> spared;
+    for (const Leftover& each : find_leftovers(started_)) {
+      if (each.is_detached && !stopping_) spared.insert(each.pid);
+    }
+    for (const Descendant& process : descendants_of(getpid())) {
+      if (spared.contains(process.pid)) continue;
+      const std::string status_file = "/proc/" + std::to_string(process.pid) + "/status";
+      report(Leftover{
+          .pid = process.pid, .is_stuck = true, .name = field_in_proc(status_file, "Name")});
+    }
+    for (const auto& [pid, index] : running_)
+      report({.program = index, .code = -SIGKILL, .after_stop = true});
   }
 
   pid_t reap_one(pid_t which) {
@@ -207,6 +234,7 @@ class Keeper {
       kill(each.pid, state.has_asked ? SIGKILL : SIGTERM);
       kill(each.pid, SIGCONT);
     }
+    if (state.has_asked) note_kill();
     state.next_signal = Deadline(std::exchange(state.has_asked, true) ? 0 : state.grace_s);
     return false;
   }
@@ -228,6 +256,7 @@ class Keeper {
   }
 
   int channel_;
+  const double kill_wait_s_;
   Descriptor child_signals_ = child_signal_descriptor();
   std::map<pid_t, std::size_t> running_;
   std::set<pid_t> started_;
@@ -238,12 +267,13 @@ class Keeper {
   bool has_backlog_ = false;
   bool stopping_ = false;
   Deadline kill_time_ = Deadline::never();
+  Deadline give_up_time_ = Deadline::never();
 };
 
 }  // namespace
 
 pid_t start_keeper(int channel, std::span<const Program> programs, double leftover_grace_s,
-                   const Tracing& tracing) {
+                   const Tracing& tracing, double kill_wait_s) {
   if (tracing.view != nullptr) CallFilter::get();
   std::set<int> kept{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, channel};
   for (const Program& program : programs) {
@@ -252,7 +282,7 @@ pid_t start_keeper(int channel, std::span<const Program> programs, double leftov
   }
   return start_helper("job-keeper", kept, [&] {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    Keeper keeper(channel, tracing);
+    Keeper keeper(channel, tracing, kill_wait_s);
     keeper.start(programs);
     keeper.keep(leftover_grace_s);
   });

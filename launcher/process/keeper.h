@@ -31,14 +31,16 @@ struct KeeperReport {
   char outside_listener[112] = {};
   pid_t leftover_pid = 0;  // if set, the report is only of this Leftover
   bool is_detached = false;
+  bool is_stuck = false;
   std::array<char, 16> name{};  // ends in a zero byte
 };
 
 // As leftover_grace_s: what the programs leave behind is never stopped by itself.
 inline constexpr double kAwaitLeftovers = -1;
 
-// Returns the keeper, which exits when nothing is left to keep. Throws std::system_error.
+// Returns the keeper, which exits when nothing is left to keep, or when what is left has outlived
+// SIGKILL for `kill_wait_s`. Throws std::system_error.
 pid_t start_keeper(int channel, std::span<const Program> programs, double leftover_grace_s,
-                   const Tracing& tracing);
+                   const Tracing& tracing, double kill_wait_s);
 
 }  // namespace partune::launcher

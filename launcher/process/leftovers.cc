@@ -30,7 +30,7 @@ std::vector<Leftover> find_leftovers(const std::set<pid_t>& programs) {
                              (!programs.contains(process.group) ||
                               detached.contains(process.parent) || ignores_hangup(status_file));
     if (is_detached) detached.insert(process.pid);
-    leftovers.push_back({process.pid, is_detached, field_in_proc(status_file, "Name")});
+    leftovers.push_back({process.pid, is_detached, false, field_in_proc(status_file, "Name")});
   }
   return leftovers;
 }

@@ -12,6 +12,7 @@ namespace partune::launcher {
 struct Leftover {
   pid_t pid = 0;
   bool is_detached = false;  // it left its program's group, ignores HUP, or its parent does either
+  bool is_stuck = false;     // it has outlived SIGKILL
   std::string name;
 };
 

@@ -12,7 +12,7 @@
 namespace partune::launcher {
 
 ProcessTree::ProcessTree(std::span<const Program> programs, double leftover_grace_s,
-                         const Tracing& tracing) {
+                         const Tracing& tracing, double kill_wait_s) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
     throw_errno("cannot start processes");
@@ -20,7 +20,7 @@ ProcessTree::ProcessTree(std::span<const Program> programs, double leftover_grac
   channel_ = Descriptor(ends[0]);
   const Descriptor keepers_end(ends[1]);
   for (std::size_t index = 0; index < programs.size(); ++index) unfinished_[index] = 0;
-  keeper_ = start_keeper(keepers_end.get(), programs, leftover_grace_s, tracing);
+  keeper_ = start_keeper(keepers_end.get(), programs, leftover_grace_s, tracing, kill_wait_s);
 }
 
 ProcessTree::~ProcessTree() {
@@ -46,7 +46,8 @@ std::vector<WorkerExit> ProcessTree::poll() {
     } else if (report.held_pid != 0) {
       held_.push_back({report.held_pid, report.outside_listener});
     } else if (report.leftover_pid != 0) {
-      leftovers_.push_back({report.leftover_pid, report.is_detached, report.name.data()});
+      leftovers_.push_back(
+          {report.leftover_pid, report.is_detached, report.is_stuck, report.name.data()});
     } else if (report.started_pid != 0) {
       unfinished_[report.program] = report.started_pid;
     } else {

@@ -14,8 +14,9 @@ namespace partune::launcher {
 class ProcessTree {
  public:
   // Each program needs an output descriptor of its own, which the caller may close afterwards.
+  // What outlives SIGKILL for `kill_wait_s` is left behind.
   ProcessTree(std::span<const Program> programs, double leftover_grace_s,
-              const Tracing& tracing = {});
+              const Tracing& tracing = {}, double kill_wait_s = 10);
   ProcessTree(const ProcessTree&) = delete;
   ~ProcessTree();
 

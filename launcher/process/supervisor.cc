@@ -115,7 +115,7 @@ std::vector<ShownLog> shown_logs(std::span<const Worker> workers, const LogStart
 std::string names_of(const std::vector<Leftover>& leftovers, bool detached) {
   std::vector<std::string> names;
   for (const Leftover& each : leftovers) {
-    if (each.is_detached == detached)
+    if (each.is_detached == detached && !each.is_stuck)
       names.push_back(fmt::format("{} (pid {})", each.name, each.pid));
   }
   return join(names, ", ");
@@ -164,6 +164,10 @@ class Supervisor {
     drain_console();
     if (first_failed_) report_failure(*first_failed_);
     report_leftovers(job_.leftovers());
+    if (const std::string stuck = job_.stuck(); !stuck.empty()) {
+      log_error(stuck);
+      if (ending_->cause != Cause::kCompleted) ending_->cause = Cause::kSignalled;  // no restart
+    }
     return *ending_;
   }
 

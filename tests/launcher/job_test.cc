@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <gmock/gmock.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -48,6 +50,21 @@ TEST_F(JobTest, TellsCodesFromSignalsAndFromItsOwnStop) {
   EXPECT_FALSE(job.finished());
   job.stop(1000);
   EXPECT_THAT(run_to_end(job), ElementsAre(FieldsAre(2, -SIGTERM, true, false)));
+}
+
+// A process that its debugger does not collect looks to its parent like one stuck in a driver.
+TEST_F(JobTest, GivesUpOnAProcessThatOutlivesTheKill) {
+  options.environment["PARTUNE_DRIVER_WAIT"] = "0.2";
+  for (const auto end : {&Job::stop, &Job::wind_down}) {
+    Job job(std::vector{shell("exec sleep 1000")}, options);
+    std::vector<pid_t> pids;
+    ASSERT_TRUE(eventually([&] { return (pids = job.process_ids()).size() == 1; }));
+    if (ptrace(PTRACE_SEIZE, pids[0], 0, 0) != 0) GTEST_SKIP() << "ptrace is not allowed";
+    (job.*end)(0);
+    EXPECT_THAT(run_to_end(job), ElementsAre(FieldsAre(0, -SIGKILL, true, false)));
+    EXPECT_THAT(job.stuck(), HasSubstr("(pid " + std::to_string(pids[0]) + ")"));
+    waitpid(pids[0], nullptr, __WALL);
+  }
 }
 
 TEST_F(JobTest, AMissingProgramExitsWith127) {
