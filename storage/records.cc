@@ -8,8 +8,9 @@ namespace {
 
 // In the order of Flag.
 constexpr std::string_view kFlagNames[] = {
-    "samples_dropped", "closing_average", "few_samples",    "disturbed",    "time_limit",
-    "score_tight",     "cannot_win",      "lingering",      "enough_steps", "one_off_dropped",
+    "samples_dropped", "closing_average", "few_samples",    "disturbed",
+    "shared_device",   "throttled",       "time_limit",     "score_tight",
+    "cannot_win",      "lingering",       "enough_steps",   "one_off_dropped",
     "steps_skipped",   "failed_at_exit",  "no_metric_file", "no_step_time"};
 
 }  // namespace

@@ -115,6 +115,8 @@ enum class Flag {
   kClosingAverage,
   kFewSamples,
   kDisturbed,
+  kSharedDevice,  // someone else was on its devices before it began
+  kThrottled,
   kTimeLimit,
   kScoreTight,
   kCannotWin,
@@ -135,8 +137,11 @@ struct Evidence {
   std::string line;              // the deciding line, printable
   std::optional<int> exit_code;  // of the first worker to fail by itself; negative: a signal
   std::string memory_kind;       // of the peak: "reserved", "allocated", "resident" or "device"
-  std::optional<double> log_memory_mib;     // the peak that the logs printed
-  std::optional<double> device_memory_mib;  // the peak that the vendor's tool saw
+  std::optional<double> log_memory_mib;       // the peak that the logs printed
+  std::optional<double> device_memory_mib;    // the peak that the vendor's tool saw
+  std::optional<double> unlisted_memory_mib;  // that came to be used, by no listed process
+  std::string device_load;                    // of others, for people
+  std::string throttling;                     // the same
   std::vector<Flag> flags;
 
   bool has(Flag flag) const;

@@ -99,6 +99,9 @@ void each_column(Evidence& evidence, const auto& visit) {
   visit("memory_kind", evidence.memory_kind);
   visit("log_memory_mib", evidence.log_memory_mib);
   visit("device_memory_mib", evidence.device_memory_mib);
+  visit("unlisted_memory_mib", evidence.unlisted_memory_mib);
+  visit("device_load", evidence.device_load);
+  visit("throttling", evidence.throttling);
   visit("flags", evidence.flags);
 }
 

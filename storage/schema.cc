@@ -220,6 +220,9 @@ CREATE TABLE edits (
   key TEXT NOT NULL
 );
 CREATE INDEX edits_by_launch ON edits (launch_id);
+ALTER TABLE results ADD COLUMN unlisted_memory_mib REAL;
+ALTER TABLE results ADD COLUMN device_load TEXT NOT NULL DEFAULT '';
+ALTER TABLE results ADD COLUMN throttling TEXT NOT NULL DEFAULT '';
 CREATE TABLE edit_words (
   edit_id INTEGER NOT NULL REFERENCES edits,
   position INTEGER NOT NULL,

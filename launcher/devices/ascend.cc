@@ -10,7 +10,6 @@ namespace partune::launcher {
 namespace {
 
 constexpr char kPaddleNpuVariable[] = "NPU_VISIBLE_DEVICES";
-constexpr double kNpuSmiTimeLimitS = 15;  // it asks the chips one after another
 
 // The first table has a row for a board and under it one for its chip, which is what a worker uses:
 //   | 0  910B4 | OK           | 91.8  41  0 / 0                |
@@ -121,9 +120,7 @@ class Ascend : public Vendor {
   }
 
   std::unique_ptr<Meter> meter(const Devices& /*devices*/, Labels labels) const override {
-    std::optional<DeviceTool> tool = machine_->tool("npu-smi");
-    if (tool) tool->time_limit_s = kNpuSmiTimeLimitS;
-    return listing_meter(std::move(tool), {"info"}, parse_npu_smi, labels);
+    return listing_meter(machine_->tool("npu-smi"), {"info"}, parse_npu_smi, labels);
   }
 
  private:

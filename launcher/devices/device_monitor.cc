@@ -18,6 +18,7 @@ constexpr double kFirstIntervalS = 0.1;
 constexpr double kIntervalGrowth = 1.2;
 constexpr double kLongestIntervalS = 2;
 constexpr double kLogIntervalS = 5;
+constexpr double kLongestLagS = 1;  // for which a card may still show the job before this one
 
 }  // namespace
 
@@ -27,11 +28,15 @@ struct DeviceMonitor::State {
 
   void run() {
     Deadline next_log_row(0);
+    bool is_first = purpose == Purpose::kUsage;
     for (double interval_s = kFirstIntervalS;;
          interval_s = std::min(interval_s * kIntervalGrowth, kLongestIntervalS)) {
       const bool needs_processes = purpose == Purpose::kUsage || !described;
-      const std::vector<Card> reading = meter->read(
-          needs_processes ? Meter::Detail::kProcesses : Meter::Detail::kLoad, cancelled);
+      const std::vector<Card> reading =
+          std::exchange(is_first, false)
+              ? read_before_the_job()
+              : meter->read(needs_processes ? Meter::Detail::kProcesses : Meter::Detail::kLoad,
+                            cancelled);
       if (cancelled.wait(0)) return;
       if (purpose == Purpose::kUsage) keep(reading);
       if (!gpu_log.empty() && next_log_row.passed()) {
@@ -43,10 +48,28 @@ struct DeviceMonitor::State {
     }
   }
 
+  std::vector<Card> read_before_the_job() {
+    std::vector<Card> reading = meter->read(Meter::Detail::kProcesses, cancelled);
+    if (!describe_neighbours(reading).empty() && !cancelled.wait(kLongestLagS))
+      reading = meter->read(Meter::Detail::kProcesses, cancelled);
+    if (cancelled.wait(0)) return {};
+    if (reading.empty()) machine->warn_once(kUnreadTopic, meter->why_unread());
+    std::string found = describe_neighbours(reading);
+    if (!found.empty()) {
+      machine->warn_once("neighbours", "the job's devices are in use: " + found +
+                                           ". Scores and OOMs may be wrong until they are free");
+    }
+    const std::lock_guard lock(mutex);
+    neighbours = std::move(found);
+    has_hosts_memory = std::ranges::any_of(reading, &Card::has_hosts_memory);
+    return reading;
+  }
+
   void keep(const std::vector<Card>& reading) {
     const std::lock_guard lock(mutex);
     for (const Card& card : reading) {
-      CardSample sample{.used_mib = card.used_mib, .shared = card.shared};
+      CardSample sample{
+          .used_mib = card.used_mib, .shared = card.shared, .throttling = card.throttling};
       for (const CardProcess& process : card.processes)
         sample.process_mib[process.pid] += process.memory_mib;
       cards[card.index].push_back(std::move(sample));
@@ -70,6 +93,7 @@ struct DeviceMonitor::State {
 
   const std::filesystem::path gpu_log;
   const Purpose purpose;
+  Vendor::Machine machine;
   std::unique_ptr<Meter> meter;
   Event cancelled;
   Event sampled;
@@ -81,6 +105,8 @@ struct DeviceMonitor::State {
   CardHistories cards;
   std::set<pid_t> ours;
   bool pids_due = false;
+  std::string neighbours;
+  bool has_hosts_memory = false;
 };
 
 DeviceMonitor::DeviceMonitor(const Devices& devices, const std::vector<std::string>& labels,
@@ -94,12 +120,14 @@ DeviceMonitor::DeviceMonitor(const Devices& devices, const std::vector<std::stri
     state_->sampled.raise();
     return;
   }
+  state_->machine = devices.vendor->machine();
   // Detached, as a query stuck in the driver cannot even be killed.
   std::thread([state = state_] {
     try {
       state->run();
     } catch (const std::exception& error) {
       log_warning(std::string("the devices are no longer watched: ") + error.what());
+      state->sampled.raise();
     }
   }).detach();
 }
@@ -115,7 +143,14 @@ void DeviceMonitor::update(const std::function<std::vector<pid_t>()>& our_proces
   for (auto& [card, samples] : state_->cards) samples.back().checked = true;
 }
 
-void DeviceMonitor::wait_for_first_sample(double timeout_s) { state_->sampled.wait(timeout_s); }
+bool DeviceMonitor::wait_for_first_sample(double timeout_s) {
+  return state_->sampled.wait(timeout_s);
+}
+
+bool DeviceMonitor::has_hosts_memory() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->has_hosts_memory;
+}
 
 DeviceUsage DeviceMonitor::finish() {
   state_->cancelled.raise();
@@ -124,7 +159,9 @@ DeviceUsage DeviceMonitor::finish() {
 
 DeviceUsage DeviceMonitor::so_far() const {
   const std::lock_guard lock(state_->mutex);
-  return judge_usage(state_->cards, state_->ours);
+  DeviceUsage usage = judge_usage(state_->cards, state_->ours);
+  usage.neighbours = state_->neighbours;
+  return usage;
 }
 
 }  // namespace partune::launcher

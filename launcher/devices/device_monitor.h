@@ -14,17 +14,26 @@
 
 namespace partune::launcher {
 
+// The texts are for people, and empty if there is nothing to say.
 struct DeviceUsage {
   // The most that our processes held on any one of our cards.
   std::optional<double> peak_memory_mib;
   // Someone else's use of our cards changed. Process ids that we cannot match, as in a container,
   // are no evidence of that by themselves.
   bool disturbed = false;
-  std::string disturbance;  // what was seen, for people
+  std::string disturbance;
+  // If the only disturbance was memory that no listed process held, which may be the job's own.
+  std::optional<double> unlisted_mib;
+  std::string neighbours;  // who was on the cards before the job
+  std::string throttling;
+  std::string stuck;  // see Job::stuck()
+
+  // Takes in the usage of other cards, or of the machine with that name.
+  void add(const DeviceUsage& other, const std::string& host = "");
 };
 
-// Samples in the background from construction, which should precede the workers' start, and writes
-// Paddle's GPU log unless its path is empty.
+// Samples in the background from construction, and writes Paddle's GPU log unless its path is
+// empty. Whatever the first sample shows is taken for someone else's, so the workers must await it.
 class DeviceMonitor {
  public:
   enum class Purpose { kUsage, kLogOnly };  // the latter samples seldom, and finds no usage
@@ -36,8 +45,10 @@ class DeviceMonitor {
   // Call it regularly while the job runs; our_processes is invoked only when a sample is due.
   void update(const std::function<std::vector<pid_t>()>& our_processes);
 
-  // Lets a very short job leave a GPU log with something in it.
-  void wait_for_first_sample(double timeout_s);
+  // Returns whether it has been taken, or has failed.
+  bool wait_for_first_sample(double timeout_s);
+
+  bool has_hosts_memory() const;  // a card has, as far as is known
 
   DeviceUsage so_far() const;
 

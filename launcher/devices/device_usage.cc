@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "launcher/text.h"
+
 namespace partune::launcher {
 namespace {
 
@@ -35,7 +37,8 @@ Pids listed_pids(Samples samples) {
 }
 
 // In a container the tool lists the host's ids. Ours are then those that came after the first
-// sample; if none did, we were already in it, unless nothing ever moved.
+// sample; if none did, we were already in it, unless nothing ever moved. That happens if the
+// reading before the job has failed.
 Pids presumably_ours(Samples samples) {
   Pids pids = listed_pids(samples);
   for (const auto& [pid, mib] : samples.front().process_mib) pids.erase(pid);
@@ -82,16 +85,19 @@ std::string listed_change(Samples samples, const Pids& ours) {
 
 // Processes of other containers may not be listed at all. The card's total is read between two
 // listings, so it can be set against them only when they agree.
-std::string unlisted_growth(Samples samples) {
-  const std::optional<double> before = samples.front().used_mib;
-  for (std::size_t at = 1; before && at < samples.size(); ++at) {
+std::optional<double> unlisted_growth_mib(Samples samples) {
+  const CardSample& first = samples.front();
+  if (!first.used_mib) return std::nullopt;
+  const double before = std::max(0.0, *first.used_mib - listed_mib(first));
+  std::optional<double> most;
+  for (std::size_t at = 1; at < samples.size(); ++at) {
     const CardSample& sample = samples[at];
     if (!sample.used_mib || listed_mib(sample) == 0) continue;
     if (sample.process_mib != samples[at - 1].process_mib) continue;
-    const double growth = *sample.used_mib - listed_mib(sample) - *before;
-    if (growth > kUnlistedNoiseMib) return fmt::format("hidden processes took {:.0f} MiB", growth);
+    const double growth = *sample.used_mib - listed_mib(sample) - before;
+    if (growth > most.value_or(kUnlistedNoiseMib)) most = growth;
   }
-  return {};
+  return most;
 }
 
 std::string crowding(Samples samples, const Pids& presumed, std::size_t our_count) {
@@ -105,7 +111,88 @@ std::string crowding(Samples samples, const Pids& presumed, std::size_t our_coun
   return {};
 }
 
+DeviceUsage find_disturbance(const std::string& card, Samples samples, const Pids& mine,
+                             const Pids& ours, bool ids_match) {
+  std::string seen = listed_change(samples, mine);
+  if (seen.empty() && !ids_match) seen = crowding(samples, mine, ours.size());
+  const auto unlisted_mib = seen.empty() && ids_match ? unlisted_growth_mib(samples) : std::nullopt;
+  if (unlisted_mib) seen = fmt::format("hidden processes took {:.0f} MiB", *unlisted_mib);
+  if (seen.empty()) return {};
+  return {.disturbed = true,
+          .disturbance = fmt::format("on GPU {}, {}", card, seen),
+          .unlisted_mib = unlisted_mib};
+}
+
+std::string describe_throttling(const std::string& card, Samples samples) {
+  constexpr std::size_t kSamplesPerBlip = 10;
+  const Throttling* slowest = nullptr;
+  std::size_t count = 0;
+  for (const CardSample& sample : samples) {
+    if (sample.throttling.reason.empty()) continue;
+    if (++count == 1 || sample.throttling.clock_mhz < slowest->clock_mhz)
+      slowest = &sample.throttling;
+  }
+  if (count <= std::max<std::size_t>(1, samples.size() / kSamplesPerBlip)) return {};
+  std::string text = fmt::format("GPU {} was slowed by {} in {} of {} readings", card,
+                                 slowest->reason, count, samples.size());
+  if (slowest->clock_mhz == 0 || slowest->full_clock_mhz == 0) return text;
+  return fmt::format("{}, to {:.0f} of {:.0f} MHz", text, slowest->clock_mhz,
+                     slowest->full_clock_mhz);
+}
+
+std::string describe_holders(const Card& card) {
+  constexpr double kListedShare = 0.02;
+  constexpr double kUnlistedShare = 0.1;  // Ascend's driver alone takes 5%
+  constexpr double kBusyPercent = 10;
+  double listed = 0;
+  for (const CardProcess& process : card.processes) listed += process.memory_mib;
+  const double unlisted = card.keeps_pages ? 0 : card.used_mib.value_or(0) - listed;
+  // Without a process to show for it, the load may be that of the driver starting up.
+  const bool is_busy = card.busy_percent >= kBusyPercent;
+  std::vector<std::string> parts;
+  if (listed > std::max(kListedNoiseMib, is_busy ? 0 : kListedShare * card.memory_mib)) {
+    const CardProcess& largest =
+        *std::ranges::max_element(card.processes, {}, &CardProcess::memory_mib);
+    const std::size_t more = card.processes.size() - 1;
+    parts.push_back(fmt::format(
+        "{} (pid {}) {} {:.0f} MiB", largest.name.empty() ? "a process" : largest.name, largest.pid,
+        more == 0 ? "holds" : fmt::format("and {} more hold", more), listed));
+  }
+  if (unlisted > std::max(kUnlistedNoiseMib, kUnlistedShare * card.memory_mib))
+    parts.push_back(fmt::format("hidden processes hold {:.0f} MiB", unlisted));
+  if (parts.empty()) return {};
+  if (is_busy) parts.push_back(fmt::format("the load is {:.0f}%", *card.busy_percent));
+  return fmt::format("on GPU {}, {}", card.index, join(parts, " and "));
+}
+
 }  // namespace
+
+void DeviceUsage::add(const DeviceUsage& other, const std::string& host) {
+  const auto keep_first = [&](std::string& text, const std::string& others) {
+    if (text.empty() && !others.empty()) text = host.empty() ? others : host + ": " + others;
+  };
+  peak_memory_mib = std::max(peak_memory_mib, other.peak_memory_mib);
+  if (other.disturbed) {
+    const bool is_only_unlisted = other.unlisted_mib && (!disturbed || unlisted_mib);
+    if (unlisted_mib && !is_only_unlisted) disturbance.clear();
+    unlisted_mib = is_only_unlisted ? std::max(unlisted_mib, other.unlisted_mib) : std::nullopt;
+    disturbed = true;
+    keep_first(disturbance, other.disturbance);
+  }
+  keep_first(neighbours, other.neighbours);
+  keep_first(throttling, other.throttling);
+  keep_first(stuck, other.stuck);
+}
+
+std::string describe_neighbours(std::span<const Card> cards) {
+  std::vector<std::string> found;
+  for (const Card& card : cards) {
+    std::string holders = card.shared ? "" : describe_holders(card);
+    if (!holders.empty()) found.push_back(std::move(holders));
+  }
+  if (found.size() <= 2) return join(found, "; ");
+  return fmt::format("{}; {} more GPUs are in use", found.front(), found.size() - 1);
+}
 
 DeviceUsage judge_usage(const CardHistories& cards, const Pids& ours) {
   const bool ids_match = std::ranges::any_of(cards, [&](const auto& card) {
@@ -119,13 +206,8 @@ DeviceUsage judge_usage(const CardHistories& cards, const Pids& ours) {
     const bool shared = samples.front().shared;
     const double peak = shared ? largest_process_mib(samples, ours) : peak_mib(samples, mine);
     if (peak > usage.peak_memory_mib.value_or(0)) usage.peak_memory_mib = peak;
-    if (shared || mine.empty() || usage.disturbed) continue;
-    std::string seen = listed_change(samples, mine);
-    if (seen.empty()) {
-      seen = ids_match ? unlisted_growth(samples) : crowding(samples, mine, ours.size());
-    }
-    usage.disturbed = !seen.empty();
-    if (usage.disturbed) usage.disturbance = fmt::format("on GPU {}, {}", card, seen);
+    if (!shared || peak > 0) usage.add({.throttling = describe_throttling(card, samples)});
+    if (!shared && !mine.empty()) usage.add(find_disturbance(card, samples, mine, ours, ids_match));
   }
   return usage;
 }

@@ -108,8 +108,8 @@ bool selects_by_label(const Devices& devices) {
 Devices find_devices(const Environment& environment, const std::vector<std::string>& wanted,
                      const std::filesystem::path& root) {
   require_distinct(wanted);
-  Devices devices = visible_devices(
-      std::make_shared<const LocalMachine>(LocalMachine{environment, root}), !wanted.empty());
+  Devices devices =
+      visible_devices(std::make_shared<const LocalMachine>(environment, root), !wanted.empty());
   for (const std::string& label : wanted) {
     if (!devices.visible.empty() && std::ranges::count(devices.visible, label) == 0) {
       const bool is_listed = listed_labels(environment, devices.visible_variable).has_value();
@@ -124,7 +124,7 @@ Devices find_devices(const Environment& environment, const std::vector<std::stri
 
 Devices devices_by_label(const Environment& environment, std::vector<std::string> labels) {
   require_distinct(labels);
-  const auto machine = std::make_shared<const LocalMachine>(LocalMachine{environment, "/"});
+  const auto machine = std::make_shared<const LocalMachine>(environment, "/");
   const std::string backend = machine->variable(kBackendVariable);
   Devices devices = devices_of(plug_in(machine, backend.empty() ? "npu" : backend));
   devices.labels_as_written = true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,21 +13,29 @@
 
 namespace partune::launcher {
 
-// A vendor's program, such as nvidia-smi.
+struct ToolRecord;  // what a machine's tools have answered, and what was said of them
+
+// A vendor's program, such as nvidia-smi. Safe from any thread.
 struct DeviceTool {
   std::string path;
-  std::vector<std::string> environment;
-  double time_limit_s = 5;
+  Environment environment;
+  std::shared_ptr<ToolRecord> record;
 
-  // Nothing if it took too long or was cancelled.
+  // Nothing if it took too long or was cancelled. A tool that has hung gets only a few seconds,
+  // until it answers again.
   std::optional<Captured> run(const std::vector<std::string>& args, const Event& cancelled) const;
   // Empty in those cases too, and if it failed.
   std::string output(const std::vector<std::string>& args, const Event& cancelled) const;
+  // The same for a question whose answer never changes, and is therefore kept.
+  std::string lasting_output(const std::vector<std::string>& args, const Event& cancelled) const;
 };
 
-struct LocalMachine {
-  Environment environment;
-  std::filesystem::path root;  // of dev, proc and sys
+class LocalMachine {
+ public:
+  LocalMachine(Environment variables, std::filesystem::path root_folder);
+
+  const Environment environment;
+  const std::filesystem::path root;  // of dev, proc and sys
 
   std::string variable(const std::string& name) const;  // empty if it is not set
   std::optional<DeviceTool> tool(const std::string& name) const;
@@ -37,7 +46,10 @@ struct LocalMachine {
   // The numbers of a folder's entries such as xpu0 and xpu1, in ascending order.
   std::vector<int> numbered(const std::string& folder, std::string_view stem = "") const;
 
-  double host_memory_mib() const;  // 0 if unknown
+  void warn_once(const std::string& topic, const std::string& message) const;
+
+ private:
+  std::shared_ptr<ToolRecord> record_;
 };
 
 }  // namespace partune::launcher

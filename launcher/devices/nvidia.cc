@@ -1,10 +1,13 @@
 // NVIDIA's GPUs, through nvidia-smi.
-#include <algorithm>
+#include <fmt/core.h>
 
+#include <algorithm>
+#include <utility>
+
+#include "launcher/devices/host_memory.h"
 #include "launcher/devices/nvidia_smi.h"
 #include "launcher/devices/tool_output.h"
 #include "launcher/devices/vendor.h"
-#include "launcher/log.h"
 #include "launcher/text.h"
 
 namespace partune::launcher {
@@ -13,11 +16,9 @@ namespace {
 constexpr char kNvidiaTool[] = "nvidia-smi";
 constexpr char kCsvFormat[] = "--format=csv,noheader,nounits";
 
-// These have no memory of their own, and report none.
-bool has_unified_memory(const Card& card) {
-  return card.memory_mib == 0 && std::ranges::any_of(words_of(card.model), [](const auto& word) {
-           return word == "GB10" || word == "Thor" || word == "Orin";
-         });
+bool is_one_of(const Card& card, std::initializer_list<std::string_view> chips) {
+  return std::ranges::any_of(words_of(card.model),
+                             [&](const auto& word) { return std::ranges::count(chips, word) > 0; });
 }
 
 class NvidiaMeter : public Meter {
@@ -29,14 +30,7 @@ class NvidiaMeter : public Meter {
 
   std::vector<Card> read(Detail detail, const Event& cancelled) override {
     if (cards_.empty()) identify(cancelled);
-    if (detail == Detail::kIdentity && order_unknown_) {
-      log_warning(
-          "this machine has GPUs of different models, which CUDA and nvidia-smi may number "
-          "differently, so partune cannot tell the model and capacity of the job's GPUs; set "
-          "CUDA_DEVICE_ORDER=PCI_BUS_ID and use nvidia-smi's numbers, or list UUIDs in "
-          "CUDA_VISIBLE_DEVICES");
-      return {};
-    }
+    if (detail == Detail::kIdentity && order_unknown_) return {};
     std::vector<Card> cards = cards_;
     if (cards.empty() || detail == Detail::kIdentity) return cards;
     const bool answered =
@@ -46,27 +40,34 @@ class NvidiaMeter : public Meter {
 
   std::string source() const override { return kNvidiaTool; }
 
- private:
-  using Rows = std::vector<std::vector<std::string>>;
+  std::string why_unread() const override {
+    if (!order_unknown_) return Meter::why_unread();
+    return "this machine has GPUs of different models, which CUDA and nvidia-smi may number "
+           "differently, so partune cannot tell the model and capacity of the job's GPUs; set "
+           "CUDA_DEVICE_ORDER=PCI_BUS_ID and use nvidia-smi's numbers, or list UUIDs in "
+           "CUDA_VISIBLE_DEVICES";
+  }
 
-  // About our cards, once those are known.
-  std::optional<Rows> query(const std::string& flag, const std::string& fields,
-                            const Event& cancelled) const {
-    std::vector<std::string> args{flag + fields, kCsvFormat};
-    if (!indices_.empty()) args.push_back("--id=" + join(indices_));
-    const std::optional<Captured> answer = tool_.run(args, cancelled);
-    if (!answer || answer->code != 0) return std::nullopt;
-    return parse_nvidia_rows(answer->output, split(fields).size());
+ private:
+  std::optional<Captured> ask_about_our_cards(const std::string& query,
+                                              const Event& cancelled) const {
+    return tool_.run({query, kCsvFormat, "--id=" + join(indices_)}, cancelled);
   }
 
   std::vector<Card> all_cards(const Event& cancelled) const {
-    constexpr char kFields[] =
-        "index,uuid,name,driver_version,memory.total,gpu_serial,display_active,display_mode";
+    constexpr char kQuery[] =
+        "--query-gpu=index,uuid,name,driver_version,memory.total,gpu_serial,display_active,"
+        "display_mode";
+    const std::string answer = tool_.lasting_output({kQuery, kCsvFormat}, cancelled);
     std::vector<Card> cards;
-    for (const auto& row : query("--query-gpu=", kFields, cancelled).value_or(Rows{})) {
+    for (const auto& row : parse_nvidia_rows(answer, split(kQuery).size())) {
       Card card{row[0], row[1], row[2], row[3], to_amount(row[4]).value_or(0),
                 row[5], row[6], row[7]};
-      if (has_unified_memory(card)) card.memory_mib = machine_->host_memory_mib();
+      // The first have no memory of their own. Linux manages that of the second, as a NUMA node.
+      card.has_hosts_memory = is_one_of(card, {"GB10", "Thor", "Orin"});
+      card.keeps_pages = card.has_hosts_memory || is_one_of(card, {"GH200", "GB200", "GB300"});
+      if (card.has_hosts_memory)
+        card.memory_mib = HostMemory(machine_->environment, machine_->root).usable_mib();
       cards.push_back(std::move(card));
     }
     return cards;
@@ -91,7 +92,8 @@ class NvidiaMeter : public Meter {
   }
 
   std::vector<Card> our_cards(const std::vector<Card>& all, const Event& cancelled) const {
-    const std::vector<MigInstance> instances = parse_mig_instances(tool_.output({"-L"}, cancelled));
+    const std::vector<MigInstance> instances =
+        parse_mig_instances(tool_.lasting_output({"-L"}, cancelled));
     std::vector<Card> cards;
     for (const std::string& label : labels_) {
       auto instance = std::ranges::find_if(
@@ -109,32 +111,40 @@ class NvidiaMeter : public Meter {
   }
 
   void shrink_to(const MigInstance& instance, Card& card, const Event& cancelled) const {
-    const std::string report = tool_.output({"-q", "-x", "--id=" + card.index}, cancelled);
+    const std::string report = tool_.lasting_output({"-q", "-x", "--id=" + card.index}, cancelled);
     card.memory_mib = parse_mig_memory_mib(report, instance.index).value_or(instance.nominal_mib());
     card.model += " MIG " + instance.profile;
     card.shared = true;
   }
 
-  bool add_load(std::vector<Card>& cards, const Event& cancelled) const {
-    const auto rows = query("--query-gpu=", "index,utilization.gpu,memory.used", cancelled);
-    if (!rows || rows->empty()) return false;
+  bool add_load(std::vector<Card>& cards, const Event& cancelled) {
+    // Newer drivers say clocks_event_reasons, and keep this name as an alias.
+    const std::string query =
+        std::string("--query-gpu=index,utilization.gpu,memory.used") +
+        (reads_clocks_ ? ",clocks_throttle_reasons.active,clocks.sm,clocks.max.sm" : "");
+    const std::optional<Captured> answer = ask_about_our_cards(query, cancelled);
+    if (!answer) return false;
+    // One field that it does not know fails the whole query.
+    if (answer->code != 0) return std::exchange(reads_clocks_, false) && add_load(cards, cancelled);
+    const auto rows = parse_nvidia_rows(answer->output, split(query).size());
     for (Card& card : cards) {
-      for (const auto& row : *rows) {
+      for (const auto& row : rows) {
         if (row[0] != card.index) continue;
         card.busy_percent = to_amount(row[1]);
         card.used_mib = to_amount(row[2]);
+        if (reads_clocks_) card.throttling = parse_throttling(row[3], row[4], row[5]);
       }
     }
-    return true;
+    return !rows.empty();
   }
 
   bool add_processes(std::vector<Card>& cards, const Event& cancelled) const {
-    const auto rows =
-        query("--query-compute-apps=", "pid,gpu_uuid,used_memory,process_name", cancelled);
-    if (!rows) return false;
-    for (Card& card : cards) {
-      for (const auto& row : *rows) {
-        const std::optional<double> mib = to_amount(row[2]);
+    constexpr char kQuery[] = "--query-compute-apps=pid,gpu_uuid,used_memory,process_name";
+    const std::optional<Captured> answer = ask_about_our_cards(kQuery, cancelled);
+    if (!answer || answer->code != 0) return false;
+    for (const auto& row : parse_nvidia_rows(answer->output, split(kQuery).size())) {
+      const std::optional<double> mib = to_amount(row[2]);
+      for (Card& card : cards) {
         if (mib && row[1] == card.uuid) card.processes.push_back({*to_int(row[0]), *mib, row[3]});
       }
     }
@@ -147,6 +157,7 @@ class NvidiaMeter : public Meter {
   std::vector<Card> cards_;  // all the machine's, if the order is unknown
   std::vector<std::string> indices_;
   bool order_unknown_ = false;
+  bool reads_clocks_ = true;
 };
 
 class Nvidia : public Vendor {
@@ -165,7 +176,12 @@ class Nvidia : public Vendor {
     if (answer && trim(answer->output) == "No devices were found") return 0;
     const std::size_t listed =
         answer && answer->code == 0 ? parse_nvidia_rows(answer->output, 1).size() : 0;
-    return listed > 0 ? listed : device_files();
+    if (listed > 0) return listed;
+    const std::size_t files = device_files();
+    machine_->warn_once("count", fmt::format("nvidia-smi {}, so partune goes by /dev, which has {} "
+                                             "NVIDIA GPUs; CUDA_VISIBLE_DEVICES overrules that",
+                                             answer ? "failed" : "did not answer", files));
+    return files;
   }
 
   std::unique_ptr<Meter> meter(const Devices& /*devices*/, Labels labels) const override {

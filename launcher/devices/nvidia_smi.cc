@@ -1,5 +1,8 @@
 #include "launcher/devices/nvidia_smi.h"
 
+#include <cstdint>
+#include <cstdlib>
+
 #include "launcher/devices/tool_output.h"
 #include "launcher/text.h"
 
@@ -20,6 +23,26 @@ std::vector<std::vector<std::string>> parse_nvidia_rows(std::string_view output,
     if (cells.size() == columns && to_int(cells.front()) >= 0) rows.push_back(std::move(cells));
   }
   return rows;
+}
+
+Throttling parse_throttling(const std::string& reasons, std::string_view clock,
+                            std::string_view full_clock) {
+  constexpr std::uint64_t kPowerCap = 0x4;  // the bits of nvml.h
+  constexpr std::uint64_t kSlowdown = 0x8;
+  constexpr std::uint64_t kHeat = 0x20 | 0x40;
+  constexpr std::uint64_t kPowerBrake = 0x80;
+  constexpr double kLeastUsualClock = 0.6;  // a busy card often runs at its power limit
+  const std::uint64_t bits = std::strtoull(reasons.c_str(), nullptr, 16);
+  Throttling found{"", to_amount(clock).value_or(0), to_amount(full_clock).value_or(0)};
+  if ((bits & kHeat) != 0) {
+    found.reason = "heat";
+  } else if ((bits & (kPowerBrake | kSlowdown)) != 0) {
+    found.reason = "a hardware brake";
+  } else if ((bits & kPowerCap) != 0 && found.clock_mhz > 0 &&
+             found.clock_mhz < kLeastUsualClock * found.full_clock_mhz) {
+    found.reason = "its power limit";
+  }
+  return found;
 }
 
 double MigInstance::nominal_mib() const {

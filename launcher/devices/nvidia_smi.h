@@ -6,12 +6,18 @@
 #include <string_view>
 #include <vector>
 
+#include "launcher/devices/card.h"
+
 namespace partune::launcher {
 
 // The rows of --format=csv,noheader,nounits that have so many cells and begin with a number. The
 // last cell may hold commas.
 std::vector<std::vector<std::string>> parse_nvidia_rows(std::string_view output,
                                                         std::size_t columns);
+
+// From clocks_throttle_reasons.active, clocks.sm and clocks.max.sm.
+Throttling parse_throttling(const std::string& reasons, std::string_view clock,
+                            std::string_view full_clock);
 
 struct MigInstance {
   std::string card_uuid;

@@ -32,6 +32,12 @@ class ListingMeter : public Meter {
 
 }  // namespace
 
+std::string Meter::why_unread() const {
+  return source() +
+         " gave no reading of the job's devices, so partune cannot tell their memory or who else "
+         "uses them; it goes by the logs, and by `cluster` in the tuner file";
+}
+
 Environment Vendor::narrowing(const Devices& devices, Labels labels) const {
   if (std::ranges::equal(labels, devices.visible)) return {};
   return {{devices.visible_variable, join(labels)}};
@@ -82,7 +88,10 @@ std::vector<Card> cards_named(const std::vector<Card>& cards, Labels labels) {
 std::vector<Card> describe_cards(const Devices& devices, const std::vector<std::string>& labels) {
   if (!devices.vendor || labels.empty()) return {};
   const std::unique_ptr<Meter> meter = devices.vendor->meter(devices, labels);
-  return meter ? meter->read(Meter::Detail::kIdentity, Event()) : std::vector<Card>{};
+  if (!meter) return {};
+  std::vector<Card> cards = meter->read(Meter::Detail::kIdentity, Event());
+  if (cards.empty()) devices.vendor->machine()->warn_once(kUnreadTopic, meter->why_unread());
+  return cards;
 }
 
 }  // namespace partune::launcher

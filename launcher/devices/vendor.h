@@ -18,6 +18,8 @@ constexpr char kRocrVariable[] = "ROCR_VISIBLE_DEVICES";
 constexpr char kAscendVariable[] = "ASCEND_RT_VISIBLE_DEVICES";
 constexpr char kXpuVariable[] = "XPU_VISIBLE_DEVICES";
 
+constexpr char kUnreadTopic[] = "unread";  // for LocalMachine::warn_once
+
 using Labels = std::span<const std::string>;
 
 // Reads some cards, again and again, for one thread at a time.
@@ -32,6 +34,8 @@ class Meter {
   virtual std::vector<Card> read(Detail detail, const Event& cancelled) = 0;
 
   virtual std::string source() const = 0;  // the tool or the files, for messages
+
+  virtual std::string why_unread() const;  // a warning, after read() has given no cards
 };
 
 class Vendor {
@@ -40,6 +44,8 @@ class Vendor {
 
   explicit Vendor(Machine machine) : machine_(std::move(machine)) {}
   virtual ~Vendor() = default;
+
+  const Machine& machine() const { return machine_; }
 
   virtual std::string kind() const = 0;  // as in FLAGS_selected_<kind>s
   virtual bool is_plug_in() const { return false; }

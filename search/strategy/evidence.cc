@@ -87,7 +87,8 @@ ModelEvidence::ModelEvidence(const History& history, const Goal& goal,
       successes.push_back(traits_of(trial.config));
     } else if (trial.result->outcome == Outcome::kOom && trial.result->device_oom) {
       memory.push_back({profile, false});
-    } else if (blames_candidate(trial.result->outcome)) {
+    } else if (blames_candidate(trial.result->outcome) && trial.result->cause != Cause::kGpuOom) {
+      // Any other OOM of the device was one that somebody else's memory may have caused.
       failures.push_back(traits_of(trial.config));
     }
   }

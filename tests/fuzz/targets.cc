@@ -147,6 +147,7 @@ void device_tool(std::string_view input) {
   for (const launcher::MigInstance& instance : launcher::parse_mig_instances(input))
     require(instance.nominal_mib() >= 0, "an instance has negative memory");
   launcher::parse_mig_memory_mib(input, 1);
+  launcher::parse_throttling(std::string(input), input, input);
 }
 
 // In an empty folder, and without slashes, so that no input can name a file of this machine.

@@ -5,6 +5,7 @@
 
 #include "launcher/devices/card.h"
 #include "launcher/devices/device_usage.h"
+#include "launcher/devices/nvidia_smi.h"
 #include "launcher/process/descendants.h"
 #include "tests/launcher/scratch.h"
 
@@ -69,6 +70,52 @@ TEST(DeviceUsage, TheCardsTotalStandsInForProcessesThatAreNotListed) {
               HasSubstr("hidden"));
   const CardSample between_queries{8000, {{kOurs, 300}}};
   EXPECT_FALSE(judge_usage({{"0", {{0, {}}, alone, between_queries}}}, {kOurs}).disturbed);
+}
+
+TEST(DeviceUsage, UnlistedMemoryIsToldFromOtherDisturbances) {
+  const CardSample before{9000, {{7, 9000}}, true};
+  const CardSample during{15500, {{7, 9000}, {kOurs, 500}}, true};
+  DeviceUsage usage = judge_usage({{"0", {before, during, during}}}, {kOurs});
+  EXPECT_EQ(usage.unlisted_mib, 6000);
+  usage.add({.disturbed = true, .disturbance = "somebody came"}, "node-2");
+  EXPECT_EQ(usage.unlisted_mib, std::nullopt);
+  EXPECT_EQ(usage.disturbance, "node-2: somebody came");
+}
+
+TEST(DeviceUsage, NeighboursAreThoseWhoHoldMuchOrKeepTheCardBusy) {
+  const auto on = [](Card card) {
+    card.index = "3";
+    card.memory_mib = 65536;
+    return describe_neighbours({&card, 1});
+  };
+  const std::vector<CardProcess> small{{7, 400, "desktop"}};
+  EXPECT_EQ(
+      on({.used_mib = 40400, .busy_percent = 99, .processes = {small[0], {8, 40000, "vllm"}}}),
+      "on GPU 3, vllm (pid 8) and 1 more hold 40400 MiB and the load is 99%");
+  EXPECT_EQ(on({.used_mib = 400, .processes = small}), "");
+  EXPECT_THAT(on({.used_mib = 400, .busy_percent = 80, .processes = small}), HasSubstr("desktop"));
+  EXPECT_EQ(on({.used_mib = 40000}), "on GPU 3, hidden processes hold 40000 MiB");
+  EXPECT_EQ(on({.used_mib = 3400, .busy_percent = 100}), "");
+  EXPECT_EQ(on({.keeps_pages = true, .used_mib = 40000}), "");
+  EXPECT_EQ(on({.used_mib = 40000, .shared = true}), "");
+}
+
+TEST(DeviceUsage, ThrottlingCountsUnlessItIsABlip) {
+  std::vector<CardSample> samples(12, {500, {{kOurs, 500}}});
+  samples[3].throttling = {"heat", 1200, 1980};
+  EXPECT_EQ(judge_usage({{"0", samples}}, {kOurs}).throttling, "");
+  samples[4].throttling = {"heat", 900, 1980};
+  EXPECT_EQ(judge_usage({{"0", samples}}, {kOurs}).throttling,
+            "GPU 0 was slowed by heat in 2 of 12 readings, to 900 of 1980 MHz");
+}
+
+TEST(DeviceUsage, IdlingAndTheUsualPowerLimitAreNoThrottling) {
+  EXPECT_EQ(parse_throttling("0x0000000000000001", "210", "1980").reason, "");
+  EXPECT_EQ(parse_throttling("0x0000000000000004", "1600", "1980").reason, "");
+  EXPECT_EQ(parse_throttling("[N/A]", "[N/A]", "[N/A]").reason, "");
+  EXPECT_EQ(parse_throttling("0x0000000000000004", "800", "1980").reason, "its power limit");
+  EXPECT_EQ(parse_throttling("0x0000000000000048", "800", "1980").reason, "heat");
+  EXPECT_EQ(parse_throttling("0x0000000000000088", "800", "1980").reason, "a hardware brake");
 }
 
 // Against the stand-in for nvidia-smi.
@@ -156,11 +203,12 @@ TEST_F(DeviceMonitorTest, OtherMigInstancesAreNoIntruders) {
 
 TEST_F(DeviceMonitorTest, OnlyUnifiedMemoryIsTheHosts) {
   std::filesystem::create_directory(folder / "proc");
-  std::ofstream(folder / "proc/meminfo") << "MemTotal:       125829120 kB\nMemFree: 1 kB\n";
+  std::ofstream(folder / "proc/meminfo")
+      << "MemTotal:       125829120 kB\nMemAvailable: 104857600 kB\n";
   show("", R"(, "differences": {"0": {"name": "NVIDIA GB10", "memory.total": "[N/A]"},
                                 "1": {"memory.total": "[N/A]"}})");
   EXPECT_THAT(describe_cards(gpus(), {"GPU-0", "GPU-1"}),
-              ElementsAre(Field(&Card::memory_mib, 122880), Field(&Card::memory_mib, 0)));
+              ElementsAre(Field(&Card::memory_mib, 102400 - 4096), Field(&Card::memory_mib, 0)));
 }
 
 TEST_F(DeviceMonitorTest, CountsOurProcessesOnOurCards) {
@@ -180,6 +228,30 @@ TEST_F(DeviceMonitorTest, NoticesAnIntruder) {
   show("[10, 1, 900], [7, 1, 5000]");
   sample(monitor);
   EXPECT_THAT(monitor.finish().disturbance, HasSubstr("GPU 1"));
+}
+
+TEST_F(DeviceMonitorTest, NamesWhoWasThereFirst) {
+  show("[7, 1, 40000]");
+  DeviceMonitor monitor(gpus(), {"1"}, {});
+  ASSERT_TRUE(monitor.wait_for_first_sample(60));
+  EXPECT_EQ(monitor.finish().neighbours, "on GPU 1, python (pid 7) holds 40000 MiB");
+}
+
+TEST_F(DeviceMonitorTest, IdentifiesTheCardsOnce) {
+  const Devices devices = gpus();
+  describe_cards(devices, {"0"});
+  show("", R"(, "hang": true)");
+  EXPECT_EQ(describe_cards(devices, {"1", "2"}).size(), 2);
+}
+
+TEST_F(DeviceMonitorTest, ADriverThatKnowsNoClocksStillGivesTheMemory) {
+  constexpr char kOld[] = R"(, "unknown": ["clocks_throttle_reasons.active"])";
+  show("", kOld);
+  DeviceMonitor monitor(gpus(), {"0"}, {});
+  sample(monitor);
+  show("[10, 0, 700]", kOld);
+  sample(monitor);
+  EXPECT_EQ(monitor.finish().peak_memory_mib, 700);
 }
 
 TEST_F(DeviceMonitorTest, AHangingToolIsKilledAndGivesNoReading) {

@@ -202,6 +202,18 @@ void add_memory(const TrialState& trial, const TrialPolicy& policy,
   }
 }
 
+void add_device_trouble(const launcher::DeviceUsage& devices, Verdict& verdict) {
+  storage::Evidence& evidence = verdict.evidence;
+  const bool is_shared = !devices.neighbours.empty();
+  if (devices.disturbed) evidence.flags.push_back(Flag::kDisturbed);
+  if (is_shared) evidence.flags.push_back(Flag::kSharedDevice);
+  if (!devices.throttling.empty()) evidence.flags.push_back(Flag::kThrottled);
+  evidence.device_load = is_shared ? devices.neighbours : devices.disturbance;
+  evidence.unlisted_memory_mib = devices.unlisted_mib;
+  evidence.throttling = devices.throttling;
+  verdict.result.device_oom &= !devices.disturbed && !is_shared;
+}
+
 std::optional<Flag> flag_of(std::optional<StopReason> reason) {
   if (reason == StopReason::kTimeLimit) return Flag::kTimeLimit;
   if (reason == StopReason::kScoreTight) return Flag::kScoreTight;
@@ -222,8 +234,8 @@ Verdict judge(const TrialState& trial, const TrialPolicy& policy, double elapsed
   add_samples(trial, verdict);
   if (finding.outcome == Outcome::kOk) add_score(trial, verdict);
   add_memory(trial, policy, devices, verdict);
-  verdict.result.device_oom = finding.outcome == Outcome::kOom && !devices.disturbed &&
-                              (finding.cause == Cause::kGpuOom || policy.on_cpu);
+  verdict.result.device_oom =
+      finding.outcome == Outcome::kOom && (finding.cause == Cause::kGpuOom || policy.on_cpu);
   verdict.longest_gap_s = trial.pace().longest_gap_s;
   verdict.series = trial.curves().series();
   if (verdict.series.contains(storage::kLossSeries))
@@ -243,7 +255,7 @@ Verdict judge(const TrialState& trial, const TrialPolicy& policy, double elapsed
     if (verdict.evidence.exit_code) verdict.evidence.flags.push_back(Flag::kFailedAtExit);
   }
   if (finding.rank == kRankOfFile) verdict.evidence.rank.reset();
-  if (devices.disturbed) verdict.evidence.flags.push_back(Flag::kDisturbed);
+  add_device_trouble(devices, verdict);
   if (const auto flag = flag_of(trial.stop_reason())) verdict.evidence.flags.push_back(*flag);
   return verdict;
 }

@@ -206,6 +206,13 @@ void TrialObserver::worker_lost_with_keeper(int rank, double elapsed_s) {
   state_->with_log(rank, elapsed_s, [](RankLog& log, Moment now) { log.lost_with_keeper(now); });
 }
 
+void TrialObserver::ran_host_low(int rank, const search::Cause& cause, const std::string& why,
+                                 double elapsed_s) {
+  state_->with_log(rank, elapsed_s, [&](RankLog& log, Moment now) {
+    log.killed_for({search::Outcome::kOom, cause, why, Weight::kHostMemory}, now);
+  });
+}
+
 void TrialObserver::worker_exited(int rank, int code, double elapsed_s) {
   state_->with_log(rank, elapsed_s, [&](RankLog& log, Moment now) { log.exited(code, now); });
   state_->names_due = true;

@@ -95,6 +95,9 @@ class TrialObserver {
 
   void worker_lost_with_keeper(int rank, double elapsed_s);
 
+  // We kill the workers of the rank's machine, which has too little memory left.
+  void ran_host_low(int rank, const search::Cause& cause, const std::string& why, double elapsed_s);
+
   // A negative code is a signal. Feed the rank's log up to its end first.
   void worker_exited(int rank, int code, double elapsed_s);
 

@@ -8,6 +8,7 @@
 
 #include "tuner/record/code_version.h"
 #include "tuner/record/score_scale.h"
+#include "tuner/report/device_caveats.h"
 #include "tuner/report/progress.h"
 #include "tuner/report/training.h"
 #include "tuner/report/wording.h"
@@ -184,6 +185,7 @@ std::vector<std::string> caveats(const Report& report) {
   if (auto doubt = contradiction_of_clock(report, *winner)) lines.push_back(std::move(*doubt));
   add_caveats_of_winner(report, *winner, lines);
   std::ranges::move(caveats_of_training(report), std::back_inserter(lines));
+  std::ranges::move(device_caveats(report.trials), std::back_inserter(lines));
   for (const Standing& each : report.ranking.standings) {
     if (each.can_train() ||
         !search::is_better(report.run.goal.direction, each.score, winner->score))

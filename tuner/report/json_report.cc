@@ -51,7 +51,7 @@ Json trial_json(const Report& report, const Trial& trial, bool with_loss, bool w
   const search::Result& result = Report::result_of(trial);
   Json json = Json::object();
   auto& members = json.get_ref<Json::object_t&>();
-  members.reserve(38);
+  members.reserve(40);
   members.emplace_back("id", trial.id);
   members.emplace_back("place", or_null(report.place(trial.id)));
   const search::Standing* standing = report.standing(trial.id);
@@ -70,6 +70,8 @@ Json trial_json(const Report& report, const Trial& trial, bool with_loss, bool w
   });
   members.emplace_back("pooled_score", standing ? Json(standing->score) : Json());
   members.emplace_back("memory_kind", or_null(trial.evidence.memory_kind));
+  members.emplace_back("device_load", or_null(trial.evidence.device_load));
+  members.emplace_back("throttling", or_null(trial.evidence.throttling));
   members.emplace_back("predicted_score", or_null(trial.prediction.score));
   members.emplace_back("predicted_memory_mib", or_null(trial.prediction.memory_mib));
   members.emplace_back("rank", or_null(trial.evidence.rank));
@@ -246,6 +248,8 @@ Trial trial_from(const Json& json) {
   take(json, "retry_of", trial.retry_of);
   take(json, "global_batch_size", trial.global_batch_size);
   take(json, "evidence", trial.evidence.line);
+  take(json, "device_load", trial.evidence.device_load);
+  take(json, "throttling", trial.evidence.throttling);
   take(json, "started_unix_s", trial.started_unix_s);
   if (json.at("outcome").get<std::string>() == kStillRunning) return trial;
   search::Result& result = trial.result.emplace();

@@ -27,11 +27,6 @@ Verdict interruption(Verdict verdict, Cause cause, std::string line) {
           .samples = std::move(verdict.samples)};
 }
 
-void add_usage(launcher::DeviceUsage& total, const launcher::DeviceUsage& part) {
-  total.peak_memory_mib = std::max(total.peak_memory_mib, part.peak_memory_mib);
-  if (part.disturbed && !std::exchange(total.disturbed, true)) total.disturbance = part.disturbance;
-}
-
 }  // namespace
 
 LiveRunner::LiveRunner(JobSource& source, Machines& machines)
@@ -181,7 +176,7 @@ void LiveRunner::absorb(const Bulletin& bulletin) {
   if (trial == trials_.end() || !trial->busy_nodes.contains(bulletin.node)) return;
   trial->running->observer().absorb(parse_digest(bulletin.digest), trial->running->elapsed_s());
   if (!bulletin.done) return;
-  add_usage(trial->usage, bulletin.usage);
+  trial->usage.add(bulletin.usage, machines_.label(bulletin.node));
   if (!trial->step_s) trial->step_s = bulletin.step_s;
   trial->busy_nodes.erase(bulletin.node);
 }
@@ -198,7 +193,9 @@ void LiveRunner::abandon_other_nodes(const std::string& reason) {
 TrialEnd LiveRunner::conclude(Trial& trial) {
   machines_.forget(trial.id);
   RunningTrial& running = *trial.running;
-  add_usage(trial.usage, running.finish());
+  trial.usage.add(running.finish());
+  if (!trial.usage.stuck.empty())
+    unrecovered_loss_ = fmt::format("after trial {}, {}", trial.id, trial.usage.stuck);
   if (const std::optional<TrialFiles>& files = running.files()) {
     if (discarded_.empty()) discarded_ = describe_file_changes(files->discarded());
     for (std::filesystem::path& file : files->inputs()) {

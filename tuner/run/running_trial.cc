@@ -56,6 +56,16 @@ RunningTrial::RunningTrial(std::vector<launcher::Worker> workers, const NodeJob&
   }
   const launcher::FileView* view = files_.emplace(job).view();
   if (!job.metric.file.empty()) metric_file_.emplace(job, view);
+  waiting_options_ = options;
+  start_workers_if_ready();
+}
+
+void RunningTrial::start_workers_if_ready() {
+  if (!waiting_options_ || (monitor_ && !monitor_->wait_for_first_sample(0))) return;
+  const launcher::LaunchOptions options = *std::exchange(waiting_options_, std::nullopt);
+  const launcher::FileView* view = files_->view();
+  launched_ = std::chrono::steady_clock::now();
+  host_memory_.emplace(options.environment);
   const auto holds = [this](const launcher::Call& call) {
     return (call.outside_listener.empty() || !is_jobs_own_code(call, workers_.front())) &&
            confinement_.stops_before(call);
@@ -68,6 +78,7 @@ RunningTrial::RunningTrial(std::vector<launcher::Worker> workers, const NodeJob&
 }
 
 double RunningTrial::elapsed_s() const {
+  if (waiting_options_) return 0;
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - launched_).count();
 }
 
@@ -113,7 +124,26 @@ void RunningTrial::probe_workers() {
     observer_.saw_work(rank, probed_s_);
 }
 
+// What a GPU takes of the host's memory shows in no process, so there it counts as the job's.
+void RunningTrial::guard_host_memory() {
+  const auto shortage = host_memory_ ? host_memory_->shortage() : std::nullopt;
+  if (!shortage) return;
+  host_memory_.reset();
+  const bool is_devices = monitor_ && monitor_->has_hosts_memory();
+  const bool is_ours =
+      is_devices || 2 * launcher::resident_mib(job_->process_ids()) >= shortage->taken_mib;
+  kill();
+  if (stop_reason_) return;
+  observer_.ran_host_low(workers_.front().rank,
+                         is_devices ? search::Cause::kGpuOom : search::Cause::kHostOom,
+                         "partune stopped it: " + shortage->description, elapsed_s());
+  if (!is_ours)
+    usage_ = {.disturbed = true, .disturbance = "other processes took the host's memory"};
+}
+
 RunningTrial::Progress RunningTrial::advance() {
+  start_workers_if_ready();
+  if (waiting_options_) return {};
   discount_suspension();
   advanced_s_ = elapsed_s();
   if (workers_gone()) return {};
@@ -131,6 +161,7 @@ RunningTrial::Progress RunningTrial::advance() {
   }
   if (const std::optional<launcher::Call> call = job_->held_call()) stop_before(*call);
   if (monitor_ && !workers_gone()) monitor_->update([this] { return job_->process_ids(); });
+  if (!workers_gone()) guard_host_memory();
   if (!workers_gone()) probe_workers();
   advanced_s_ = elapsed_s();  // reading a long log is no suspension
   return {.has_exits = !exits.empty(), .has_backlog = !all_read};
@@ -150,6 +181,7 @@ void RunningTrial::stop(StopReason reason) {
   if (stop_reason_ == StopReason::kWorkerFailed) observer_.stopping(reason, elapsed_s());
   if (stop_reason_) return;
   stop_reason_ = reason;
+  waiting_options_.reset();
   read_logs(UINT64_MAX);
   observer_.stopping(reason, elapsed_s());
   if (step_observer_) step_observer_->stopping(reason, elapsed_s());
@@ -168,7 +200,9 @@ std::optional<double> RunningTrial::printed_step_s() {
 
 launcher::DeviceUsage RunningTrial::finish() {
   read_logs(UINT64_MAX);
-  return monitor_ ? monitor_->finish() : launcher::DeviceUsage{};
+  if (monitor_) usage_.add(monitor_->finish());
+  if (job_) usage_.stuck = job_->stuck();
+  return usage_;
 }
 
 }  // namespace partune::tuner

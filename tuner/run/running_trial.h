@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "launcher/devices/device_monitor.h"
+#include "launcher/devices/host_memory.h"
 #include "launcher/process/job.h"
 #include "launcher/process/log_tail.h"
 #include "tuner/observe/observer.h"
@@ -20,7 +21,8 @@ inline constexpr double kLogPollS = 0.02;
 
 class RunningTrial {
  public:
-  // Starts the workers, of which this machine may have none. The job completes the policy.
+  // Starts the workers, of which this machine may have none; on devices, advance() does that once
+  // they have been read. The job completes the policy.
   RunningTrial(std::vector<launcher::Worker> workers, const NodeJob& job, TrialPolicy policy);
 
   int event_fd() const { return job_ ? job_->event_fd() : -1; }
@@ -39,7 +41,7 @@ class RunningTrial {
   void kill();                   // after stop(), for a user who will not wait out the grace
   const std::optional<StopReason>& stop_reason() const { return stop_reason_; }
 
-  bool workers_gone() const { return !job_ || job_->finished(); }
+  bool workers_gone() const { return !waiting_options_ && (!job_ || job_->finished()); }
   launcher::DeviceUsage finish();  // once they are
 
   const std::optional<TrialFiles>& files() const { return files_; }  // if it has workers here
@@ -48,6 +50,8 @@ class RunningTrial {
   std::optional<double> printed_step_s();
 
  private:
+  void start_workers_if_ready();
+  void guard_host_memory();
   bool read_logs(std::uint64_t max_bytes_each);
   void discount_suspension();
   void probe_workers();
@@ -69,6 +73,9 @@ class RunningTrial {
   TrialObserver observer_;
   std::optional<TrialObserver> step_observer_;
   std::optional<launcher::DeviceMonitor> monitor_;
+  std::optional<launcher::LaunchOptions> waiting_options_;  // until the workers start
+  std::optional<launcher::HostMemory> host_memory_;         // from then until it runs low
+  launcher::DeviceUsage usage_;
   std::optional<launcher::Job> job_;
   std::optional<StopReason> stop_reason_;
 };

@@ -22,6 +22,24 @@ bool was_disturbed(const Trial* trial) { return trial->evidence.has(storage::Fla
 
 }  // namespace
 
+void claim_own_memory(Trial& trial, const std::vector<Trial>& trials) {
+  constexpr double kMostVariation = 1.5;
+  storage::Evidence& evidence = trial.evidence;
+  if (!evidence.unlisted_memory_mib) return;
+  const auto shows_as_much = [&](const Trial& other) {
+    const double mib = other.evidence.unlisted_memory_mib.value_or(0);
+    return *evidence.unlisted_memory_mib <= kMostVariation * mib;
+  };
+  const auto proves_it = [&](const Trial& other) {
+    return shows_as_much(other) && (other.id == trial.retry_of || !was_disturbed(&other));
+  };
+  if (std::ranges::none_of(trials, proves_it)) return;
+  std::erase(evidence.flags, storage::Flag::kDisturbed);
+  if (evidence.has(storage::Flag::kSharedDevice)) return;
+  evidence.device_load.clear();
+  trial.result->device_oom = trial.result->cause == Cause::kGpuOom;
+}
+
 bool deserves_retry(const Trial& trial, const std::vector<Trial>& trials) {
   if (ended_as(&trial, Outcome::kInterrupted)) return true;
   const std::vector<const Trial*> chain = attempts(trial, trials);

@@ -12,6 +12,10 @@
 
 namespace partune::tuner {
 
+// For a trial that has just ended. Memory that no listed process holds is the job's own, and no
+// disturbance, once a trial and its retry have both shown as much.
+void claim_own_memory(storage::Trial& trial, const std::vector<storage::Trial>& trials);
+
 // For a trial that has just ended.
 bool deserves_retry(const storage::Trial& trial, const std::vector<storage::Trial>& trials);
 

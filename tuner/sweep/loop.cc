@@ -329,6 +329,7 @@ class Loop {
     Trial trial = find_trial(state_.trials(), ended.id);
     trial.result = verdict.result;
     trial.evidence = verdict.evidence;
+    claim_own_memory(trial, state_.trials());
     running_.erase(trial.id);
     trial.result->had_neighbours = crowded_.erase(trial.id) > 0;
     if (verdict.result.score) echoes_.record(verdict.was_echoed);

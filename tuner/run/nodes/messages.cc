@@ -148,6 +148,10 @@ std::string encode(const Bulletin& bulletin) {
     json["done"] = {{"peak_memory_mib", or_null(usage.peak_memory_mib)},
                     {"disturbed", usage.disturbed},
                     {"disturbance", usage.disturbance},
+                    {"unlisted_mib", or_null(usage.unlisted_mib)},
+                    {"neighbours", usage.neighbours},
+                    {"throttling", usage.throttling},
+                    {"stuck", usage.stuck},
                     {"share", bulletin.share},
                     {"step_s", or_null(bulletin.step_s)},
                     {"offer", offer_json(bulletin.offer)}};
@@ -161,10 +165,19 @@ Bulletin decode_bulletin(const std::string& text) {
                       serial(json.at("trial")), json.at("digest"), json.contains("done")};
     if (!bulletin.done) return bulletin;
     const Json& done = json.at("done");
-    bulletin.usage = {.disturbed = done.at("disturbed"),
-                      .disturbance = printable(done.at("disturbance").get<std::string>())};
-    const Json& peak_mib = done.at("peak_memory_mib");
-    if (!peak_mib.is_null()) bulletin.usage.peak_memory_mib = peak_mib.get<double>();
+    const auto text_at = [&](const char* key) {
+      return printable(done.at(key).get<std::string>());
+    };
+    const auto mib_at = [&](const char* key) {
+      return done.at(key).is_null() ? std::nullopt : std::optional(done.at(key).get<double>());
+    };
+    bulletin.usage = {.peak_memory_mib = mib_at("peak_memory_mib"),
+                      .disturbed = done.at("disturbed"),
+                      .disturbance = text_at("disturbance"),
+                      .unlisted_mib = mib_at("unlisted_mib"),
+                      .neighbours = text_at("neighbours"),
+                      .throttling = text_at("throttling"),
+                      .stuck = text_at("stuck")};
     if (!done.at("step_s").is_null()) bulletin.step_s = done.at("step_s").get<double>();
     bulletin.share = bounded(done.at("share"), 0, kMaxCount);
     bulletin.offer = offer_of(done.at("offer"));
