@@ -4,6 +4,7 @@
 #include <SQLiteCpp/Statement.h>
 #include <SQLiteCpp/VariadicBind.h>
 
+#include <algorithm>
 #include <cmath>
 #include <sstream>
 
@@ -225,6 +226,9 @@ std::vector<Trial> Reader::trials() const {
     for_each_curve(
         *database_, kLossSeries, trials,
         [](search::Result& result, search::Curve curve) { result.loss = std::move(curve); });
+    for_each_curve(
+        *database_, kStepCostSeries, trials,
+        [](search::Result& result, search::Curve curve) { result.step_costs = std::move(curve); });
     select(*database_, "SELECT DISTINCT value FROM run_facts WHERE kind = 'requirement'", {},
            [&](Statement& row) {
              const std::string name = row.getColumn(0).getString();

@@ -154,6 +154,7 @@ using Series = std::map<std::string, search::Curve>;
 inline constexpr const char* kLossSeries = "loss";
 inline constexpr const char* kNormSeries = "grad_norm";
 inline constexpr const char* kRateSeries = "learning_rate";
+inline constexpr const char* kStepCostSeries = "relative_step_time";
 
 // Where a trial came from, if it is a row of someone else's history file.
 struct Origin {

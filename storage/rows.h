@@ -86,6 +86,8 @@ void each_column(search::Result& result, const auto& visit) {
   visit("stall_period", result.stall_period);
   visit("cut_short", result.cut_short);
   visit("had_neighbours", result.had_neighbours);
+  visit("other_cores", result.host_load.other_cores);
+  visit("delay_share", result.host_load.delay_share);
   visit("total_steps", result.total_steps);
   visit("counts_micro_batches", result.counts_micro_batches);
   visit("memory_growth_mib_per_step", result.memory_growth_mib_per_step);

@@ -21,6 +21,7 @@ void each_setting(RunSettings& settings, auto& rows) {
   auto& [measuring, writing, line, digests, typed, script_sources, inputs] = settings;
   rows.one("metric_regex", measuring.metric_regex);
   rows.one("metric_file", measuring.metric_file);
+  rows.one("metric_average_window", measuring.metric_average_window);
   rows.one("step_unit", measuring.step_unit);
   rows.one("min_steps", measuring.min_steps);
   rows.one("long_trial_steps", measuring.long_trial_steps);

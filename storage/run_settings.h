@@ -22,6 +22,7 @@ struct Measuring {
 
   std::string metric_regex;
   std::string metric_file;
+  std::optional<std::int64_t> metric_average_window;
   std::string step_unit;  // what one step of the log works through; empty if nothing tells
   std::optional<std::int64_t> min_steps;
   std::optional<std::int64_t> long_trial_steps;

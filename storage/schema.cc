@@ -210,6 +210,8 @@ END;
 
 constexpr const char* kVersion3 = R"sql(
 ALTER TABLE results ADD COLUMN training TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE results ADD COLUMN other_cores REAL NOT NULL DEFAULT 0;
+ALTER TABLE results ADD COLUMN delay_share REAL NOT NULL DEFAULT 0;
 
 CREATE TABLE edits (
   id INTEGER PRIMARY KEY,

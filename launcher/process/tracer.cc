@@ -124,7 +124,7 @@ std::optional<Held> Tracer::stopped(pid_t thread, int status) {
   const int event = status >> 16;
   const int signal = WSTOPSIG(status);
   if (event == kFilterEvent && mediator_) {
-    const Held client{thread, mediator_->call_began(thread)};
+    Held client{thread, mediator_->call_began(thread)};
     if (client.outside_listener.empty()) return std::nullopt;
     if (holds(call_of(client))) {
       held_.insert(thread);

@@ -43,6 +43,11 @@ class LogProduct {
   double logarithm_ = 0;
 };
 
+// Student's t at 97.5% over the normal's 1.96, closely enough.
+inline double small_sample_factor(double degrees) {
+  return 1 + 1.22 / degrees + 2.3 / (degrees * degrees);
+}
+
 // From the median absolute deviation of a normal variable to its standard deviation.
 inline constexpr double kSigmasPerMad = 1.4826;
 

@@ -62,7 +62,7 @@ ModelEvidence::ModelEvidence(const History& history, const Goal& goal,
     // A baseline may lead although another is a little faster, which is then the one to beat.
     const bool may_lead = !best_cost || ranking.baseline_place == 0;
     if (may_lead && standing.is_safe())
-      best_cost = std::min(best_cost.value_or(HUGE_VAL), scale.cost(standing.score));
+      best_cost = std::min(best_cost.value_or(HUGE_VAL), scale.cost(standing.comparable_score()));
   }
   for (const Observation& trial : history) {
     const Profile* profile = &profiles.emplace_back(profile_of(trial.config));
@@ -79,7 +79,7 @@ ModelEvidence::ModelEvidence(const History& history, const Goal& goal,
               : *standing.score_error;
       timings.push_back({.trial_id = trial.trial_id,
                          .profile = profile,
-                         .cost = scale.cost(standing.score),
+                         .cost = scale.cost(standing.comparable_score()),
                          .noise = scale.noise(standing.score, error),
                          .step_s = if_positive(trial.result->step_s)});
       memory.push_back({profile, true, if_positive(standing.peak_memory_mib),

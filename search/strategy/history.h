@@ -46,6 +46,12 @@ struct Range {
   double high = 0;
 };
 
+// What other processes did to a trial's hosts while it took its steps; the worst of its nodes.
+struct HostLoad {
+  double other_cores = 0;  // that they kept busy, of those that the trial may use
+  double delay_share = 0;  // of the steps' time, that they may have kept it waiting for a core
+};
+
 struct Result {
   Outcome outcome = Outcome::kError;
   Cause cause;
@@ -66,6 +72,9 @@ struct Result {
   std::int64_t stall_period = 0;  // from one recurring slow step to the next; 0 without any
   bool cut_short = false;         // stopped as soon as its score seemed clear
   bool had_neighbours = false;    // other trials of the sweep ran at the same time
+  HostLoad host_load;
+  // The time of a step, with the score's as 1. A point stands for the steps since the one before.
+  Curve step_costs;
 
   std::int64_t total_steps = 0;       // as its log announced them; 0 if it did not
   bool counts_micro_batches = false;  // the log shows that its steps are micro batches

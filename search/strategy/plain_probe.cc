@@ -67,7 +67,7 @@ std::optional<Outlook> plain_probe(const Problem& problem, const History& histor
   // Predictions of an untried layout are too rough to tell a tie from a win.
   const double slack = problem.options.tolerance * std::abs(best.score);
   const double to_beat =
-      best.score + (problem.goal.direction == Direction::kMaximize ? -slack : slack);
+      best.comparable_score() + (problem.goal.direction == Direction::kMaximize ? -slack : slack);
   std::optional<Outlook> probe;
   double least_mib = kLargestOverestimate * std::max(job.hardware.memory_mib, most_that_ran_mib);
   for (const Outlook& outlook : outlooks) {

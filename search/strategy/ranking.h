@@ -18,7 +18,9 @@ struct Standing {
   Config config;
   std::vector<std::int64_t> trial_ids;    // the trials behind the score
   std::int64_t typical_trial_id = 0;      // the one among them closest to the score
-  double score = 0;                       // corrected for drift, if the cluster has changed
+  double score = 0;                       // always near that of one of its trials
+  double correction = 1;                  // see comparable_score()
+  double late_cost = 1;                   // of its longest trial, if that is far from 1
   std::optional<double> score_error;      // allows for the noise from one run to the next
   std::optional<double> peak_memory_mib;  // the largest of its trials
   bool within_memory_limit = true;
@@ -37,6 +39,9 @@ struct Standing {
   int run_off_trials = 0;
   std::size_t candidate = 0;  // its number in Ranking::noise
 
+  // At the same steps as the others, and on the cluster as that was last. It decides the place,
+  // and is not for showing, since no run need have come near it.
+  double comparable_score() const { return score * correction; }
   bool has_wrong_loss() const {
     return loss_fault != LossFault::kNone && loss_fault != LossFault::kDisputed;
   }
@@ -57,10 +62,13 @@ inline constexpr std::int64_t kUsualPlannedSteps = 10'000;
 
 // The winner's lead over the runner-up as a fraction (0.05 is 5% better), with its 95% interval.
 struct Margin {
-  double lead = 0;  // slightly negative when a tie went to the one with more memory headroom
+  double lead = 0;  // negative when a tie went to the one with fewer changes or less memory
   std::optional<double> low;
   std::optional<double> high;
-  bool tie = false;  // the interval includes zero
+  bool tie = false;  // the interval includes zero, even without the allowance
+  // The logarithm of the factor by which other load on the hosts has widened the interval.
+  double load_allowance = 0;
+  int pairs = 0;  // how often a repeat of one directly followed a repeat of the other
 };
 
 struct Ranking {
@@ -73,10 +81,11 @@ struct Ranking {
   std::shared_ptr<const ClusterNoise> noise;
   std::optional<std::size_t> baseline_place;  // among the standings, if it succeeded
   std::optional<Margin> gain;                 // of the first over the baseline
+  bool needs_step_costs = false;              // they have changed something here
 };
 
-// Of leaders that a run-off has shown to be alike, the one with the least memory wins. A
-// baseline wins unless another is better beyond noise.
+// Of leaders that are alike, the one with the fewest changes to the baseline wins, and after a
+// run-off the one with the least memory. A baseline wins unless another is better beyond noise.
 Ranking rank_candidates(const History& history, const Goal& goal);
 
 // The latest trial of the user's own settings for that purpose; null without one.

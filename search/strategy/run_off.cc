@@ -1,6 +1,7 @@
 #include "search/strategy/run_off.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 namespace partune::search {
@@ -14,6 +15,15 @@ constexpr double kUnassailableLead = 0.6;  // more than drift and an unseen warm
 // The run-off ends once it is this unlikely that some rival is better by so many tolerances.
 constexpr double kDoubtToLiveWith = 0.04;
 constexpr double kTolerancesThatMatter = 1.25;
+// Doubt that outlasts repeats is a tie. So after the usual number, each raises the doubt to live
+// with, until that is an even chance.
+constexpr int kUsualRepeats = 3;
+constexpr double kDoubtGrowth = 1.2;
+constexpr double kEvenChance = 0.5;
+// A rival that is tied with the baseline needs this chance to be better for a second round, and a
+// higher one for each after that.
+constexpr double kChanceToGoOn = 0.35;
+constexpr double kPatienceLeft = 0.85;
 
 class RunOff {
  public:
@@ -38,27 +48,19 @@ class RunOff {
       if (disappointed && total_ < kMostSecondChances)
         add_once(*each, "it was far slower than expected, perhaps by accident");
     }
-    if (safe_.size() > 1 && is_within(kUnassailableLead, *safe_[1])) {
-      add_early_trial();
-      const bool must_alternate = ran_last(*safe_[1]);
-      if (must_alternate) add_once(leader, kToConfirm);
-      add_once(*safe_[1], kToConfirm);
-      add_once(leader, kToConfirm);
-    } else if (!leader.had_long_look) {
-      add_once(leader, "a longer look at the leader");
+    const bool has_rival = safe_.size() > 1 && is_within(kUnassailableLead, *safe_[1]);
+    if (ranking_.baseline_place == 0) {
+      challenge_baseline(has_rival);
+    } else {
+      confirm_leader(leader, has_rival);
     }
-    // The gain over the user's own settings is the figure that people quote.
-    if (ranking_.baseline_place > 0) {
-      add_once(ranking_.standings[*ranking_.baseline_place], "a repeat, to be sure of the gain");
-      add_once(leader, kToConfirm);
-    }
-    if (due_.empty() && !ranking_.noise->is_assumed()) settle_doubt();
     for (std::size_t at = 0; at < due_.size(); ++at) due_[at].trials_left = due_.size() - at;
     return std::move(due_);
   }
 
  private:
   static constexpr const char* kToConfirm = "a repeat, to tell the leaders apart";
+  static constexpr const char* kToMeasureGain = "a repeat, to be sure of the gain";
 
   int attempts(const Standing& standing) const {
     const auto found = attempts_.find(standing.config.identity());
@@ -86,6 +88,59 @@ class RunOff {
     if (attempts(standing) == 0) add(standing, std::move(reason));
   }
 
+  void confirm_leader(const Standing& leader, bool has_rival) {
+    const Standing* baseline =
+        ranking_.baseline_place ? &ranking_.standings[*ranking_.baseline_place] : nullptr;
+    if (baseline) {  // which ran first, and so shows any drift
+      if (has_rival && safe_[1] != baseline) add_once(*safe_[1], kToConfirm);
+      if (is_gain_in_doubt(*ranking_.gain)) add_in_turn(*baseline, leader);
+    } else if (has_rival) {
+      add_early_trial();
+      const bool must_alternate = ran_last(*safe_[1]);
+      if (must_alternate) add_once(leader, kToConfirm);
+      add_once(*safe_[1], kToConfirm);
+      add_once(leader, kToConfirm);
+    }
+    if (!leader.had_long_look) add_once(leader, "a longer look at the leader");
+    if (due_.empty() && !ranking_.noise->is_assumed()) settle_doubt();
+  }
+
+  // The user's settings lead, or are tied. One round shows whether anything was hidden, and only
+  // a rival that may well be better gets more.
+  void challenge_baseline(bool has_rival) {
+    const Standing& baseline = *safe_.front();
+    if (!baseline.had_long_look) add_once(baseline, "a longer look at the leader");
+    if (!has_rival) return;
+    const Standing& rival = *safe_[1];
+    const double chance = ranking_.noise->chance_of_lead(rival.candidate, baseline.candidate,
+                                                         problem_.options.tolerance);
+    const bool was_repeated = attempts(baseline) > 0 && total_ > 1;
+    const double bar = 1 - (1 - kChanceToGoOn) * std::pow(kPatienceLeft, attempts(baseline) - 1);
+    if (!was_repeated || chance > bar) add_in_turn(baseline, rival);
+  }
+
+  // A second round is for a gain that is rough, or that only just clears the noise.
+  static bool is_gain_in_doubt(const Margin& gain) {
+    constexpr double kWidestInterval = 0.25;
+    constexpr int kPairsOfTwoRounds = 2;
+    const double width = std::log1p(*gain.high) - std::log1p(*gain.low) - gain.load_allowance;
+    return gain.pairs == 0 || (gain.pairs < kPairsOfTwoRounds &&
+                               width > std::min(kWidestInterval, std::abs(std::log1p(gain.lead))));
+  }
+
+  // The gain over the user's own settings is the figure that people quote.
+  void add_in_turn(const Standing& baseline, const Standing& rival) {
+    const auto has_just_run = [&](const Standing& each) {
+      return due_.empty() && attempts(each) > 0 && ran_last(each);
+    };
+    const bool skips_baseline = has_just_run(baseline);
+    const bool skips_rival = has_just_run(rival);
+    const int spent = attempts(baseline) - (skips_baseline ? 1 : 0);
+    if (std::max(spent, attempts(rival)) >= kMostRepeatsOfOne) return;
+    if (!skips_baseline) add(baseline, kToMeasureGain);
+    if (!skips_rival) add(rival, kToMeasureGain);
+  }
+
   // The earliest that drift could make the winner, unless one as early has been repeated.
   void add_early_trial() {
     std::vector<const Standing*> by_time = safe_;
@@ -110,7 +165,10 @@ class RunOff {
       highest = chance;
       likeliest = rival;
     }
-    if (doubt < kDoubtToLiveWith || likeliest == nullptr) return;
+    const int for_gain = ranking_.gain ? ranking_.gain->pairs : 0;
+    const int unusual = std::max(0, total_ - for_gain - kUsualRepeats);
+    const double bearable = kDoubtToLiveWith * std::pow(kDoubtGrowth, unusual);
+    if (std::min(doubt, kEvenChance) < bearable || likeliest == nullptr) return;
     // On a cluster that changes, only runs that are close in time compare well.
     const bool is_stale = ranking_.noise->drift() > 0 && !ran_last(leader, 2);
     const bool is_due =

@@ -1,5 +1,6 @@
 // Repeats that confirm the winner: they measure the cluster's noise and drift, give the leaders a
-// longer look, and go on for as long as a rival may well be better.
+// longer look, run the winner and the baseline in turn, and go on while a rival may well be better
+// and more runs are likely to show it.
 #pragma once
 
 #include <memory>

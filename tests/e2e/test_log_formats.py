@@ -25,9 +25,10 @@ def steps(first, last, more=""):
 
 @pytest.fixture
 def read(partune):
-    def read_text(text, name="ips", exit_code=0):
+    def read_text(text, name="ips", exit_code=0, average=None):
         log = partune.write("worker.log", text)
-        return partune.json("metrics", log, "--name", name, "--exit_code", exit_code, "--json")
+        return partune.json("metrics", log, "--name", name, "--exit_code", exit_code, "--json",
+                            *(["--average", average] if average else []))
     return read_text
 
 
@@ -392,13 +393,14 @@ def test_a_running_average_under_noise_forgets_warm_up_and_evaluation(read, name
     power = -1 if name in ("train_speed(iter/s)", "throughput") else 1
     lines = [f"{{'loss': 2, '{name}': {mean ** power:.6f}}}\n" for mean in averaged(times_s)]
     lines.insert(40, "{'eval_loss': 2, 'eval_runtime': 30}\n")
-    assert read("".join(lines), name)["score"] == pytest.approx(1, rel=0.025)
+    average = None if name.startswith("train_speed") else "since_start"
+    assert read("".join(lines), name, average=average)["score"] == pytest.approx(1, rel=0.025)
 
 
 def test_a_running_average_over_a_level_warm_up(read):
     means = averaged(noisy_steps(30, 1, 0.01, (1.4,) * 10))
     log = "".join(f"step {n} ips: {100 / mean:.3f}\n" for n, mean in enumerate(means, 1))
-    assert read(log)["score"] == pytest.approx(100, rel=0.01)
+    assert read(log, average="since_start")["score"] == pytest.approx(100, rel=0.01)
 
 
 @pytest.mark.parametrize("count", [15, 25, 70])
@@ -406,7 +408,7 @@ def test_a_running_average_over_a_level_warm_up(read):
 def test_an_average_over_a_window(read, count, seed):
     means = averaged(noisy_steps(count, seed, 0.03), window=20)
     log = "".join(f"step {n} time: {mean:.4f}\n" for n, mean in enumerate(means, 1))
-    assert read(log, "time")["score"] == pytest.approx(1, rel=0.025)
+    assert read(log, "time", average=20)["score"] == pytest.approx(1, rel=0.025)
 
 
 @pytest.mark.parametrize("warm_up", [(9,), (9, 2), (3, 2, 1.5, 1.2, 1.1), (1.3,) * 8])

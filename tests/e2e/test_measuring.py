@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -77,6 +78,51 @@ def test_an_interval_says_when_its_noise_is_assumed(job):
     assert not sweep.report()["best"]["margin"]["tie"]
 
 
+def test_a_declared_average_is_undone_also_when_verifying(job):
+    metric = {"name": "ips", "OptimizationDirection": "Maximize", "average": "since_start"}
+    sweep = job("line = f'step {s} ips: {1000 * m * s / (s + 8 * m ** 3):.4f}'", metric_cfg=metric)
+    sweep.run()
+    assert (winner(sweep), sweep.report()["best"]["score"]) == (2, pytest.approx(2000, rel=0.01))
+    assert "Verified" in sweep.partune.run("reproduce", "tuner.db", "--verify").stdout
+    job("v = 1", metric_cfg={**metric, "average": True})
+    assert "since_start" in sweep.run(expect=2).stderr
+
+
+def test_steps_of_unlike_data_are_not_compared_even_from_a_saved_report(job):
+    sweep = job("if m == 2 and s > 15: break\nv = (1000 if m == 1 else 900) / (1 + s / 40)",
+                search_algo="grid")
+    sweep.run()
+    assert winner(sweep) == 1
+    sweep.partune.run("report", "tuner.db", "-o", "saved.json")
+    compared = sweep.partune.run("compare", "saved.json", "tuner.db").stdout
+    assert "mbs2" not in compared.split("\n\n")[0]
+
+
+def test_a_rival_that_was_still_catching_up_is_named(job):
+    sweep = job("v = 1000 if m == 1 else 1300 if s > 22 or s % 3 == 0 else 300", search_algo="grid")
+    said = sweep.run().stdout
+    assert winner(sweep) == 2 or "in its later steps dp1 mp1 pp1 mbs2 was" in said
+
+
+def test_other_load_is_recorded_and_widens_the_interval(job):
+    sweep = job("start = time.perf_counter()\nwhile time.process_time() < 0.04 * s / m: pass\n"
+                "v = 100 / (time.perf_counter() - start + 1e-6)", search_algo="grid")
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(before)})
+    hog = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+    try:
+        said = sweep.run().stdout
+    finally:
+        hog.kill()
+        hog.wait()
+        os.sched_setaffinity(0, before)
+    assert "other processes kept" in said and "quieter time" in said
+    report = sweep.report()
+    assert all(trial["delay_share"] > 0.3 < trial["other_cores"] for trial in report["trials"])
+    margin = report["best"]["margin"]
+    assert 1 + margin["low"] < 0.7 * (1 + margin["lead"])
+
+
 WRONG_LOSS = "v = 1000 + 50 * m\nextra = f'loss: {{({}) if m == 4 else 11 * 0.97 ** s}}'"
 
 
@@ -141,7 +187,8 @@ def test_the_curves_are_recorded(job):
                 metric_cfg={"name": "ips", "OptimizationDirection": "Maximize", "series": ["mfu"]})
     sweep.run()
     assert sweep.query("SELECT name, count(*), max(value) FROM series GROUP BY name") == \
-        [("grad_norm", 9, 0.5), ("loss", 9, 2.5), ("memory_reserved_mib", 9, 2048), ("mfu", 9, 9)]
+        [("grad_norm", 9, 0.5), ("loss", 9, 2.5), ("memory_reserved_mib", 9, 2048), ("mfu", 9, 9),
+         ("relative_step_time", 9, pytest.approx(1, abs=0.01))]
 
 
 def test_step_times_of_unlike_work_are_refused_until_the_file_says_what_a_step_is(job):

@@ -98,6 +98,7 @@ def test_evidence_cannot_steer_the_terminal(partune):
     (["missing.log", "--name", "ips"], "cannot read missing.log"),
     ([".", "--name", "ips"], "Is a directory"),
     (["a.log.gz", "--name", "ips"], "is compressed"),
+    (["a.log", "--name", "ips", "--average", "0"], "since_start or a number"),
     (["a.log"], "--name or --regex"),
     (["a.log", "--regex", "ips: ("], "not a regular expression"),
     (["a.log", "--regex", "ips: [0-9]+"], "exactly one"),

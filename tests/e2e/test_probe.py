@@ -149,7 +149,10 @@ def test_a_setting_that_changes_nothing_is_said(tuning):
 
 COMPILED = """
 import sys, torch
-model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 1))
+class Model(torch.nn.Sequential):
+    def forward(self, rows):
+        return super().forward(rows)
+model = Model(torch.nn.Linear(4, 4), torch.nn.Linear(4, 1))
 optimizer = torch.optim.AdamW(model.parameters())
 loss_of = lambda rows: model(rows).mean()
 whole = {"backend": "aot_eager", "fullgraph": True}

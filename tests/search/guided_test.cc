@@ -275,6 +275,21 @@ TEST_F(GuidedTest, TwoRunsThatDisagreeGetAThird) {
   EXPECT_EQ(rank_candidates(history, {}).standings[0].config, problem_.candidates[1]);
 }
 
+TEST_F(GuidedTest, TheWinnerAndTheBaselineRunInTurnAtTheEnd) {
+  problem_.options = {.algorithm = "grid", .run_off = true};
+  History history = with_scores({60, 100, 90, 80});
+  history.front().purpose = Purpose::kBaseline;
+  EXPECT_THAT(run_off(history, {60, 100, 90, 80}), testing::ElementsAre(2, 0, 1));
+}
+
+TEST_F(GuidedTest, ATieWithTheBaselineIsSettledInOneRound) {
+  problem_.options = {.algorithm = "grid", .run_off = true};
+  History history = with_scores({100, 104, 97, 102, 99});
+  history.front().purpose = Purpose::kBaseline;
+  EXPECT_THAT(run_off(history, {103, 99, 101, 98, 100}), testing::ElementsAre(0, 1));
+  EXPECT_EQ(rank_candidates(history, {}).baseline_place, 0);
+}
+
 TEST_F(GuidedTest, GridHasARunOffOnlyIfAsked) {
   problem_.options.algorithm = "grid";
   History history = with_scores({100, 99});

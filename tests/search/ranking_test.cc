@@ -173,5 +173,98 @@ TEST_F(RankingTest, HeadroomDecidesOnlyAfterARunOff) {
   EXPECT_TRUE(rank().margin->tie);
 }
 
+// A run of a metric to minimize, whose step of that number takes time_at(step).
+Result run_of(std::int64_t warm_up, std::int64_t steps, const auto& time_at) {
+  Result result{.outcome = Outcome::kOk, .score = 0, .steps = steps, .warm_up_steps = warm_up};
+  for (std::int64_t step = 1; step <= steps; ++step) {
+    result.step_costs.push_back({step, time_at(step)});
+    if (step > warm_up) *result.score += result.step_costs.back().value / (steps - warm_up);
+  }
+  for (CurvePoint& point : result.step_costs) point.value /= *result.score;
+  return result;
+}
+
+TEST_F(RankingTest, ComparesTheSameStepsOfTheData) {
+  goal_.direction = Direction::kMinimize;
+  std::mt19937 random(1);
+  const auto ramp = [&](double factor) {
+    return [&random, factor](std::int64_t step) {
+      return factor * (0.6 + step / 150.0) * std::normal_distribution(1.0, 0.01)(random);
+    };
+  };
+  add(1, run_of(1, 120, ramp(1)));
+  add(2, run_of(60, 120, ramp(0.9)));
+  add(4, run_of(1, 8, ramp(1.1)));
+  const Ranking ranking = rank();
+  EXPECT_EQ(winner(), 2);
+  EXPECT_NEAR(ranking.margin->lead, 1 / 0.9 - 1, 0.01);
+  EXPECT_EQ(ranking.standings[0].score, history_[1].result->score);
+  EXPECT_NEAR(ranking.standings[2].comparable_score(), 1.1, 0.03);
+}
+
+TEST_F(RankingTest, OneCandidatesStallsAreNotLaidOnAnother) {
+  goal_.direction = Direction::kMinimize;
+  add(1, run_of(1, 41, [](std::int64_t step) { return step % 20 == 0 ? 5.0 : 0.9; }));
+  add(2, run_of(1, 8, [](std::int64_t step) { return 1 + step % 2 * 0.002; }));
+  EXPECT_EQ(winner(), 2);
+  EXPECT_EQ(rank().standings[0].correction, 1);
+}
+
+TEST_F(RankingTest, ARunThatEndedBeforeAQueueRanOutDoesNotCount) {
+  goal_.direction = Direction::kMinimize;
+  const auto queued = [](std::int64_t step) { return step <= 60 ? 0.1 : 0.21; };
+  add(1, run_of(1, 40, queued));
+  add(1, run_of(60, 100, queued));
+  EXPECT_NEAR(rank().standings[0].score, 0.21, 1e-9);
+}
+
+TEST_F(RankingTest, DriftInventsNeitherAGainNorAScore) {
+  add_ok(1, 100, 100, Purpose::kBaseline);
+  add_ok(2, 150);
+  add_ok(4, 100);
+  add_ok(8, 100);
+  for (const int repeated : {4, 1, 2}) add_ok(repeated, 150, 100, Purpose::kRunOff);
+  const Ranking ranking = rank();
+  EXPECT_EQ(ranking.baseline_place, 0);
+  EXPECT_NEAR(ranking.margin->lead, 0, 0.01);
+  for (const Standing& each : ranking.standings)
+    EXPECT_LT(std::min(std::abs(each.score - 100), std::abs(each.score - 150)), 5);
+}
+
+TEST_F(RankingTest, TheGainIsThatOfTheRunsInTurn) {
+  add_ok(1, 98, 100, Purpose::kBaseline);
+  add_ok(2, 155);
+  EXPECT_EQ(rank().gain->pairs, 0);
+  add_ok(1, 100, 100, Purpose::kRunOff);
+  add_ok(2, 150, 100, Purpose::kRunOff);
+  EXPECT_EQ(rank().gain->pairs, 1);
+  EXPECT_NEAR(rank().gain->lead, 0.5, 1e-9);
+}
+
+TEST_F(RankingTest, TheIntervalAllowsForWhatOtherLoadMayHaveTaken) {
+  for (const Purpose purpose : {Purpose::kBaseline, Purpose::kRunOff}) {
+    add(1, {.outcome = Outcome::kOk, .score = 44, .host_load = {1, 0.6}}, purpose);
+    add_ok(2, 130, 100, purpose == Purpose::kRunOff ? purpose : Purpose::kSearch);
+  }
+  const Margin gain = *rank().gain;
+  EXPECT_NEAR(gain.lead, 130.0 / 44 - 1, 1e-9);
+  EXPECT_LT(gain.low, 0.3);
+  EXPECT_LT(gain.high, 1.15 * 130 / 44 - 1);
+  EXPECT_FALSE(gain.tie);
+}
+
+TEST_F(RankingTest, ATieGoesToTheFewestChanges) {
+  const auto add_with = [&](int micro_batch, bool fused, double score, Purpose purpose) {
+    add_ok(micro_batch, score, 100, purpose);
+    history_.back().config.set("fused", fused);
+  };
+  add_with(1, false, 100, Purpose::kBaseline);
+  add_with(2, true, 151, Purpose::kSearch);
+  add_with(2, false, 150, Purpose::kSearch);
+  EXPECT_EQ(rank().standings[0].config, history_[2].config);
+  add_with(4, true, 157, Purpose::kSearch);
+  EXPECT_EQ(winner(), 4);
+}
+
 }  // namespace
 }  // namespace partune::search

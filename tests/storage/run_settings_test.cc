@@ -11,6 +11,7 @@ TEST(RunSettings, EveryFieldHasItsReleasedRow) {
   const RunSettings settings{
       .measuring = {"ips (\\S+)",
                     "m.json",
+                    20,
                     "micro_batch",
                     0,
                     40,
@@ -34,6 +35,7 @@ TEST(RunSettings, EveryFieldHasItsReleasedRow) {
       .inputs = {{"a b.json", {true, "2 ff"}}, {"data", {false, "9 1"}}}};
   const Facts rows{{"metric_regex", "ips (\\S+)"},
                    {"metric_file", "m.json"},
+                   {"metric_average_window", "20"},
                    {"step_unit", "micro_batch"},
                    {"min_steps", "0"},
                    {"long_trial_steps", "40"},

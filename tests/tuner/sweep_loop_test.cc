@@ -108,6 +108,31 @@ TEST_F(SweepLoop, TheFirstWorkingTrialGetsALongLook) {
   EXPECT_EQ(runner.orders[2].policy.look, TrialPolicy::Look::kShort);
 }
 
+TEST_F(SweepLoop, TheFirstTrialWithEachSettingOfACompilerGetsALongLook) {
+  for (search::Config& each : problem.candidates)
+    each.set("torch_compile", each[search::Dim::kMp] > 2);
+  runner.adjust = [](const TrialOrder& order, Verdict& verdict) {
+    verdict.result.steps = 40;
+    verdict.result.cut_short = order.policy.look != TrialPolicy::Look::kLong;
+  };
+  problem.options.run_off = true;
+  sweep();
+  EXPECT_EQ(runner.orders[1].policy.look, TrialPolicy::Look::kShort);
+  EXPECT_EQ(runner.orders[2].policy.look, TrialPolicy::Look::kLong);
+  EXPECT_EQ(runner.orders[3].policy.look, TrialPolicy::Look::kShort);
+}
+
+TEST_F(SweepLoop, WhatWouldReplaceTheBaselineRunsForAHundredthOfTheTraining) {
+  problem.baseline = problem.candidates.front();
+  problem.options.run_off = true;
+  problem.goal.planned_steps = 9000;
+  sweep();
+  EXPECT_EQ(runner.orders.back().config, problem.candidates.back());
+  EXPECT_EQ(runner.orders.back().policy.min_steps, 90U);
+  EXPECT_EQ(runner.orders.end()[-2].config, problem.baseline);
+  EXPECT_EQ(runner.orders.end()[-2].policy.min_steps, 0U);
+}
+
 TEST_F(SweepLoop, TrialsCutInsideAWarmUpFoundLaterRunAgainIfTheyCouldWin) {
   runner.adjust = [](const TrialOrder& order, Verdict& verdict) {
     verdict.result.cut_short = order.id < 5;

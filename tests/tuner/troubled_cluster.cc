@@ -91,10 +91,13 @@ std::vector<TrueLayout> draw_layouts(Trouble trouble, Dice& dice) {
 
 class TroubledRunner : public TrialRunner {
  public:
-  TroubledRunner(Trouble trouble, int seed)
+  TroubledRunner(Trouble trouble, int seed, Lineup lineup)
       : trouble_(trouble),
         dice_(1000 * seed + static_cast<int>(trouble)),
-        layouts_(draw_layouts(trouble, dice_)) {}
+        layouts_(draw_layouts(trouble, dice_)) {
+    if (lineup != Lineup::kBaselineAmongEquals) return;
+    for (TrueLayout& layout : layouts_) layout.speed = 1000;
+  }
 
   const std::vector<TrueLayout>& layouts() const { return layouts_; }
   const TrueLayout& layout_of(const search::Config& config) const {
@@ -199,7 +202,7 @@ class TroubledRunner : public TrialRunner {
   int steps_ = 0;
 };
 
-SweepState sweep_on(TroubledRunner& runner) {
+SweepState sweep_on(TroubledRunner& runner, const TrueLayout* baseline) {
   search::Problem problem{.model = {.global_batch_size = 256,
                                     .num_layers = 12,
                                     .hidden_size = 1024,
@@ -208,6 +211,7 @@ SweepState sweep_on(TroubledRunner& runner) {
                           .goal = {.device_memory_mib = kCardMib}};
   for (const TrueLayout& layout : runner.layouts()) problem.candidates.push_back(layout.config);
   std::ranges::sort(problem.candidates, {}, &search::Config::identity);  // which hides the answer
+  if (baseline) problem.baseline = baseline->config;
   storage::Writer store(storage::Writer::kInMemory);
   storage::Run run{.metric_name = "ips", .goal = problem.goal, .model = problem.model};
   store.begin_run(run, {}, {});
@@ -216,12 +220,14 @@ SweepState sweep_on(TroubledRunner& runner) {
 
 }  // namespace
 
-TroubleFigures sweep_under(Trouble trouble, int first_seed, int seeds) {
+TroubleFigures sweep_under(Trouble trouble, int first_seed, int seeds, Lineup lineup) {
   TroubleFigures figures;
   const double share = 1.0 / seeds;
   for (int seed = first_seed; seed < first_seed + seeds; ++seed) {
-    TroubledRunner runner(trouble, seed);
-    const SweepState state = sweep_on(runner);
+    TroubledRunner runner(trouble, seed, lineup);
+    const TrueLayout* baseline =
+        lineup == Lineup::kNoBaseline ? nullptr : &runner.layouts()[Dice(seed).among(3, 11)];
+    const SweepState state = sweep_on(runner, baseline);
     const search::Ranking ranking = state.ranking();
     double best = 0;
     for (const TrueLayout& layout : runner.layouts()) {
@@ -244,6 +250,13 @@ TroubleFigures sweep_under(Trouble trouble, int first_seed, int seeds) {
       const double lead = truth(standings[0]).over_time() / truth(standings[1]).over_time() - 1;
       figures.covered += share * (ranking.margin->low <= lead && lead <= ranking.margin->high);
     }
+    if (ranking.baseline_place > 0) {
+      const double gain = truth(standings[0]).over_time() / baseline->over_time() - 1;
+      figures.gains += share;
+      figures.gains_covered += share * (ranking.gain->low <= gain && gain <= ranking.gain->high);
+    }
+    figures.repeats += share * std::ranges::count(state.trials(), search::Purpose::kRunOff,
+                                                  &storage::Trial::purpose);
     figures.trials += share * state.trials().size();
     figures.steps += share * runner.steps();
   }

@@ -35,9 +35,16 @@ struct TroubleFigures {
   double trials = 0;
   double steps = 0;
   double accused = 0;  // sweeps in which a sound candidate was barred
+  double repeats = 0;
+  double gains = 0;          // sweeps that claim one over the baseline
+  double gains_covered = 0;  // those of them whose interval holds the truth
 };
 
+// With a baseline, that is a random candidate which can train.
+enum class Lineup { kNoBaseline, kBaseline, kBaselineAmongEquals };
+
 // A sweep of 12 candidates for each seed.
-TroubleFigures sweep_under(Trouble trouble, int first_seed, int seeds);
+TroubleFigures sweep_under(Trouble trouble, int first_seed, int seeds,
+                           Lineup lineup = Lineup::kNoBaseline);
 
 }  // namespace partune::tuner

@@ -130,6 +130,7 @@ int run_metrics(Arguments args) {
   Metric metric;
   std::optional<std::int64_t> exit_code;
   std::string direction;
+  std::string average;
   bool json = false;
   CommandLine line("metrics", "Shows what a sweep would read from one worker's log.",
                    "  partune metrics workerlog.0 --name interval_samples_per_second\n"
@@ -138,6 +139,8 @@ int run_metrics(Arguments args) {
   line.option("--name", metric.name, "the metric's name in the log, as in metric_cfg.name");
   line.option("--regex", metric.regex,
               "an RE2 pattern with one group around the number, as in metric_cfg.regex");
+  line.option("--average", average,
+              "since_start or a number of lines, if the metric is an average over those");
   line.option("--exit_code", exit_code,
               "the worker's exit code, or -N for signal N (default: judge by the log alone)");
   line.choice("--direction", direction, {"maximize", "minimize"},
@@ -145,6 +148,9 @@ int run_metrics(Arguments args) {
   line.flag("--json", json, "print the result as JSON");
   if (!line.parse(args)) return 0;
   check_arguments(metric, exit_code);
+  metric.average_window = parse_average_window(average);
+  if (!average.empty() && !metric.average_window)
+    throw InputError("--average takes since_start or a number of lines");
 
   using search::Direction;
   const Direction by_name = direction_by_name(metric.name).value_or(Direction::kMinimize);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 
 namespace partune::tuner {
 namespace {
@@ -124,108 +123,10 @@ Points as_printed(std::span<const Reading> readings) {
   return result;
 }
 
-// Of all but the first two points, relative to the largest.
-double range_after_warm_up(const Points& series) {
-  if (series.points.size() <= 2) return HUGE_VAL;
-  const auto [low, high] =
-      std::ranges::minmax(std::span(series.points).subspan(2), {}, &Point::value);
-  return (high.value - low.value) / high.value;
-}
-
-// A series that moves one way only, and whose differences are far flatter than itself. Differencing
-// anything but a running average adds to its spread.
-bool has_flatter_differences(std::span<const Reading> readings, bool is_rate) {
-  const bool rising = std::ranges::is_sorted(readings, std::less(), &Reading::value);
-  const bool falling = std::ranges::is_sorted(readings, std::greater(), &Reading::value);
-  return rising != falling && range_after_warm_up(differences(readings, {is_rate})) <=
-                                  range_after_warm_up(as_printed(readings)) / 2;
-}
-
 double mean_time(std::span<const Increment> parts) {
   Increment sum;
   for (const Increment& part : parts) sum = {sum.time + part.time, sum.steps + part.steps};
   return sum.time / sum.steps;
-}
-
-// The same under noise. What a warm-up of that many readings adds to a running average halves each
-// time the run doubles, so stretches that double in length all take the same time a step. The
-// warm-up of single steps fades faster, or ends at once.
-bool fades_like_an_average(std::span<const Reading> readings, bool is_rate, std::size_t warm_up) {
-  constexpr double kMostWandering = 2;
-  constexpr double kMostSpread = 1.0 / 3;
-  constexpr double kLeastLateShare = 0.25;
-  const auto printed = [&](std::size_t count) {
-    return is_rate ? 1 / readings[count - 1].value : readings[count - 1].value;
-  };
-  const std::size_t size = readings.size();
-  if (size < 2 * warm_up + 4) return false;
-  const double fall = printed(warm_up) - printed(size);
-  if (fall <= 0) return false;
-  double path = 0;
-  for (std::size_t count = warm_up; count < size; ++count) {
-    path += std::abs(printed(count + 1) - printed(count));
-    if (path > kMostWandering * fall) return false;
-  }
-
-  // A run that is too short to double three times is cut in three all the same.
-  const double growth = static_cast<double>(size) / warm_up;
-  const int stretches = std::max(3, static_cast<int>(std::lround(std::log2(growth))));
-  const auto bound = [&](int stretch) -> std::size_t {
-    return std::lround(warm_up * std::pow(growth, static_cast<double>(stretch) / stretches));
-  };
-  const std::vector<Increment> parts = increments(readings, {is_rate});
-  std::vector<double> means(stretches);
-  for (int at = 0; at < stretches; ++at) {
-    means[at] = mean_time(std::span(parts).first(bound(at + 1)).subspan(bound(at)));
-  }
-  const auto [low, high] = std::ranges::minmax(means);
-  const std::size_t late = bound(stretches - 1);
-  const double late_fall = fall * (1.0 / late - 1.0 / size) / (1.0 / warm_up - 1.0 / size);
-  return low > 0 && high - low <= kMostSpread * fall &&
-         printed(late) - printed(size) >= kLeastLateShare * late_fall;
-}
-
-// Differencing multiplies the noise of single steps, until some seem to take less than no time.
-bool gives_impossible_steps(std::span<const Reading> readings, const Averaging& how) {
-  const std::vector<Increment> parts = increments(readings, how);
-  double steps = 0;
-  for (std::size_t at = 0; at < parts.size(); ++at) {
-    steps += parts[at].steps;
-    const double printed = how.is_rate ? 1 / readings[at].value : readings[at].value;
-    if (parts[at].time < -kRounding * steps * printed) return true;
-  }
-  return false;
-}
-
-std::optional<Averaging> averaging_by_shape(std::span<const Reading> readings) {
-  constexpr std::size_t kFewestReadings = 6;
-  constexpr std::size_t kLongestWarmUp = 32;
-  const auto is_too_small = [](const Reading& reading) { return reading.value < kLeastValue; };
-  if (readings.size() < kFewestReadings || std::ranges::any_of(readings, is_too_small)) {
-    return std::nullopt;
-  }
-  const std::size_t pause =
-      std::ranges::find(readings, true, &Reading::spans_pause) - readings.begin();
-  if (pause < kFewestReadings) return std::nullopt;
-  // The start is slow, so a rate rises from it.
-  Averaging how{.is_rate = readings[pause - 1].value > readings.front().value};
-  // An average over a window is a running one until the slow start leaves it, in one jump.
-  const std::vector<Increment> parts = increments(readings, how);
-  const std::size_t jump =
-      std::ranges::find_if(parts, [](const Increment& part) { return part.time < 0; }) -
-      parts.begin();
-  const auto start = readings.first(std::min(jump, pause));
-  if (start.size() < kFewestReadings) return std::nullopt;
-  bool is_average = has_flatter_differences(start, how.is_rate);
-  for (std::size_t warm_up = 1; warm_up <= kLongestWarmUp && !is_average; ++warm_up) {
-    is_average = fades_like_an_average(start, how.is_rate, warm_up);
-  }
-  if (!is_average) return std::nullopt;
-  // Late in a long run, rounding alone makes steps of less than no time.
-  const bool start_has_left =
-      jump < parts.size() && parts[jump].time < -kRounding * parts[0].time && jump * kRounding <= 1;
-  if (start_has_left) how.window = jump;
-  return gives_impossible_steps(readings, how) ? std::nullopt : std::optional(how);
 }
 
 // Between the thirds of all steps but the first, relative to the slowest.
@@ -252,18 +153,19 @@ Averaging averaging_since_start(std::span<const Reading> readings, bool is_rate)
 
 }  // namespace
 
-Points undo_averaging(std::span<const Reading> readings, bool is_running_rate) {
+Points undo_averaging(std::span<const Reading> readings, const MetricKind& kind) {
   if (readings.empty()) return {};
   if (is_bar_rate(readings.front())) {
     const bool is_rate = readings.front().source == Source::kBarRate;
     return differences(readings,
                        {is_rate, is_smoothed(readings, is_rate) ? 1 - kTqdmSmoothing : 1});
   }
-  if ((is_running_rate || readings.front().smoothed) && readings.back().value >= kLeastValue) {
-    return differences(readings, averaging_since_start(readings, is_running_rate));
-  }
-  const std::optional<Averaging> how = averaging_by_shape(readings);
-  return how ? differences(readings, *how) : as_printed(readings);
+  const bool is_declared = kind.is_running_rate || kind.window || readings.front().smoothed;
+  if (!is_declared || readings.back().value < kLeastValue) return as_printed(readings);
+  const bool is_rate = kind.is_running_rate || (kind.window && kind.is_rate);
+  return differences(readings, kind.window > 0
+                                   ? Averaging{.is_rate = is_rate, .window = *kind.window}
+                                   : averaging_since_start(readings, is_rate));
 }
 
 }  // namespace partune::tuner

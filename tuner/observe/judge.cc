@@ -240,6 +240,9 @@ Verdict judge(const TrialState& trial, const TrialPolicy& policy, double elapsed
   verdict.series = trial.curves().series();
   if (verdict.series.contains(storage::kLossSeries))
     verdict.result.loss = verdict.series[storage::kLossSeries];
+  const Score* steps = verdict.result.score ? trial.score() : nullptr;
+  if (steps && steps->is_inverted == (policy.direction == search::Direction::kMaximize))
+    verdict.series[storage::kStepCostSeries] = verdict.result.step_costs = steps->step_costs;
   for (const std::string& name : policy.required_figures) {
     if (verdict.series.contains(name)) verdict.result.add_figure(name, verdict.series[name]);
   }

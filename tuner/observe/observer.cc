@@ -28,6 +28,7 @@ struct TrialObserver::State {
         trial({.is_rate = policy.direction == search::Direction::kMaximize &&
                           MetricName(metric.name).is_speed(),
                .is_running_rate = query.is_running_rate(),
+               .window = metric.average_window,
                .is_timed_by_us = metric.is_timed_by_us()},
               metric.series) {}
 

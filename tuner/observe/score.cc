@@ -11,6 +11,7 @@ namespace partune::tuner {
 namespace {
 
 using search::median;
+using search::small_sample_factor;
 
 constexpr double kLeastNoise = 0.001;  // equal values are rounded, not exact
 // Logs are read in bursts, so our clock can time only stretches of this length.
@@ -23,6 +24,7 @@ struct Times {
   std::vector<std::size_t> firsts;  // beside each point, its first reading
   std::vector<double> weights;      // and how many readings it stands for
   bool inverted = false;
+  std::size_t warm_up = 0;  // in points
 };
 
 Points in_timed_stretches(std::span<const Reading> readings) {
@@ -43,9 +45,8 @@ Points in_timed_stretches(std::span<const Reading> readings) {
 }
 
 Times times_of(std::span<const Reading> readings, const MetricKind& kind) {
-  const auto [points, inverted] = kind.is_timed_by_us
-                                      ? in_timed_stretches(readings)
-                                      : undo_averaging(readings, kind.is_running_rate);
+  const auto [points, inverted] =
+      kind.is_timed_by_us ? in_timed_stretches(readings) : undo_averaging(readings, kind);
   // A rate of zero is printed before anything was measured.
   const auto positive =
       std::ranges::count_if(points, [](const Point& point) { return point.value > 0; });
@@ -67,11 +68,6 @@ Times times_of(std::span<const Reading> readings, const MetricKind& kind) {
     times.weights.push_back(kind.is_timed_by_us ? next - first : 1);
   }
   return times;
-}
-
-// Student's t at 97.5% over the normal's 1.96, closely enough.
-double small_sample_factor(double degrees) {
-  return 1 + 1.22 / degrees + 2.3 / (degrees * degrees);
 }
 
 // Sets the error and the drift of a score whose value is the mean of these.
@@ -166,21 +162,42 @@ double median_time(std::span<const Point> points) {
   return median(std::move(values));
 }
 
+// A step that was left out as a one-off costs the same as the score.
+search::Curve step_costs(const Times& times, std::span<const std::size_t> steps_before,
+                         double mean) {
+  constexpr std::size_t kMostPoints = 128;
+  const std::size_t stride = (times.points.size() - 1) / kMostPoints + 1;
+  search::Curve costs;
+  double sum = 0;
+  double steps = 0;
+  for (std::size_t at = 0; at < times.points.size(); ++at) {
+    const Point& point = times.points[at];
+    const double count = point.last + 1 - times.firsts[at];
+    sum += count * (times.weights[at] == 0 ? 1 : point.value / mean);
+    steps += count;
+    const bool is_last = at + 1 == times.points.size();
+    if (at % stride != 0 && at + 1 != times.warm_up && !is_last) continue;
+    costs.push_back({static_cast<std::int64_t>(steps_before[point.last + 1]),
+                     std::exchange(sum, 0) / std::exchange(steps, 0)});
+  }
+  return costs;
+}
+
 }  // namespace
 
 Score estimate_score(std::span<const Reading> readings, const MetricKind& kind) {
   Times times = times_of(readings, kind);
-  const auto steps_before = [&](std::size_t reading) -> std::size_t {
-    return std::ranges::count(readings.first(reading), false, &Reading::skipped);
-  };
-  Score score{.steady = std::vector<bool>(readings.size()), .steps = steps_before(readings.size())};
+  std::vector<std::size_t> steps_before{0};  // each reading, and the end
+  for (const Reading& reading : readings)
+    steps_before.push_back(steps_before.back() + (reading.skipped ? 0 : 1));
+  Score score{.steady = std::vector<bool>(readings.size()), .steps = steps_before.back()};
   if (times.points.empty()) return score;
 
-  const std::size_t warm_up = warm_up_length(times.points);
+  const std::size_t warm_up = times.warm_up = warm_up_length(times.points);
   const auto steady = std::span(times.points).subspan(warm_up);
   const auto weights = std::span(times.weights).subspan(warm_up);
   const auto firsts = std::span(times.firsts).subspan(warm_up);
-  score.warm_up = steps_before(firsts[0]);
+  score.warm_up = steps_before[firsts[0]];
 
   Bursts bursts = find_bursts(steady);
   if (kind.is_timed_by_us) {
@@ -196,7 +213,7 @@ Score estimate_score(std::span<const Reading> readings, const MetricKind& kind) 
     std::fill(weights.begin() + burst.begin, weights.begin() + burst.end, 0);
     score.dropped_one_off = true;
     if (burst.excess < 0) continue;
-    const std::size_t proven_at = 2 * steps_before(steady[burst.end - 1].last + 1) + 2;
+    const std::size_t proven_at = 2 * steps_before[steady[burst.end - 1].last + 1] + 2;
     score.one_off_proven_at = std::max(score.one_off_proven_at, proven_at);
     if (score.steps < proven_at) unproven_excess += burst.excess;
   }
@@ -216,6 +233,12 @@ Score estimate_score(std::span<const Reading> readings, const MetricKind& kind) 
   if (warm_up > 0 && score.value > 0) {
     score.warm_up_depth = median_time(std::span(times.points).first(warm_up)) / score.value;
   }
+  for (const auto* some : {&bursts.one_offs, &bursts.recurring}) {
+    for (const Burst& burst : *some) {
+      const double time = steady[burst.begin].value;
+      if (time > 0) score.fastest_step = std::max(score.fastest_step, score.value / time);
+    }
+  }
   if (times.inverted && score.value <= 0) {
     // No average can have jumped like that.
     return {.value = readings.back().value,
@@ -223,6 +246,9 @@ Score estimate_score(std::span<const Reading> readings, const MetricKind& kind) 
             .steps = score.steps,
             .steady_count = 1};
   }
+  if (score.value > 0 && std::isnormal(score.value))
+    score.step_costs = step_costs(times, steps_before, score.value);
+  score.is_inverted = times.inverted;
   if (times.inverted) {
     if (score.error) *score.error /= score.value * score.value;
     score.value = 1 / score.value;

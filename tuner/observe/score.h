@@ -5,15 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "tuner/observe/digest.h"
+#include "tuner/observe/averages.h"
 
 namespace partune::tuner {
-
-struct MetricKind {
-  bool is_rate = false;  // then it is averaged over time, and not over steps
-  bool is_running_rate = false;
-  bool is_timed_by_us = false;
-};
 
 // Counts are in readings, without those that were skipped for overflow.
 struct Score {
@@ -30,7 +24,11 @@ struct Score {
   double drift = 0;  // relative change over the steady steps; 0 unless it stands out of the noise
   bool ends_steady = false;  // the last two steps are both counted
   std::optional<double> step_s;
+  search::Curve step_costs;  // as in Result, if less is better or it `is_inverted`
+  bool is_inverted = false;  // the metric is a rate, and its costs are times
 
+  // How many times faster than the score a step was that stood out; 1 without any.
+  double fastest_step = 1;
   std::size_t stall_period = 0;  // the usual distance between slow steps that recur
   bool dropped_one_off = false;
   // If a slow one that was dropped is the first of a series, the next has come by this step.

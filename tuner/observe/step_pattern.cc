@@ -15,7 +15,9 @@ constexpr double kWarmUpShare = 0.03;
 constexpr double kBurstSigmas = 4;
 constexpr double kBurstShare = 0.05;
 
-constexpr std::size_t kLongestWarmUp = 64;    // a later change of level is the cluster's doing
+// A later change of level is the cluster's doing. Where a point stands for many readings, so is one
+// after both this many readings and half of them.
+constexpr std::size_t kLongestWarmUp = 64;
 constexpr std::size_t kLeastLevelPoints = 3;  // that make a new level, and no longer a burst
 constexpr std::size_t kUnsettledPoints = 4;   // among which a slow one is still warm-up
 
@@ -112,26 +114,40 @@ bool are_evenly_spaced(const std::vector<Burst>& bursts, std::size_t count) {
          count - bursts.back().end <= longest;
 }
 
+// Where very slow steps die out, as when each new shape of the data is compiled; 0 if they do not.
+std::size_t end_of_dying_bursts(std::span<const Point> points) {
+  constexpr double kMostChance = 0.01;
+  const double usual = Band(points).centre();
+  std::vector<Burst> slow = find_bursts(points).recurring;
+  std::erase_if(slow, [&](const Burst& each) { return each.excess < std::abs(usual); });
+  if (slow.size() < 3) return 0;
+  // That of so many falling so early, if they came at random.
+  const double chance = std::pow(1.0 * slow.back().end / points.size(), slow.size());
+  return chance < kMostChance && 2 * slow.back().end <= points.size() ? slow.back().end : 0;
+}
+
 }  // namespace
 
 std::size_t warm_up_length(std::span<const Point> times) {
   if (times.size() <= 3) return times.size() - 1;
+  const std::size_t latest = std::max(kLongestWarmUp, times.back().last / 2);
+  const std::size_t longest = std::clamp<std::size_t>(
+      std::ranges::lower_bound(times, latest, {}, &Point::last) - times.begin(), 1, kLongestWarmUp);
   std::size_t length = 1;
-  while (const auto more = opening_level(times.subspan(length), kLongestWarmUp - length))
-    length += *more;
+  while (const auto more = opening_level(times.subspan(length), longest - length)) length += *more;
 
   // What is left of it lies above the level of the later half.
   const Band later(times.subspan((length + times.size()) / 2));
   const auto is_slow = [&](std::size_t at) {
     return times[at].value > later.centre() && !later.holds(times[at], kWarmUpSigmas, kWarmUpShare);
   };
-  while (length + 2 < times.size() && is_slow(length)) ++length;
+  while (length < longest && length + 2 < times.size() && is_slow(length)) ++length;
   for (std::size_t at = length; at < kUnsettledPoints && at + kUnsettledPoints < times.size();
        ++at) {
     const bool stands_out = !later.holds(times[at], kBurstSigmas, kBurstShare);
     if (stands_out && find_bursts(times.subspan(length)).recurring.empty()) length = at + 1;
   }
-  return length;
+  return length + end_of_dying_bursts(times.subspan(length));
 }
 
 Bursts find_bursts(std::span<const Point> steady_times) {

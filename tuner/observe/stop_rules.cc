@@ -83,8 +83,18 @@ bool is_settled(const TrialState& trial, const Score& score, double drift_allowe
          score.steady_span_s >= kShortestSteadySpanS && !trial.find_rank(in_doubt);
 }
 
+// A step that beat the best may show the speed to come, as between two compilations.
+bool had_winning_step(const Score& score, const TrialPolicy& policy) {
+  constexpr double kLeastSpeedUp = 1.25;
+  if (!policy.best_score || score.fastest_step < kLeastSpeedUp) return false;
+  const double fastest =
+      score.is_inverted ? score.value * score.fastest_step : score.value / score.fastest_step;
+  return !search::is_better(policy.direction, score.value, *policy.best_score) &&
+         search::is_better(policy.direction, fastest, *policy.best_score);
+}
+
 bool cannot_win(const TrialState& trial, const Score& score, const TrialPolicy& policy) {
-  if (!policy.best_score) return false;
+  if (!policy.best_score || had_winning_step(score, policy)) return false;
   if (!is_settled(trial, score, policy.tolerance)) return false;
   const double margin = 3 * *score.error + std::max(kLeastLosingMargin, 2 * policy.tolerance) *
                                                std::abs(*policy.best_score);
@@ -111,7 +121,7 @@ bool is_tight(const TrialState& trial, const Score& score, const TrialPolicy& po
 std::size_t steps_to_watch(const TrialState& trial, const Score& score, const TrialPolicy& policy) {
   std::size_t looks = 0;
   if (wants_long_look(policy, score.value) || trial.memory_growing() ||
-      score.steps >= long_look(score, policy)) {
+      had_winning_step(score, policy) || score.steps >= long_look(score, policy)) {
     // Memory may yet settle, or turn out to rise in rare jumps.
     const Curves::MemoryTrend memory = trial.curves().memory_trend();
     looks = !memory.rose_lately ? 1 : memory.steady_mib_per_step ? 2 : kLongLooksAtMost;

@@ -57,6 +57,7 @@ storage::RunSettings settings_of(const Spec& spec) {
   storage::RunSettings settings{
       .measuring = {.metric_regex = spec.metric.regex,
                     .metric_file = spec.metric.file,
+                    .metric_average_window = spec.metric.average_window,
                     .step_unit = spec.step_unit,
                     .min_steps = limits.min_steps,
                     .long_trial_steps = limits.long_trial_steps,
@@ -74,6 +75,7 @@ storage::RunSettings settings_of(const Spec& spec) {
 Metric recorded_metric(const storage::Run& run) {
   const storage::Measuring& recorded = run.settings.measuring;
   Metric metric{run.metric_name, recorded.metric_regex, recorded.metric_file};
+  metric.average_window = recorded.metric_average_window;
   for (const search::Requirement& each : run.goal.requirements)
     metric.series.push_back(each.figure());
   return metric;

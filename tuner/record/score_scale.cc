@@ -133,6 +133,8 @@ search::Result ScoreScale::comparable(const Trial& trial) const {
   search::Result result = *trial.result;
   scale(result.score, factor(trial));
   scale(result.score_error, factor(trial));
+  if (result.host_load.delay_share > 0 && !MetricName(run_.metric_name).is_speed())
+    result.host_load = {};
   if (!is_fixed() || varied_load(run_, trial))
     result.loss.clear();  // at another batch it falls at another pace
   search::Training& training = result.training;

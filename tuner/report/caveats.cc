@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <ranges>
 
@@ -119,6 +120,52 @@ std::optional<std::string> contradiction_of_clock(const Report& report, const St
       *step_s(winner) / *step_s(baseline), report.run.metric_name);
 }
 
+// The mean over a candidate's trials.
+search::HostLoad usual_load(const Report& report, const Standing& standing) {
+  search::HostLoad load;
+  for (const std::int64_t id : standing.trial_ids) {
+    const search::HostLoad& each = report.trial(id).result->host_load;
+    load.other_cores += each.other_cores / standing.trial_ids.size();
+    load.delay_share += each.delay_share / standing.trial_ids.size();
+  }
+  return load;
+}
+
+std::optional<std::string> describe_unsteadiness(const Report& report) {
+  constexpr double kLoadThatMatters = 0.25;
+  constexpr double kLossThatMatters = -0.05;
+  if (describe_load(report, kLoadThatMatters)) {
+    return "other processes kept the trials waiting for the CPU, so an idle host may give another "
+           "result; tune again at a quieter time";
+  }
+  const search::ClusterNoise& noise = *report.ranking.noise;
+  const bool is_unsteady =
+      !noise.is_assumed() &&
+      (noise.drift() > 0 || noise.run_noise() >= search::ClusterNoise::kAssumedRunNoise);
+  // Only the interval's far end says whether anything that matters is at stake.
+  const auto& margin = report.ranking.margin;
+  if (!is_unsteady || !margin || !margin->tie || margin->low >= kLossThatMatters)
+    return std::nullopt;
+  return "the cluster was too unsteady to tell the winner from the runner-up; raise task_limit or "
+         "max_search_time if one was reached, or tune at a quieter time";
+}
+
+// The best of those whose later steps, unlike their score, were better than the winner's.
+std::optional<std::string> late_overtaking(const Report& report, const Standing& winner) {
+  constexpr double kLeastLead = 0.05;
+  const auto late_lead = [&](const Standing& each) {
+    const double lead = search::margin_between(each, winner, report.run.goal.direction).lead;
+    const bool has_changed = each.is_safe() && each.late_cost < winner.late_cost;
+    return has_changed ? (1 + lead) * winner.late_cost / each.late_cost - 1 : 0;
+  };
+  const Standing& rival = *std::ranges::max_element(report.ranking.standings, {}, late_lead);
+  if (late_lead(rival) < kLeastLead) return std::nullopt;
+  return fmt::format(
+      "the scores had not settled: in its later steps {} was {:.0f}% better than the winner in its "
+      "own; raise min_steps, and the script's steps, to see whether that lasts",
+      rival.config.summary(), 100 * late_lead(rival));
+}
+
 std::string why_it_lost(const Report& report, const Standing& loser) {
   if (loser.breach) return "it " + describe_breach(*loser.breach);
   if (!loser.within_memory_limit) {
@@ -136,9 +183,10 @@ std::string why_it_lost(const Report& report, const Standing& loser) {
         "--retry {1}",
         to_string(trial.result->outcome), trial.id);
   }
-  return report.ranking.baseline_place == 0
-             ? "its lead over your own settings is within the noise"
-             : "its lead is within the noise, and the winner uses less memory";
+  if (report.ranking.baseline_place == 0)
+    return "its lead over your own settings is within the noise";
+  return fmt::format("its lead is within the noise, and the winner {}uses less memory",
+                     report.ranking.baseline_place ? "changes less of your command or " : "");
 }
 
 std::string remedy_for(const search::Result& result) {
@@ -210,14 +258,8 @@ std::vector<std::string> caveats(const Report& report) {
   if (const auto doubt = find_unlike_work(report.run, report.trials))
     lines.push_back(doubt->message);
 
-  // Only the interval's far end says whether more repeats could change anything that matters.
-  constexpr double kLossThatMatters = -0.05;
-  const auto& margin = report.ranking.margin;
-  if (margin && !report.ranking.noise->is_assumed() && margin->low < kLossThatMatters) {
-    lines.emplace_back(
-        "the cluster was too unsteady to tell the winner from the runner-up; raise task_limit or "
-        "max_search_time if one was reached, or tune at a quieter time");
-  }
+  if (auto late = late_overtaking(report, *winner)) lines.push_back(std::move(*late));
+  if (auto doubt = describe_unsteadiness(report)) lines.push_back(std::move(*doubt));
   return lines;
 }
 
@@ -226,7 +268,10 @@ std::vector<std::string> faster_losers(const Report& report) {
   const Standing* winner = report.winner();
   if (winner == nullptr) return {};
   const auto lead = [&](const Standing* each) {
-    return search::margin_between(*each, *winner, report.run.goal.direction).lead;
+    const auto direction = report.run.goal.direction;
+    return std::min(
+        search::margin_between(*each, *winner, direction).lead,
+        search::margin_between({.score = each->score}, {.score = winner->score}, direction).lead);
   };
   std::map<int, std::vector<const Standing*>> by_reason;  // in the order of why_it_lost()
   for (const Standing& each : report.ranking.standings) {
@@ -292,8 +337,8 @@ std::string describe_noise(const Report& report) {
   std::string text = fmt::format("runs differed by about {:.1f}%", 100 * noise.run_noise());
   if (noise.drift() == 0) return text;
   return fmt::format(
-      "{}, and the cluster's speed changed{}; scores are corrected by up to {:.0f}%, to what they "
-      "would be alone at the end of the sweep",
+      "{}, and the cluster's speed changed{}; scores are shown as measured, but compared after "
+      "corrections of up to {:.0f}%",
       text,
       std::ranges::any_of(
           report.trials,
@@ -301,6 +346,20 @@ std::string describe_noise(const Report& report) {
           ? " or trials slowed each other"
           : "",
       100 * noise.drift());
+}
+
+std::optional<std::string> describe_load(const Report& report, double least_allowance) {
+  const search::Ranking& ranking = report.ranking;
+  const std::size_t place = std::max<std::size_t>(1, ranking.baseline_place.value_or(0));
+  const auto& margin = ranking.baseline_place > 0 ? ranking.gain : ranking.margin;
+  if (!margin || margin->load_allowance <= least_allowance) return std::nullopt;
+  const search::HostLoad first = usual_load(report, ranking.standings.front());
+  const search::HostLoad other = usual_load(report, ranking.standings[place]);
+  return fmt::format(
+      "other processes kept {:.1f} CPU cores busy, and may have taken {:.0f}% of the winner's time "
+      "and {:.0f}% of {}",
+      (first.other_cores + other.other_cores) / 2, 100 * first.delay_share, 100 * other.delay_share,
+      ranking.baseline_place > 0 ? "your own settings'" : "the runner-up's");
 }
 
 std::vector<const Standing*> loss_curves_to_show(const Report& report) {

@@ -2,6 +2,7 @@
 // the rule behind it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,10 @@ std::vector<std::string> unmeasured_rivals(const Report& report);
 
 // What the margin's interval rests on, and what was corrected.
 std::string describe_noise(const Report& report);
+
+// Other load on the hosts, if it has widened the gain's interval, or else the margin's, by more
+// than that (see Margin::load_allowance).
+std::optional<std::string> describe_load(const Report& report, double least_allowance = 0);
 
 // The standings whose loss is in question, and then the sound one with the longest curve.
 std::vector<const search::Standing*> loss_curves_to_show(const Report& report);

@@ -60,18 +60,20 @@ std::string describe_gain(const Report& report) {
     return "Nothing has beaten your settings so far";
   if (ranking.baseline_place == 0) return why_baseline_stays(ranking);
   const search::Margin& gain = *ranking.gain;
-  const std::string interval =
-      fmt::format("({:.2f} to {:.2f})", 1 + gain.low.value_or(0), 1 + gain.high.value_or(0));
+  std::string interval =
+      fmt::format("({:.2f} to {:.2f}{}{})", 1 + gain.low.value_or(0), 1 + gain.high.value_or(0),
+                  gain.load_allowance > 0 ? ", on a busy host" : "",
+                  gain.pairs == 0 ? ", but the two did not run in turn" : "");
   if (gain.tie || gain.lead <= 0) {
     return fmt::format("Your settings cannot win ({}); the winner is {:.2f}x as fast {}",
                        join(remarks_on(ranking.standings[*ranking.baseline_place]), ", "),
                        1 + gain.lead, interval);
   }
   // A first run may have filled a cache, and no interval allows for that.
-  const bool is_confirmed = ranking.standings[*ranking.baseline_place].trial_ids.size() > 1;
+  if (ranking.standings[*ranking.baseline_place].trial_ids.size() == 1 && gain.pairs == 0)
+    interval = "(unconfirmed, since your settings ran only once)";
   return fmt::format("{:.2f}x {} than your command {}{}", 1 + gain.lead,
-                     measures_speed(report) ? "faster" : "better",
-                     is_confirmed ? interval : "(unconfirmed, since your settings ran only once)",
+                     measures_speed(report) ? "faster" : "better", interval,
                      describe_saving(report));
 }
 

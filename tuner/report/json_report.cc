@@ -42,6 +42,8 @@ void each_figure(auto& result, const auto& visit) {
   visit("stall_period", result.stall_period);
   visit("cut_short", result.cut_short);
   visit("had_neighbours", result.had_neighbours);
+  visit("other_cores", result.host_load.other_cores);
+  visit("delay_share", result.host_load.delay_share);
   visit("total_steps", result.total_steps);
   visit("counts_micro_batches", result.counts_micro_batches);
 }
@@ -51,7 +53,7 @@ Json trial_json(const Report& report, const Trial& trial, bool with_loss, bool w
   const search::Result& result = Report::result_of(trial);
   Json json = Json::object();
   auto& members = json.get_ref<Json::object_t&>();
-  members.reserve(40);
+  members.reserve(44);
   members.emplace_back("id", trial.id);
   members.emplace_back("place", or_null(report.place(trial.id)));
   const search::Standing* standing = report.standing(trial.id);
@@ -93,6 +95,10 @@ Json trial_json(const Report& report, const Trial& trial, bool with_loss, bool w
     if (training.contains("probe")) members.emplace_back("probe", std::move(training["probe"]));
     training.erase("probe");
     members.emplace_back("training", std::move(training));
+  }
+  if (report.ranking.needs_step_costs) {
+    Json& costs = members.emplace_back("step_costs", Json::array()).second;
+    for (const auto& [step, value] : result.step_costs) costs.push_back({step, value});
   }
   if (!with_loss) return json;
   Json& loss = members.emplace_back("loss", Json::array()).second;
@@ -265,6 +271,8 @@ Trial trial_from(const Json& json) {
   const Json figures = json.value("figures", Json::object());
   for (const auto& [name, range] : figures.items())
     result.figures[name] = {range.at("low"), range.at("high")};
+  for (const Json& point : json.value("step_costs", Json::array()))
+    result.step_costs.push_back({point.at(0), point.at(1)});
   for (const Json& point : json.value("loss", Json::array()))
     result.loss.push_back({point.at(0), point.at(1)});
   return trial;

@@ -177,6 +177,7 @@ void LiveRunner::absorb(const Bulletin& bulletin) {
   trial->running->observer().absorb(parse_digest(bulletin.digest), trial->running->elapsed_s());
   if (!bulletin.done) return;
   trial->usage.add(bulletin.usage, machines_.label(bulletin.node));
+  trial->host_load = worse_of(trial->host_load, bulletin.host_load);
   if (!trial->step_s) trial->step_s = bulletin.step_s;
   trial->busy_nodes.erase(bulletin.node);
 }
@@ -207,6 +208,7 @@ TrialEnd LiveRunner::conclude(Trial& trial) {
   Verdict& verdict = end.verdict;
   if (auto& phases = verdict.result.training.phases; phases && running.files())
     phases->saved_bytes = running.files()->saved_bytes();
+  verdict.result.host_load = worse_of(trial.host_load, running.host_load());
   if (verdict.result.score && !trial.job.step_time_label.empty()) {
     if (const auto own_s = running.printed_step_s()) trial.step_s = own_s;
     if (trial.step_s) {

@@ -46,6 +46,7 @@ class LiveRunner : public TrialRunner {
     std::unique_ptr<RunningTrial> running;
     std::set<int> busy_nodes;      // the others, until their workers are gone
     launcher::DeviceUsage usage;   // over the nodes that are done
+    search::HostLoad host_load;    // the same
     std::optional<double> step_s;  // as one of them printed it
     std::string abandoned_for;     // why some nodes' part will never be known
   };

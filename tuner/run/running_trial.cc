@@ -56,6 +56,9 @@ RunningTrial::RunningTrial(std::vector<launcher::Worker> workers, const NodeJob&
   }
   const launcher::FileView* view = files_.emplace(job).view();
   if (!job.metric.file.empty()) metric_file_.emplace(job, view);
+  if (job.has_probe)
+    for (const launcher::Worker& worker : workers_)
+      probe_tails_.emplace_back(probe_output(job, worker.rank));
   waiting_options_ = options;
   start_workers_if_ready();
 }
@@ -71,10 +74,7 @@ void RunningTrial::start_workers_if_ready() {
            confinement_.stops_before(call);
   };
   job_.emplace(workers_, options, view ? launcher::Tracing{view, holds} : launcher::Tracing{});
-  for (const launcher::Worker& worker : workers_) {
-    tails_.emplace_back(worker.log);
-    if (job.has_probe) probe_tails_.emplace_back(probe_output(job, worker.rank));
-  }
+  for (const launcher::Worker& worker : workers_) tails_.emplace_back(worker.log);
 }
 
 double RunningTrial::elapsed_s() const {
@@ -163,6 +163,9 @@ RunningTrial::Progress RunningTrial::advance() {
   if (monitor_ && !workers_gone()) monitor_->update([this] { return job_->process_ids(); });
   if (!workers_gone()) guard_host_memory();
   if (!workers_gone()) probe_workers();
+  if (!workers_gone() && !stop_reason_ && observer_.has_seen_a_step() &&
+      load_meter_.is_due(elapsed_s()))
+    load_meter_.add(read_cpu_times(job_->process_ids()), elapsed_s());
   advanced_s_ = elapsed_s();  // reading a long log is no suspension
   return {.has_exits = !exits.empty(), .has_backlog = !all_read};
 }

@@ -10,6 +10,7 @@
 #include "launcher/process/job.h"
 #include "launcher/process/log_tail.h"
 #include "tuner/observe/observer.h"
+#include "tuner/run/host_load.h"
 #include "tuner/run/job_source.h"
 #include "tuner/run/metric_file.h"
 #include "tuner/run/trial_files.h"
@@ -44,6 +45,7 @@ class RunningTrial {
   bool workers_gone() const { return !waiting_options_ && (!job_ || job_->finished()); }
   launcher::DeviceUsage finish();  // once they are
 
+  search::HostLoad host_load() const { return load_meter_.load(); }
   const std::optional<TrialFiles>& files() const { return files_; }  // if it has workers here
 
   // After finish(): the score that this machine's logs give for step_time_label.
@@ -76,6 +78,7 @@ class RunningTrial {
   std::optional<launcher::LaunchOptions> waiting_options_;  // until the workers start
   std::optional<launcher::HostMemory> host_memory_;         // from then until it runs low
   launcher::DeviceUsage usage_;
+  LoadMeter load_meter_;
   std::optional<launcher::Job> job_;
   std::optional<StopReason> stop_reason_;
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "launcher/text.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
 
@@ -27,6 +28,12 @@ void check_capture(const std::string& regex, std::string_view example) {
 
 void check_metric(const Metric& metric) {
   if (!metric.regex.empty()) check_capture(metric.regex, "speed=([0-9.]+)");
+}
+
+std::optional<std::int64_t> parse_average_window(std::string_view text) {
+  if (text == "since_start") return 0;
+  const std::optional<int> lines = launcher::to_int(text);
+  return lines > 0 ? lines : std::nullopt;
 }
 
 MetricName::MetricName(const std::string& name) : name_(to_lower(name)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -21,6 +22,8 @@ struct Metric {
   std::string regex;  // RE2 with one group around the number; empty to go by the name
   std::string file;   // to read beside the logs; see docs/tuner-file.md for its placeholders
   std::vector<std::string> series;  // further names, whose values are recorded
+  // Of a metric that the user declares to be an average: its latest so many values, or 0 for all.
+  std::optional<std::int64_t> average_window;
 
   bool is_timed_by_us() const { return name == kClockMetric; }
   bool is_the_probes() const { return name == kProbeMetric; }
@@ -38,6 +41,9 @@ void check_metric(const Metric& metric);
 
 // The same for any regex that must have one group. The message offers the example.
 void check_capture(const std::string& regex, std::string_view example);
+
+// "since_start" or a number of lines, as Metric::average_window. Nothing for any other text.
+std::optional<std::int64_t> parse_average_window(std::string_view text);
 
 // What a metric's name says about its unit.
 class MetricName {

@@ -98,6 +98,10 @@ void read_metric(const Field& section, Spec& spec) {
   if (trim(name.node().text).empty()) name.expected("the label of the metric in the log");
   spec.metric.name = name.text();
   spec.goal.direction = read_direction(section["OptimizationDirection"]);
+  if (const Field average = section["average"]) {
+    spec.metric.average_window = parse_average_window(average.text());
+    if (!spec.metric.average_window) average.expected("\"since_start\" or a number of lines");
+  }
   const Field regex = section["regex"];
   if (regex) spec.metric.regex = regex.text();
   try {

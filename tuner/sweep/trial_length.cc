@@ -1,6 +1,7 @@
 #include "tuner/sweep/trial_length.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace partune::tuner {
@@ -13,6 +14,15 @@ using storage::Trial;
 constexpr double kTimeOfSecondTry = 2;  // times the usual limit
 constexpr double kPatienceOfSecondTry = 4;
 constexpr std::int64_t kStepsBeyondWarmUp = 3;
+
+bool is_long_run(const search::Observation& trial) {
+  return trial.result && trial.result->score && trial.result->steps > 0 && !trial.result->cut_short;
+}
+
+bool names_compiler(const std::string& setting) {
+  return MetricName(setting).has({"compil", "_jit_", "cuda_graph", "cudagraph", "autotun", "cinn",
+                                  "to_static", "cudnn_bench", "dynamo"});
+}
 
 bool showed_only_warm_up(const search::Result& result, const TrialPolicy& policy) {
   return std::cmp_less(result.steps,
@@ -70,7 +80,7 @@ TrialPolicy TrialLength::policy_for(const Trial& trial, Purpose purpose) const {
   const ScoreScale scale(board_.run, board_.trials());
   const auto& leader = board_.leader();
   if (purpose == Purpose::kSearch && scale.is_fixed() && leader && leader->is_safe()) {
-    policy.best_score = leader->score / scale.factor(trial);
+    policy.best_score = leader->comparable_score() / scale.factor(trial);
   }
   if (scale.counts_micro_batches()) {  // the optimizer's step comes only after so many
     const std::size_t micro_steps = trial.config.accumulation_steps(trial.global_batch_size);
@@ -78,8 +88,11 @@ TrialPolicy TrialLength::policy_for(const Trial& trial, Purpose purpose) const {
   }
   using Look = TrialPolicy::Look;
   if (!problem_.options.has_run_off() && scale.is_fixed()) policy.look = Look::kLongIfAhead;
-  if (!has_long_run(purpose == Purpose::kRunOff ? &trial.config : nullptr))
+  if (!has_long_run(purpose == Purpose::kRunOff ? &trial.config : nullptr) ||
+      (purpose == Purpose::kSearch && starts_new_compiler(trial.config)))
     policy.look = Look::kLong;
+  if (purpose == Purpose::kRunOff)
+    policy.min_steps = std::max(policy.min_steps, steps_to_prove_gain(trial.config));
   if (!trial.retry_of) return policy;
 
   const Trial& earlier = find_trial(board_.trials(), *trial.retry_of);
@@ -128,10 +141,47 @@ std::vector<std::int64_t> TrialLength::learn_from(const Trial& trial, double lon
   return ids;
 }
 
+// Each new shape of the data may be compiled, so that the first steps are all equally slow.
+bool TrialLength::starts_new_compiler(const search::Config& config) const {
+  return std::ranges::any_of(config.extras(), [&](const search::Setting& setting) {
+    const auto has_shown_it = [&](const search::Observation& each) {
+      return is_long_run(each) && each.config.get(setting.name) == setting.value;
+    };
+    return names_compiler(setting.name) && std::ranges::none_of(board_.history(), has_shown_it);
+  });
+}
+
+// A gain may come of something that runs out, such as a queue that was filled during start-up. So
+// what would replace the user's settings runs once for as long as the real training can afford.
+std::size_t TrialLength::steps_to_prove_gain(const search::Config& config) const {
+  constexpr double kShareOfTraining = 0.01;
+  constexpr double kMostLongLooks = 3;
+  const search::Observation* baseline = find_baseline(board_.history());
+  const auto& leader = board_.leader();
+  if (baseline == nullptr || !leader || baseline->config == config) return 0;
+  const search::Goal& goal = problem_.goal;
+  double steps =
+      std::min(kMostLongLooks * shared_.long_look_steps,
+               kShareOfTraining * goal.planned_steps.value_or(search::kUsualPlannedSteps));
+  bool may_win = leader->config == config;
+  std::int64_t longest = 0;
+  for (const search::Observation& each : board_.history()) {
+    if (each.config != config || !each.result || !each.result->score) continue;
+    const search::Result& result = *each.result;
+    may_win |= leader->config == baseline->config &&
+               search::is_better(goal.direction, *result.score, leader->comparable_score());
+    longest = std::max(longest, result.steps);
+    const double time_s = std::min({shared_.long_look_s, time_limit_s() / 2,
+                                    kShareOfTraining * goal.planned_seconds.value_or(HUGE_VAL)});
+    if (result.step_s > 0) steps = std::min(steps, time_s / *result.step_s);
+  }
+  // The slack is for a step time that has changed since.
+  return may_win && longest < 0.9 * steps ? static_cast<std::size_t>(steps) : 0;
+}
+
 bool TrialLength::has_long_run(const search::Config* config) const {
   return std::ranges::any_of(board_.history(), [&](const search::Observation& each) {
-    return each.result && each.result->score && each.result->steps > 0 && !each.result->cut_short &&
-           (!config || each.config == *config);
+    return is_long_run(each) && (!config || each.config == *config);
   });
 }
 

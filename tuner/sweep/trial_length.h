@@ -30,6 +30,8 @@ class TrialLength {
  private:
   bool could_win_later(const storage::Trial& trial, std::optional<double> score,
                        const ScoreScale& scale) const;
+  bool starts_new_compiler(const search::Config& config) const;
+  std::size_t steps_to_prove_gain(const search::Config& config) const;
   bool has_long_run(const search::Config* config) const;  // of the candidate, or of any
 
   const Scoreboard& board_;

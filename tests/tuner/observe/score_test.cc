@@ -6,6 +6,7 @@
 #include <cmath>
 #include <ostream>
 #include <random>
+#include <set>
 #include <utility>
 
 #include "tests/tuner/observe/watched_trial.h"
@@ -134,11 +135,44 @@ TEST(Score, TakesNoSlowStretchThatReturnsForWarmUp) {
   EXPECT_NEAR(score.value, 66.7, 3);
 }
 
-TEST(Score, RecognisesARunningAverageByItsShape) {
+TEST(Score, UndoesAnAverageOnlyIfItIsDeclared) {
   std::mt19937 random(1);
   const auto readings = simulate({"", 15, 0.01, 0, 0, 0, Printed::kRunningAverage}, random);
-  EXPECT_LT(readings.back().value, 0.7);
-  EXPECT_NEAR(estimate_score(readings, {true}).value, 1, 0.01);
+  EXPECT_LT(estimate_score(readings, {.is_rate = true}).value, readings.back().value);
+  EXPECT_NEAR(estimate_score(readings, {.is_rate = true, .window = 0}).value, 1, 0.01);
+}
+
+TEST(Score, AClimbingRateScoresNoMoreThanAStepReached) {
+  const auto climbing = [](int step) { return 1000 * (1 - 0.5 * std::exp(-step / 8.0)); };
+  EXPECT_LT(score_of_rates(20, climbing).value, climbing(20));
+}
+
+TEST(Score, SlowStepsThatDieOutAreWarmUp) {
+  std::mt19937 random(1);
+  std::set<unsigned> compiled;
+  const Score score = score_of_rates(
+      400, [&](int /*step*/) { return compiled.insert(random() % 24).second ? 20 : 100; });
+  EXPECT_NEAR(score.value, 100, 1);
+}
+
+TEST(Score, ALateChangeOfLoadIsNoWarmUp) {
+  std::vector<Reading> readings;
+  double clock_s = 0;
+  for (int step = 1; step <= 120; ++step) {
+    const double step_s = (step <= 100 ? 0.13 : 0.09) + step % 3 * 0.001;
+    readings.push_back({.step = step, .value = step_s, .elapsed_s = clock_s += step_s});
+  }
+  for (const bool is_timed_by_us : {false, true})
+    EXPECT_LT(estimate_score(readings, {.is_timed_by_us = is_timed_by_us}).warm_up, 10U);
+}
+
+TEST(Score, KeepsTheCostOfEachStepInBoundedSpace) {
+  const Score score = score_of_rates(41, [](int step) { return step % 2 == 0 ? 50 : 100; });
+  ASSERT_EQ(score.step_costs.size(), 41U);
+  EXPECT_NEAR(score.step_costs[39].value / score.step_costs[40].value, 2, 0.01);
+  const search::Curve many = score_of_rates(5000, [](int /*step*/) { return 100; }).step_costs;
+  EXPECT_LE(many.size(), 130U);
+  EXPECT_EQ(many.back().step, 5000);
 }
 
 // Looking after every step and stopping at a lucky moment could spoil both the score and the

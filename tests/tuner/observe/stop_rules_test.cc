@@ -49,6 +49,12 @@ TEST(StopRules, StopsATrialThatClearlyCannotWin) {
             kScoreTight);
 }
 
+TEST(StopRules, ATrialWithAStepThatBeatTheBestGetsALongLook) {
+  const auto compiling = [](int step) { return step == 4 || step == 5 ? 200 : level(step); };
+  EXPECT_GE(run({.early_stop = true, .best_score = 150}, compiling).first, 40);
+  EXPECT_EQ(run({.early_stop = true, .best_score = 250}, compiling).second, kCannotWin);
+}
+
 TEST(StopRules, ALongLookIsBoundedInStepsAndInTime) {
   constexpr auto kLong = TrialPolicy::Look::kLong;
   EXPECT_EQ(run({.early_stop = true, .look = kLong}, level).first, 40);

@@ -188,6 +188,7 @@ class Follower {
     Bulletin bulletin{.trial_id = trial.id, .done = done, .share = trial.share};
     if (done) {
       bulletin.usage = trial.running->finish();
+      bulletin.host_load = trial.running->host_load();
       bulletin.step_s = trial.running->printed_step_s();
       bulletin.offer = group_.renew_own_offer(trial.share);
     }

@@ -152,6 +152,8 @@ std::string encode(const Bulletin& bulletin) {
                     {"neighbours", usage.neighbours},
                     {"throttling", usage.throttling},
                     {"stuck", usage.stuck},
+                    {"other_cores", bulletin.host_load.other_cores},
+                    {"delay_share", bulletin.host_load.delay_share},
                     {"share", bulletin.share},
                     {"step_s", or_null(bulletin.step_s)},
                     {"offer", offer_json(bulletin.offer)}};
@@ -179,6 +181,7 @@ Bulletin decode_bulletin(const std::string& text) {
                       .throttling = text_at("throttling"),
                       .stuck = text_at("stuck")};
     if (!done.at("step_s").is_null()) bulletin.step_s = done.at("step_s").get<double>();
+    bulletin.host_load = {done.value("other_cores", 0.0), done.value("delay_share", 0.0)};
     bulletin.share = bounded(done.at("share"), 0, kMaxCount);
     bulletin.offer = offer_of(done.at("offer"));
     return bulletin;

@@ -69,6 +69,7 @@ struct Bulletin {
   std::string digest;  // see digest.h
   bool done = false;   // its workers are gone, and the rest is filled in
   launcher::DeviceUsage usage;
+  search::HostLoad host_load;
   int share = 0;
   launcher::Node offer;
   std::optional<double> step_s;  // see RunningTrial::printed_step_s
