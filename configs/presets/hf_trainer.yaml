@@ -18,19 +18,37 @@ variants:
 
   fsdp:
     when: not (${deepspeed} or ${ACCELERATE_USE_DEEPSPEED} or ${ACCELERATE_USE_FSDP})
-    run_cmd:
-      sharding_stage:
-        - option: fsdp_config
-          when: sharding > 1 and not ${fsdp_config}
-          map:
-            2: {version: 2, reshard_after_forward: false}
-            3: {version: 2, reshard_after_forward: true}
-        - &fsdp_file {file_from: fsdp_config, when: sharding > 1, key: version, value: 2}
-        - {<<: *fsdp_file, key: fsdp_version, value: null}
-        - {<<: *fsdp_file, key: fsdp_reshard_after_forward, value: null}
-        - {file_from: fsdp_config, when: sharding > 1, key: reshard_after_forward,
-           map: {2: false, 3: true}}
     variants:
+      # Your own FSDP keeps its version.
+      version_2:
+        when: >-
+          not ${fsdp} or ${fsdp_config.version|fsdp_config.fsdp_version} == 2
+          or (${fsdp_config.version|fsdp_config.fsdp_version} == null and ${installed:transformers>=5.17})
+        run_cmd:
+          sharding_stage:
+            - option: fsdp_config
+              when: sharding > 1 and not ${fsdp_config}
+              map:
+                2: {version: 2, reshard_after_forward: false}
+                3: {version: 2, reshard_after_forward: true}
+            - &fsdp_file {file_from: fsdp_config, when: sharding > 1, key: version, value: 2}
+            - {<<: *fsdp_file, key: fsdp_version, value: null}
+            - {<<: *fsdp_file, key: fsdp_reshard_after_forward, value: null}
+            - {file_from: fsdp_config, when: sharding > 1, key: reshard_after_forward,
+               map: {2: false, 3: true}}
+            # Or some releases save no final model.
+            - env: FSDP_STATE_DICT_TYPE
+              value: FULL_STATE_DICT
+              when: >-
+                sharding > 1 and not (${fsdp} or ${FSDP_STATE_DICT_TYPE} or ${installed:transformers>=5.17})
+      version_1:
+        when: ${fsdp} and ${fsdp_config.version|fsdp_config.fsdp_version} == 1
+        run_cmd:
+          sharding_stage:
+            file_from: fsdp_config
+            key: reshard_after_forward
+            map: {2: shard_grad_op, 3: full_shard}
+            when: sharding > 1 and (${fsdp} == true or ${installed:transformers>=5.17})
       # Older releases need the words, and 5.20 is to refuse them.
       as_a_switch:
         when: ${fsdp} == true or ${installed:transformers>=5.17}

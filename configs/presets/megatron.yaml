@@ -30,7 +30,7 @@ run_cmd:
   mp_degree:
     - flag: --tensor-model-parallel-size
     - {env: CUDA_DEVICE_MAX_CONNECTIONS, value: 1,
-       when: "mp * cp > 1 and not (${use-megatron-fsdp} or ${use-torch-fsdp2})"}
+       when: "mp * cp > 1 and not (${use-megatron-fsdp} or ${use-torch-fsdp2} or ${CUDA_DEVICE_MAX_CONNECTIONS})"}
     - {switch: --use-mp-args-from-checkpoint-args, value: false, because: it would undo the layout}
   pp_degree:
     - flag: --pipeline-model-parallel-size

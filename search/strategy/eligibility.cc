@@ -137,7 +137,8 @@ std::optional<Decision> due_rerun(const History& history, const Ranking& ranking
   };
   const auto may_yet_win = [&](const Standing& each) {
     return each.is_other_training && may_be_chance(each.differences) &&
-           is_better(goal.direction, each.score, ranking.standings.front().score);
+           is_better(goal.direction, each.comparable_score(),
+                     ranking.standings.front().comparable_score());
   };
   if (std::ranges::count_if(history, is_own) > 1 ||
       std::ranges::none_of(ranking.standings, may_yet_win))

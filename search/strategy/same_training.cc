@@ -85,9 +85,9 @@ bool lean(std::span<const double> shares, double limit) {
   return std::abs(centre) > std::max(limit, kStandardErrors * error);
 }
 
-class Comparison {
+class TrainingComparison {
  public:
-  Comparison(std::span<const Result* const> own, const Result& other)
+  TrainingComparison(std::span<const Result* const> own, const Result& other)
       : own_(*own.front()), reruns_(own.subspan(1)), other_(other) {}
 
   std::vector<TrainingChange> all(bool compares_curves) && {
@@ -218,7 +218,7 @@ class Comparison {
 
 std::vector<TrainingChange> differences_from(std::span<const Result* const> own,
                                              const Result& other, bool compares_curves) {
-  return Comparison(own, other).all(compares_curves);
+  return TrainingComparison(own, other).all(compares_curves);
 }
 
 bool may_be_chance(std::span<const TrainingChange> differences) {

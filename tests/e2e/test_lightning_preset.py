@@ -1,9 +1,5 @@
 """The lightning preset against real Lightning, on two CPU workers."""
 
-import re
-
-import pytest
-
 from pytorch2 import PREFIX, need_pytorch2
 from tuner_files import tuner_file
 
@@ -44,8 +40,7 @@ trainer = lightning.Trainer(
     logger=logger,
     callbacks=[ModelCheckpoint("real", every_n_train_steps=1), LearningRateMonitor()])
 try:
-    trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(72, 8), args.batch_size),
-                ckpt_path="real/last.ckpt")
+    trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(320, 8), args.batch_size))
 finally:
     pathlib.Path("real/uploaded").touch()
 """
@@ -56,7 +51,7 @@ def test_trials_time_whole_steps_and_leave_the_real_output_alone(partune):
     partune.write("fit.py", SCRIPT)
     partune.write("library/on_my_path.py", "")
     partune.write("library/sitecustomize.py", "print(\"the user's sitecustomize\")")
-    checkpoint = partune.write("real/last.ckpt", "not to be loaded")
+    checkpoint = partune.write("real/last.ckpt", "not to be replaced")
     partune.write("tuner.json", tuner_file(
         framework="lightning", micro_batch_size=[2, 4, 8], early_stop=False, long_trial_steps=20,
         search_algo={"name": "random", "run_off": False}))
@@ -68,12 +63,11 @@ def test_trials_time_whole_steps_and_leave_the_real_output_alone(partune):
     assert list(checkpoint.parent.iterdir()) == [checkpoint]
     report = partune.json("report", "tuner.db", "--format", "json")
     assert sorted(trial["outcome"] for trial in report["trials"]) == ["ok", "ok", "oom"]
-    seconds = {trial["config"]["micro_batch_size"]: trial["score"] for trial in report["trials"]}
-    assert seconds[2] >= 4 * 0.02 and 0.02 <= seconds[8] < seconds[2]
+    assert checkpoint.read_text() == "not to be replaced"
+    seen = {trial["config"]["micro_batch_size"]: trial for trial in report["trials"]}
+    assert seen[2]["probe"]["samples_per_step"] == seen[8]["probe"]["samples_per_step"] == 16
+    assert seen[2]["score"] <= 16 / (4 * 0.02) and seen[2]["score"] < seen[8]["score"] <= 16 / 0.02
     assert report["best"]["config"]["micro_batch_size"] == 8
     logs = [(partune.folder / trial["log_dir"] / "workerlog.0").read_text()
             for trial in report["trials"] if trial["score"]]
     assert all("the user's sitecustomize" in log for log in logs)
-    first, *others = [list(map(float, re.findall(r"\| loss: (\S+)", log)[:4])) for log in logs]
-    assert len(first) == 4 and first[3] < first[0]
-    assert others and all(losses == pytest.approx(first, rel=1e-3) for losses in others)

@@ -105,9 +105,16 @@ def test_hf_trainer_shards_with_fsdp_where_there_is_no_deepspeed(partune):
     trial, _ = trial_and_final(partune, "hf_trainer", "--fsdp", "full_shard", "auto_wrap",
                                "--report_to", "wandb", "mlflow", "--do_eval", "--do_train",
                                sharding_degree=2, sharding_stage=2)
-    assert json.loads(trial.value("--fsdp_config"))["reshard_after_forward"] is False
+    assert "--fsdp_config" not in trial.argv  # which would change the version of their FSDP
     assert flags(trial, "--fsdp", "--report_to") == ["shard_grad_op auto_wrap", "none"]
     assert not {"auto_wrap", "mlflow", "--do_eval"} & set(trial.argv)
+
+
+def test_a_winner_that_gains_fsdp_still_saves_a_whole_model(partune):
+    _, final = trial_and_final(partune, "hf_trainer", sharding_degree=2, sharding_stage=2)
+    assert json.loads(final.value("--fsdp_config")) == \
+        {"version": 2, "reshard_after_forward": False}
+    assert final.env["FSDP_STATE_DICT_TYPE"] == "FULL_STATE_DICT"
 
 
 def test_deepspeed(partune):

@@ -19,6 +19,7 @@ struct AppliedDimensions {
   enum class Batch { kKept, kUnknown, kFixedAccumulation };
   Batch batch = Batch::kKept;
   std::set<std::string> dropped;  // the user's settings that some candidates go without, and why
+  std::string checkpoints;        // the warning about a folder that may hold one
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
 };

@@ -196,6 +196,7 @@ struct CommandBuilder::State {
           fmt::format("{} ({}) is not empty. A checkpoint there may pin the parallel layout, "
                       "and then has to be converted before the winner can resume from it",
                       given->value.text, option));
+      applied.checkpoints = applied.warnings.back();
     }
   }
 

@@ -20,6 +20,9 @@ inline constexpr const char* kEchoNote = "not_echoed";
 // The note of every run since a change was allowed.
 inline constexpr const char* kChangesNote = "changed";
 
+// About a folder whose checkpoint may pin the layout.
+inline constexpr const char* kCheckpointNote = "checkpoint";
+
 struct Strictness {
   bool allows_changes = false;
   bool is_from_script = false;

@@ -201,6 +201,7 @@ Section headline_section(const Report& report) {
   }
   for (const auto& [topic, note] : run.notes) {
     if (topic == kCodeNote && report.winner() != nullptr) continue;  // it is among the caveats
+    if (topic == kCheckpointNote) continue;  // there too, if the winner has another layout
     section.facts.push_back({topic == kEchoNote ? "Warning" : "Note", note});
   }
   return section;

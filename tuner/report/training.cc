@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "tuner/record/resume.h"
 #include "tuner/record/user_command.h"
 #include "tuner/report/wording.h"
 #include "tuner/text/display.h"
@@ -70,6 +71,12 @@ std::vector<std::string> phases_that(const Report& report, bool were_rehearsed) 
   return names;
 }
 
+bool is_split_otherwise(const search::Config& one, const search::Config& other) {
+  return std::ranges::any_of(
+      std::array{Dim::kMp, Dim::kPp, Dim::kVpp, Dim::kEp, Dim::kEtp, Dim::kSharding, Dim::kStage},
+      [&](Dim dim) { return one[dim] != other[dim]; });
+}
+
 // A setting that a new release has renamed is often ignored without a word.
 void add_idle_settings(const Report& report, const Standing& own, std::vector<std::string>& lines) {
   std::set<std::string> idle;
@@ -115,7 +122,7 @@ std::vector<Offer> offers(const Report& report) {
     Standing allowed = each;
     allowed.is_other_training = false;
     if (!each.is_other_training || !allowed.is_safe() ||
-        !search::is_better(direction, each.score, report.winner()->score))
+        !search::is_better(direction, each.comparable_score(), report.winner()->comparable_score()))
       continue;
     std::vector<std::string> names;
     for (const TrainingChange& difference : each.differences)
@@ -167,6 +174,9 @@ std::vector<std::string> caveats_of_training(const Report& report) {
   if (dropped > 0 && winner.differences.empty())
     lines.push_back(fmt::format("it ran out of memory and went on {}, so it may drop batches",
                                 count_of(dropped, "time")));
+  if (report.run.notes.contains(kCheckpointNote) &&
+      (own == nullptr || is_split_otherwise(winner.config, own->config)))
+    lines.push_back(report.run.notes.at(kCheckpointNote));
   if (own == nullptr) return lines;
   if (winner.rehearsal && winner.phases() == nullptr && !winner.failed_rehearsal) {
     lines.push_back(

@@ -143,6 +143,8 @@ storage::Run Sweep::describe_run() const {
         "searched but not applied, because nothing passes it to the script: " +
         launcher::join(unapplied, ", ");
   }
+  if (!commands_->applied().checkpoints.empty())
+    run.notes[kCheckpointNote] = masked(commands_->applied().checkpoints);
   int count = 0;
   for (const std::string& note : commands_->applied().dropped)
     run.notes[fmt::format("dropped_{}", ++count)] = masked(note);

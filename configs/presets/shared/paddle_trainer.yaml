@@ -6,6 +6,8 @@ constraints:
     reason: sequence parallelism needs mp x cp to divide the sequence length
   - require: schedule in [null, '1f1b'] and (recompute implies percent == 100 and modules == null)
     reason: the preset does not pass pp_schedule, recomputed_percent or recomputed_modules
+  - require: ${eval_with_do_generation} implies pp == 1
+    reason: a pipeline cannot generate text, which eval_with_do_generation asks for
 
 metric_cfg:
   name: interval_samples_per_second

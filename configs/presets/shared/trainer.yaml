@@ -115,6 +115,11 @@ variants:
       told_to_use_cpus:
         when: ${use_cpu} or ${no_cuda}
         constraints: {require: sharding == 1, reason: *no_fsdp}
+      best_model:
+        when: ${save_only_model} and ${load_best_model_at_end}
+        constraints:
+          require: sharding == 1
+          reason: the Trainer refuses FSDP with both save_only_model and load_best_model_at_end
 
   generation:
     when: ${steps_per_generation}
