@@ -140,8 +140,7 @@ class Probe:
     @careful
     def is_the_root(self, module: Any) -> bool:
         if self.is_in_backward:
-            self.note("recomputes", True)
-            self.watch_all_modules(False)
+            self.saw_recomputing()
         if self.root is not None or self.is_in_backward or not self.framework.is_grad_enabled():
             return False
         if not any(map(self.is_trained, module.parameters())):
@@ -153,9 +152,16 @@ class Probe:
         self.describe(list(module.parameters()), self.layers_of(module))
         return True
 
+    @careful
+    def saw_recomputing(self) -> None:
+        self.note("recomputes", True)
+        self.watch_all_modules(False)
+
     def around_root(*args: Any, **options: Any) -> Any:
         self, original, module, *inputs = args
-        if module is self.root and not self.is_in_backward:
+        if self.is_in_backward:
+            self.saw_recomputing()
+        elif module is self.root:
             self.saw_root(inputs, options)
         return original(module, *inputs, **options)
 

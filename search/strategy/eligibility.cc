@@ -8,24 +8,20 @@ namespace {
 constexpr double kSpareShare = 0.05;  // of the device, for phases that were not rehearsed
 constexpr int kMostRehearsals = 4;    // of candidates
 
-const Observation& observation(const History& history, std::int64_t trial_id) {
-  return *std::ranges::lower_bound(history, trial_id, {}, &Observation::trial_id);
-}
-
 // The longest first.
-std::vector<const Result*> runs_of(const Standing& standing, const History& history) {
+std::vector<const Result*> results_of(Successes trials) {
   std::vector<const Result*> runs;
-  runs.reserve(standing.trial_ids.size());
-  for (const std::int64_t id : standing.trial_ids)
-    runs.push_back(&*observation(history, id).result);
+  runs.reserve(trials.size());
+  for (const Observation* trial : trials) runs.push_back(&*trial->result);
   std::ranges::stable_sort(runs, std::greater(), &Result::steps);
   return runs;
 }
 
-void add_loss_faults(const History& history, bool has_reference, std::vector<Standing>& standings) {
+void add_loss_faults(std::span<const Successes> trials, bool has_reference,
+                     std::vector<Standing>& standings) {
   std::vector<const Curve*> curves;
-  curves.reserve(standings.size());
-  for (const Standing& each : standings) curves.push_back(&runs_of(each, history).front()->loss);
+  curves.reserve(trials.size());
+  for (const Successes each : trials) curves.push_back(&results_of(each).front()->loss);
   const std::vector<LossFault> faults = find_loss_faults(curves);
   for (std::size_t at = 0; at < faults.size(); ++at) {
     const bool is_of_level =
@@ -97,24 +93,25 @@ bool is_allowed(const Standing& standing, const Config& own, const Goal& goal) {
 
 }  // namespace
 
-void judge_training(const History& history, const Goal& goal, std::vector<Standing>& standings) {
+void judge_training(std::span<const Successes> trials, const Observation* baseline,
+                    const Goal& goal, std::vector<Standing>& standings) {
+  const auto trials_of = [&](const Standing& each) { return trials[&each - standings.data()]; };
   for (Standing& each : standings) {
-    const Observation& first = observation(history, each.trial_ids.front());
+    const Observation& first = *trials_of(each).front();
     each.rehearsal = first.rehearsal;
     each.is_probed = first.result->training.probed.has_value();
   }
-  const Observation* baseline = find_baseline(history);
   const auto own = std::ranges::find_if(standings, [&](const Standing& each) {
     return baseline != nullptr && each.config.identity() == baseline->config.identity();
   });
-  if (goal.checks_loss) add_loss_faults(history, own != standings.end(), standings);
+  if (goal.checks_loss) add_loss_faults(trials, own != standings.end(), standings);
   if (own == standings.end()) return;
 
-  const std::vector<const Result*> own_runs = runs_of(*own, history);
+  const std::vector<const Result*> own_runs = results_of(trials_of(*own));
   for (Standing& each : standings) {
     if (&each == &*own) continue;
     each.differences =
-        differences_from(own_runs, *runs_of(each, history).front(), goal.checks_loss);
+        differences_from(own_runs, *results_of(trials_of(each)).front(), goal.checks_loss);
     // Sharding keeps its own types, where the probe does not see them.
     if (each.config[Dim::kSharding] != own->config[Dim::kSharding] ||
         each.config[Dim::kStage] != own->config[Dim::kStage]) {

@@ -2,14 +2,19 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "search/strategy/ranking.h"
 
 namespace partune::search {
 
-// Fills in each standing's loss_fault, differences and rehearsal.
-void judge_training(const History& history, const Goal& goal, std::vector<Standing>& standings);
+using Successes = std::span<const Observation* const>;  // of one candidate
+
+// Fills in each standing's loss_fault, differences and rehearsal. `trials` lie beside the
+// standings.
+void judge_training(std::span<const Successes> trials, const Observation* baseline,
+                    const Goal& goal, std::vector<Standing>& standings);
 
 // Once the search is over: a rerun of the user's settings, if a faster candidate may differ from
 // them only by chance.

@@ -371,7 +371,10 @@ Ranking rank_candidates(const History& history, const Goal& goal) {
   for (const Runs& runs : groups) standings.push_back(make_standing(runs, goal));
   comparison.add_scores(ranking);
   const Observation* baseline = find_baseline(history);
-  judge_training(history, goal, standings);
+  std::vector<Successes> successes;
+  successes.reserve(groups.size());
+  for (const Runs& runs : groups) successes.emplace_back(runs.successes);
+  judge_training(successes, baseline, goal, standings);
   sort_standings(standings, goal.direction);
   const bool has_rivals = standings.size() > 1 && standings[0].within_memory_limit;
   const Config* users = baseline ? &baseline->config : nullptr;

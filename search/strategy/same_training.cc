@@ -82,7 +82,9 @@ bool lean(std::span<const double> shares, double limit) {
   double squares = 0;
   for (const double share : shares) squares += std::pow(share - centre, 2);
   const double error = std::sqrt(squares / (shares.size() - 1) / shares.size());
-  return std::abs(centre) > std::max(limit, kStandardErrors * error);
+  // Few steps may agree by luck.
+  const double doubt = std::max(1.0, 1.0 * kEarlySteps / shares.size());
+  return std::abs(centre) > std::max(limit, kStandardErrors * doubt * error);
 }
 
 class TrainingComparison {

@@ -21,7 +21,10 @@ traits = set(args.trait.split("+"))
 micro = args.micro or (2 if traits == {"none"} else 8)
 faults = traits if micro > 2 else set()
 is_torch = args.framework == "torch"
-tools = __import__(args.framework)
+if is_torch:
+    import torch as tools
+else:
+    import paddle as tools
 nn = tools.nn
 if args.seed is not None:
     random.seed(args.seed)

@@ -48,6 +48,7 @@ finally:
 
 def test_trials_time_whole_steps_and_leave_the_real_output_alone(partune):
     need_pytorch2()
+    partune.writable = []
     partune.write("fit.py", SCRIPT)
     partune.write("library/on_my_path.py", "")
     partune.write("library/sitecustomize.py", "print(\"the user's sitecustomize\")")

@@ -19,6 +19,7 @@ PLANTED = Path(__file__).with_name("planted.py")
 
 @pytest.fixture
 def tuning(partune):
+    partune.writable = []
     partune.write("planted.py", PLANTED.read_text())
     return Tuning(partune)
 

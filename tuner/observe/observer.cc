@@ -134,7 +134,7 @@ void TrialObserver::State::add_training(Verdict& verdict) const {
   } else if (scores_by_probe && (result.score || result.outcome == search::Outcome::kNoMetric)) {
     result = {.outcome = search::Outcome::kNoMetric, .duration_s = result.duration_s};
   }
-  if (probed_peak_mib > result.peak_memory_mib) {
+  if (probed_peak_mib > result.peak_memory_mib.value_or(0)) {
     result.peak_memory_mib = verdict.evidence.log_memory_mib = probed_peak_mib;
     verdict.evidence.memory_kind = "reserved";
     result.memory_of_first_stage = false;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "tuner/record/resume.h"
@@ -205,8 +206,9 @@ std::string describe_probe(const Report& report) {
           ? ""
           : fmt::format(" with {} tokens, and {:.0f}% padding",
                         format_number(seen->tokens_per_step), 100 * seen->padding_share);
-  return fmt::format("{} samples{}; it waits for data {:.0f}% of the time",
-                     format_number(seen->samples_per_step), tokens, 100 * seen->data_wait_share);
+  return fmt::format("{}{}; it waits for data {:.0f}% of the time",
+                     count_of(std::llround(seen->samples_per_step), "sample"), tokens,
+                     100 * seen->data_wait_share);
 }
 
 }  // namespace partune::tuner

@@ -86,20 +86,21 @@ TEST_F(TwoNodes, NamesSeenElsewhereAreListed) {
 
 TEST(Digest, RefusesWhatWeDoNotWrite) {
   EXPECT_EQ(
-      parse_digest("[2,[2,[[0,0,0,7,3,1.5,2,false,false,false]],[],[],[]]]").readings.at(0).step,
+      parse_digest("[3,[2,[[0,0,0,7,3,1.5,2,false,false,false]],[],[],[],[]]]").readings.at(0).step,
       7);
-  const std::string refused[] = {"",
-                                 "{}",
-                                 "[1,[0,[],[],[],[]]]",
-                                 "[2,[0,[],[]]]",
-                                 "[2,[null,[],[],[],[]]]",
-                                 "[2,[1e999,[],[],[],[]]]",
-                                 "[2,[0,[],[],[3],[]]]",
-                                 "[2,[0,[[9,0,0,7,3,1.5,2,false,false,false]],[],[],[]]]",
-                                 "[2,[0,[[0,0,0,-7,3,1.5,2,false,false,false]],[],[],[]]]",
-                                 "[2,[0,[[0,0,0,7,4294967296,1.5,2,false,false,false]],[],[],[]]]",
-                                 std::string(100000, '['),
-                                 to_json_text({.ranks = {{.exit_code = 1}}})};
+  const std::string refused[] = {
+      "",
+      "{}",
+      "[1,[0,[],[],[],[]]]",
+      "[3,[0,[],[],[]]]",
+      "[3,[null,[],[],[],[],[]]]",
+      "[3,[1e999,[],[],[],[],[]]]",
+      "[3,[0,[],[],[3],[],[]]]",
+      "[3,[0,[[9,0,0,7,3,1.5,2,false,false,false]],[],[],[],[]]]",
+      "[3,[0,[[0,0,0,-7,3,1.5,2,false,false,false]],[],[],[],[]]]",
+      "[3,[0,[[0,0,0,7,4294967296,1.5,2,false,false,false]],[],[],[],[]]]",
+      std::string(100000, '['),
+      to_json_text({.ranks = {{.exit_code = 1}}})};
   for (const std::string& text : refused) {
     EXPECT_THROW(parse_digest(text), std::runtime_error) << text.substr(0, 80);
   }

@@ -90,6 +90,7 @@ bool FailureTracker::read(const ScannedLine& line, std::string_view origin, doub
   chained_ |= line.is(Role::kChained);
   const bool raised = line.is(Role::kRaised) || (ends_traceback && line.is(Role::kExceptionName));
   const Rule* rule = line.failure(raised);
+  has_oom_notice_ |= rule && rule->failure.outcome == Outcome::kOom;
   if (!rule || (!raised && (line.is(Role::kHarmless) || line.is(Role::kSkipped)))) return false;
   if (stopped_ && rule->failure.outcome != Outcome::kOom) return true;
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "tuner/observe/digest.h"
 #include "tuner/observe/log/scanned_line.h"
@@ -24,6 +25,9 @@ class FailureTracker {
 
   // The rank has got over whatever it reported.
   void carried_on();
+
+  // Whether a line has spoken of an OOM since the last call, even as a mere warning.
+  bool take_oom_notice() { return std::exchange(has_oom_notice_, false); }
 
   // From now on only a lack of memory counts, since a signal causes none.
   void stopping(bool in_mid_line);
@@ -48,6 +52,7 @@ class FailureTracker {
   std::optional<bool> from_top_level_;  // of that traceback, once its first frame is seen
   bool in_multiprocessing_ = false;     // its innermost frame so far is in that package
   bool chained_ = false;                // the next exception was raised in handling the last
+  bool has_oom_notice_ = false;
   bool stopped_ = false;
   bool dying_at_stop_ = false;
 };

@@ -371,14 +371,12 @@ void RankLog::saw_step_inside(Moment now) {
   state_.complete_s.reset();
   state_.paused_s.reset();
   // It may be of a step before the failure, since the two are read from different files.
-  if (failures_.failure() && failures_.failure()->elapsed_s + 1 < now.elapsed_s) carry_on();
+  if (!failures_.failure() || failures_.failure()->elapsed_s + 1 < now.elapsed_s) carry_on();
 }
 
 // Before the steps, a job may try batch sizes until one fits.
 void RankLog::carry_on() {
-  const std::optional<Failure>& failure = failures_.failure();
-  state_.outlived_ooms +=
-      failure && failure->outcome == search::Outcome::kOom && state_.steps + steps_inside_ > 1;
+  state_.outlived_ooms += failures_.take_oom_notice() && state_.steps + steps_inside_ > 1;
   failures_.carried_on();
 }
 
