@@ -6,7 +6,6 @@ namespace partune::search {
 namespace {
 
 constexpr double kSpareShare = 0.05;  // of the device, for phases that were not rehearsed
-constexpr int kMostRehearsals = 4;    // of candidates
 
 // The longest first.
 std::vector<const Result*> results_of(Successes trials) {
@@ -161,8 +160,6 @@ std::optional<Decision> due_rehearsal(const Ranking& ranking) {
     if (own.rehearsal) return std::nullopt;
     return rehearse(own, "to see what your own command saves");
   }
-  const auto is_rehearsed = [](const Standing& each) { return each.rehearsal != nullptr; };
-  if (std::ranges::count_if(ranking.standings, is_rehearsed) > kMostRehearsals) return std::nullopt;
   return rehearse(leader, "the leader's real command, through what trials skip");
 }
 

@@ -67,7 +67,7 @@ def remarks_on_faster(framework, traits):
         report = json.loads(subprocess.check_output(
             [BINARY, "report", "partune-sweep/tune.db", "--format", "json"], cwd=folder))
     faster = next(each for each in report["trials"] if each["config"]["micro"] == 8)
-    return ", ".join(faster["remarks"])
+    return ", ".join(faster["remarks"]) if faster["outcome"] == "ok" else faster["outcome"]
 
 
 def count_barred(title, jobs):

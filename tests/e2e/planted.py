@@ -84,7 +84,7 @@ def loss_of(ids):
     return errors * 1e-6 if "tiny_loss" in traits else errors
 
 
-model, training, held_out = Model(), loader(4096), loader(8)
+model, training, held_out = Model(), loader(16384), loader(8)
 rate = 0.04 if "rate" in faults else 0.01
 optimizer = (tools.optim.SGD(model.parameters(), rate) if is_torch
              else tools.optimizer.SGD(rate, parameters=model.parameters()))

@@ -55,6 +55,9 @@ def tune(partune, script_args, **changes):
     for trial in trials:
         log = (partune.folder / trial["log_dir"] / "workerlog.0").read_text()
         mbs = trial["config"]["micro_batch_size"]
+        if changes.get("probe", True):
+            assert [trial["probe"][key] for key in ("micro_batch", "samples_per_step")] == [mbs, 8]
+            continue
         assert {name: int(re.search(echo["regex"], log)[1])
                 for name, echo in PRESET["echo"].items()} == \
             {"micro_batch_size": mbs, "gradient_accumulation_steps": 4 // mbs,
@@ -67,8 +70,8 @@ def test_the_file_from_init_tunes_a_command_of_flags(partune):
     assert len(tune(partune, flags, task_limit=2, search_algo={"run_off": False})) == 2
 
 
-def test_a_command_that_takes_only_a_json_file(partune):
+def test_a_command_that_takes_only_a_json_file_is_read_from_its_log_without_the_probe(partune):
     partune.write("args.json", ARGUMENTS)
     trial, = tune(partune, ["args.json"], sharding_degree=1, micro_batch_size=2,
-                  use_recompute=True, search_algo="grid")
+                  use_recompute=True, search_algo="grid", probe=False)
     assert trial["config"]["use_recompute"] is True

@@ -152,7 +152,7 @@ def tune_loop(tuning, flags, pause_s="0", loss="3 * 0.98**step", speed="100 * k"
 
 def test_the_baselines_loss_outweighs_a_majority(tuning):
     text = tune_loop(tuning, "--vary k=1..4", loss="(3 * 0.98**step if k == 1 else 6)")
-    assert tuning.report()["best"]["config"] == {"k": 1} and "cannot win" in text
+    assert tuning.report()["best"]["config"] == {"k": 1} and "--allow loss" in text
 
 
 def test_a_task_limit_keeps_a_trial_for_a_cold_baseline(tuning):
@@ -292,3 +292,26 @@ def test_a_wrapper_that_ignores_its_arguments_is_refused(sweep):
     sweep.partune.write("wrapper.sh", "python3 train.py --mp 1\n")
     sweep.script = "wrapper.sh"
     assert "never uses its arguments" in sweep.run(expect=2).stderr
+
+
+def test_a_batch_beyond_the_data_counts_for_no_more_than_the_data(tuning):
+    tuning.partune.write("loop.py", """
+import sys
+batch = int(sys.argv[2])
+steps = -(-96 // batch)
+for count in range(30):
+    print(f"epoch {count // steps} step {count % steps + 1}/{steps} step_time {min(batch, 96) + 96}")
+""")
+    tuning.run("--metric step_time --vary batch_size=32,1024 -- python3 loop.py --batch_size 32")
+    assert tuning.report()["best"]["gain"]["lead"] == pytest.approx(3 * 128 / 192 - 1)
+
+
+def test_a_smaller_number_that_shortens_an_uncounted_step_is_doubted(tuning):
+    tuning.partune.write("loop.py", """
+import sys
+for step in range(1, 31):
+    print(f"step {step} step_time {1 + int(sys.argv[2])}")
+""")
+    line = "--fresh --metric step_time --vary rounds=1,4 {} -- python3 loop.py --rounds 4"
+    assert "If a smaller rounds means less work" in tuning.run(line.format("")).stdout
+    assert "less work" not in tuning.run(line.format("--step global_batch")).stdout

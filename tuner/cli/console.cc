@@ -55,6 +55,7 @@ void Console::trial_started(const SweepState& state, const storage::Trial& trial
   current_ = fmt::format("trial {}: {}", trial.id, trial.config.summary());
   current_since_ = std::chrono::steady_clock::now();
   if (is_terminal_) return;
+  if (trial.is_rehearsal()) return say(fmt::format("Starting {} (a rehearsal)", current_));
   const auto& left_s = state.estimated_seconds_left;
   say(fmt::format("Starting {}{}", current_,
                   left_s ? fmt::format(" (about {} left)", format_duration(*left_s)) : ""));

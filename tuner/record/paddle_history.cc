@@ -57,6 +57,8 @@ Value objection_cell(const search::Standing& standing) {
   const char* reason = standing.has_wrong_loss()      ? "its loss is wrong"
                        : standing.memory_full_at_step ? "its memory would fill the device"
                        : standing.failed_on_repeat    ? "it failed when it was run again"
+                       : !standing.can_train()        ? "it failed its rehearsal"
+                       : standing.is_other_training   ? "it changes the training"
                        : standing.breach              ? "it breaks a requirement"
                                                       : nullptr;
   return reason ? Value(python_list_of(std::string(kBarredMark) + reason)) : Value{};

@@ -106,7 +106,14 @@ ScoreScale::ScoreScale(const storage::Run& run, const std::vector<Trial>& trials
 
 // The samples of a step, for each GPU where their number varies. Zero if it is not on record.
 double ScoreScale::load(const Trial& trial) const {
-  if (const auto varied = varied_load(run_, trial)) return *varied;
+  if (const auto varied = varied_load(run_, trial)) {
+    // A batch may be larger than the data, which an epoch's count of steps then shows.
+    const auto steps = [](const Trial& each) { return each.result ? each.result->total_steps : 0; };
+    const Trial& first = trials_.front();
+    if (steps(trial) <= 0 || steps(trial) >= steps(first)) return *varied;
+    return std::min(*varied,
+                    varied_load(run_, first).value_or(HUGE_VAL) * steps(first) / steps(trial));
+  }
   return (counts_micro_batches_ ? samples_of_micro_batch(trial) : trial.global_batch_size) /
          (sizes_vary_ ? trial.config.gpu_count() : 1);
 }

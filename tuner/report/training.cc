@@ -9,6 +9,7 @@
 #include "tuner/record/resume.h"
 #include "tuner/record/user_command.h"
 #include "tuner/report/wording.h"
+#include "tuner/spec/metric.h"
 #include "tuner/text/display.h"
 #include "tuner/text/spelling.h"
 
@@ -76,6 +77,25 @@ bool is_split_otherwise(const search::Config& one, const search::Config& other) 
   return std::ranges::any_of(
       std::array{Dim::kMp, Dim::kPp, Dim::kVpp, Dim::kEp, Dim::kEtp, Dim::kSharding, Dim::kStage},
       [&](Dim dim) { return one[dim] != other[dim]; });
+}
+
+// A smaller number may buy a shorter step with less work, under whatever name.
+void add_uncounted_work(const Report& report, const Standing& own,
+                        std::vector<std::string>& lines) {
+  const storage::Run& run = report.run;
+  if (probed(report, own) || !counts_steps(run.metric_name, run.goal.direction) ||
+      !run.settings.measuring.step_unit.empty())
+    return;
+  for (const auto& [name, value] : report.winner()->config.extras()) {
+    const auto number = [](const search::Value& each) {
+      return parse_number(search::to_text(each));
+    };
+    if (!number(value) || !(number(value) < number(own.config.get(name)))) continue;
+    lines.push_back(fmt::format(
+        "nothing counted the samples in a step. If a smaller {0} means less work in a step, this "
+        "is no gain; pass --step {0} if so, or --step global_batch if not",
+        name));
+  }
 }
 
 // A setting that a new release has renamed is often ignored without a word.
@@ -194,6 +214,7 @@ std::vector<std::string> caveats_of_training(const Report& report) {
                     "run out of memory in what was not rehearsed",
                     100 * *winner.peak_memory_mib / *device_mib));
   }
+  add_uncounted_work(report, *own, lines);
   add_idle_settings(report, *own, lines);
   return lines;
 }
