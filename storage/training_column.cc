@@ -11,6 +11,10 @@ void each_part(search::Probed& probed, const auto& visit) {
   visit("tokens_per_step", probed.tokens_per_step);
   visit("padding_share", probed.padding_share);
   visit("data_wait_share", probed.data_wait_share);
+  visit("optimizer_share", probed.optimizer_share);
+  visit("loader_line", probed.loader_line);
+  visit("job_steps", probed.job_steps);
+  visit("streams", probed.streams);
   visit("micro_batch", probed.micro_batch);
   visit("parameters", probed.parameters);
   visit("precision", probed.precision);
@@ -35,9 +39,28 @@ void each_part(search::Phases& phases, const auto& visit) {
   visit("saved_bytes", phases.saved_bytes);
 }
 
+void each_part(search::DeclaredOption& option, const auto& visit) {
+  visit("flags", option.flags);
+  visit("name", option.name);
+  visit("value", option.value);
+  visit("switches_to", option.switches_to);
+  visit("choices", option.choices);
+}
+
+void each_part(search::ScriptOptions& script, const auto& visit) {
+  visit("options", script.options);
+  visit("lacking_flags", script.lacking_flags);
+  visit("micro_batch", script.micro_batch);
+  visit("samples_per_step", script.samples_per_step);
+  visit("has_batch_norm", script.has_batch_norm);
+  visit("streams", script.streams);
+}
+
 void each_part(search::Training& training, const auto& visit) {
   visit("probe", training.probed);
   visit("phases", training.phases);
+  visit("script", training.script);
+  visit("known_changes", training.known_changes);
   visit("planned_steps", training.planned_steps);
   visit("dropped_batches", training.dropped_batches);
   visit("logged_norm", training.logged_norm);
@@ -46,7 +69,8 @@ void each_part(search::Training& training, const auto& visit) {
 
 template <typename T>
 concept HasParts = std::same_as<T, search::Training> || std::same_as<T, search::Probed> ||
-                   std::same_as<T, search::Phases>;
+                   std::same_as<T, search::Phases> || std::same_as<T, search::ScriptOptions> ||
+                   std::same_as<T, search::DeclaredOption>;
 
 template <typename T>
 Json written(T& value) {
@@ -59,6 +83,8 @@ Json written(T& value) {
     if (value) json = written(*value);
   } else if constexpr (std::same_as<T, search::Curve>) {
     for (const auto& [step, height] : value) json.push_back({step, height});
+  } else if constexpr (requires { value.emplace_back(); }) {
+    for (auto& item : value) json.push_back(written(item));
   } else {
     json = value;
   }
@@ -75,6 +101,8 @@ void take_from(const Json& json, T& value) {
     take_from(json, value.emplace());
   } else if constexpr (std::same_as<T, search::Curve>) {
     for (const Json& point : json) value.push_back({point.at(0), point.at(1)});
+  } else if constexpr (requires { value.emplace_back(); }) {
+    for (const Json& item : json) take_from(item, value.emplace_back());
   } else {
     json.get_to(value);
   }

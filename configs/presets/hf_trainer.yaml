@@ -92,10 +92,12 @@ tune:
   title: Hugging Face Trainer
   rank: 1
   # A script that declares the flag itself is no Trainer's, and would refuse the others. So would
-  # Hydra.
+  # Hydra, and one that fills the Trainer's arguments in code.
   sign: >-
     (${per_device_train_batch_size} or ${script~HfArgumentParser|TrlParser})
     and not ${script~add_argument\(\s*.--per_device_train_batch_size|hydra\.main}
+    and not (${script~(TrainingArguments|SFTConfig|DPOConfig)\(\s*(\w+\s*=|\*\*)}
+    and not ${script~Parser\([^)]*(TrainingArguments|SFTConfig|DPOConfig)})
   reads:
     micro_batch_size: >-
       ${per_device_train_batch_size:-8}

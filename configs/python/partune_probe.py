@@ -60,6 +60,7 @@ class Step:
         self.batches: list[Any] = []  # from loaders, for want of calls of the model
         self.updated: set[int] = set()
         self.own_s = 0.0  # that the norm took on the host
+        self.backward_end: Any = None
         self.end: Any = None  # a moment, once an optimizer has stepped
 
 
@@ -67,6 +68,7 @@ class Probe:
     """What PyTorch and Paddle have in common."""
 
     module_class: Any
+    stream_class: Any
     is_compiling: Callable[[], bool] = staticmethod(lambda: False)
 
     def __init__(self, framework: Any) -> None:
@@ -77,7 +79,7 @@ class Probe:
         self.step = Step()
         self.steps = 0
         self.start: Any = None
-        self.unsent: collections.deque[tuple[Any, Any, Any, dict[str, Any]]] = collections.deque()
+        self.unsent: collections.deque[tuple[Any, Step, Any, dict[str, Any]]] = collections.deque()
         self.root: Any = None  # the module that the training calls first
         self.root_trains = True  # some models are trained in evaluation mode
         self.is_evaluating = False
@@ -87,6 +89,8 @@ class Probe:
         self.randomness: Any = None
         self.is_hurrying = False
         self.has_trainer = False
+        self.longest: dict[int, int | None] = {}  # by data set
+        self.loader_lines: dict[int, str] = {}  # the same
 
     @careful
     def install(self) -> None:
@@ -224,6 +228,16 @@ class Probe:
             is_masked = mask is not None and list(mask.shape) == shape
             sums["data"] += (values * self.as_floats(mask) if is_masked else values).sum()
 
+    def around_new_loader(self, original: Any, loader: Any, *args: Any, **options: Any) -> None:
+        original(loader, *args, **options)
+        self.saw_loader(loader, sys._getframe(2))
+
+    @careful
+    def saw_loader(self, loader: Any, caller: Any) -> None:
+        path = os.path.relpath(caller.f_code.co_filename)
+        if "-packages" not in path:  # a library's wrapper shares the data set of the user's loader
+            self.loader_lines[id(loader.dataset)] = f"{path}:{caller.f_lineno}"
+
     def around_new_iterator(self, original: Any, loader: Any) -> Any:
         self.close_step()
         started_s = time.perf_counter()
@@ -236,6 +250,10 @@ class Probe:
     def saw_iterator(self, iterator: Any, loader: Any) -> None:
         size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
         iterator.partune_loader = {"size": size, "first_step": self.steps, "made_s": time.time()}
+        if self.steps == 0:
+            self.note("streams", isinstance(loader.dataset, self.stream_class))
+            line = self.loader_lines.get(id(loader.dataset), "")
+            self.note("loader_line", "" if loader.num_workers else line)
 
     def around_next_batch(self, original: Any, iterator: Any) -> Any:
         self.close_step()
@@ -266,7 +284,13 @@ class Probe:
             return original(loss, *others, **options)
         finally:
             self.is_in_backward = False
-            self.watch_all_modules(False)
+            self.saw_end_of_backward()
+
+    @careful
+    def saw_end_of_backward(self) -> None:
+        self.watch_all_modules(False)
+        if self.steps < COMPARED_STEPS and not self.is_capturing():
+            self.step.backward_end = self.now()
 
     @careful
     def saw_backward(self, loss: Any) -> None:
@@ -323,6 +347,8 @@ class Probe:
         if is_first and self.steps == 0:
             self.watch_all_modules(False)
             self.note("planned_steps", planned_steps())
+            if "partune_options" in sys.modules:
+                sys.modules["partune_options"].report_parsers_of_files()
         if is_first and self.is_rehearsal and self.steps + 1 == REHEARSED_STEPS:
             self.is_hurrying, self.has_trainer = True, hurry_trainer()
             sys.addaudithook(self.end_before_upload)
@@ -338,15 +364,17 @@ class Probe:
             record = {name: self.fetch(value) for name, value in step.sums.items()}
             record.update(self.memory(), step=self.steps)
             start = self.start or step.end
-            self.unsent.append(((start[0] + step.own_s, start[1]), step.end, self.now(), record))
+            self.unsent.append((start, step, self.now(), record))
             self.start = step.end
             if self.steps <= 2:
                 before, self.randomness = self.randomness, self.random_state()
                 self.note("is_random", before != self.randomness)
         while self.unsent and self.has_passed(self.unsent[0][2]):
-            start, end, _, record = self.unsent.popleft()
-            self.send({**{name: finite(float(value)) for name, value in record.items()},
-                       "seconds": self.seconds_between(start, end)})
+            start, step, _, record = self.unsent.popleft()
+            record["seconds"] = self.seconds_between(start, step.end, step.own_s)
+            if step.backward_end:
+                record["optimizer_s"] = self.seconds_between(step.backward_end, step.end, step.own_s)
+            self.send({name: finite(float(value)) for name, value in record.items()})
 
     def finish(self) -> None:
         self.close_step()
@@ -365,6 +393,28 @@ class Probe:
             return False
         self.note("ends_epochs", True)
         return True
+
+    def with_longest(self, dataset: Any, indices: Any) -> Any:
+        longest = self.find_longest(dataset) if isinstance(indices, list) else None
+        return indices if longest is None else [longest, *indices[1:]]
+
+    @careful
+    def find_longest(self, dataset: Any) -> int | None:
+        if isinstance(dataset, self.stream_class):
+            return None
+        if id(dataset) not in self.longest:
+            sizes: list[int] = []
+            deadline_s = time.monotonic() + LONGEST_SCAN_S
+            try:
+                while len(sizes) < len(dataset) and time.monotonic() < deadline_s:
+                    sizes.append(size_of(dataset[len(sizes)]))
+            except Exception:
+                sizes = []  # its keys are not numbers
+            self.longest[id(dataset)] = sizes.index(max(sizes)) if sizes else None
+            if "longest" not in self.facts:
+                self.note("longest", bool(sizes) and (
+                    len(sizes) == len(dataset) or min(sizes) == max(sizes)))
+        return self.longest[id(dataset)]
 
     def end_before_upload(self, event: str, details: tuple[Any, ...]) -> None:
         """What a job sends at its end is a model of two steps, and must not replace a real one."""
@@ -414,9 +464,9 @@ class Probe:
     def has_passed(self, moment: Any) -> bool:
         return moment[1] is None or moment[1].query()
 
-    def seconds_between(self, start: Any, end: Any) -> float:
+    def seconds_between(self, start: Any, end: Any, own_s: float) -> float:
         if start[1] is None or end[1] is None:
-            return end[0] - start[0]
+            return end[0] - start[0] - own_s
         return start[1].elapsed_time(end[1]) / 1000
 
 
@@ -458,7 +508,7 @@ class TorchProbe(Probe):
     def attach(self, seed: int) -> None:
         torch = self.framework
         torch.manual_seed(seed)
-        self.module_class = torch.nn.Module
+        self.module_class, self.stream_class = torch.nn.Module, torch.utils.data.IterableDataset
         self.accelerator: Any = None  # torch.cuda or its like
         compiler = getattr(torch, "compiler", None)
         self.is_compiling = getattr(compiler, "is_dynamo_compiling", self.is_compiling)
@@ -467,10 +517,10 @@ class TorchProbe(Probe):
         self.wrap(torch.nn.utils, "clip_grad_norm_", self.around_clipping)
         self.wrap(torch.autocast, "__init__", self.around_autocast)
         loading = torch.utils.data.dataloader
+        self.wrap(loading.DataLoader, "__init__", self.around_new_loader)
         self.wrap(loading.DataLoader, "__iter__", self.around_new_iterator)
         self.wrap(loading._BaseDataLoaderIter, "__next__", self.around_next_batch)
         if self.is_rehearsal:
-            self.longest: dict[int, int | None] = {}
             self.wrap(loading._BaseDataLoaderIter, "_next_index", self.around_next_indices)
 
     def around_new_optimizer(self, original: Any, optimizer: Any, *args: Any,
@@ -514,27 +564,7 @@ class TorchProbe(Probe):
             self.note("autocast", str(context.fast_dtype).split(".")[-1])
 
     def around_next_indices(self, original: Any, iterator: Any) -> Any:
-        indices = original(iterator)
-        longest = self.find_longest(iterator._dataset) if isinstance(indices, list) else None
-        return indices if longest is None else [longest, *indices[1:]]
-
-    @careful
-    def find_longest(self, dataset: Any) -> int | None:
-        if isinstance(dataset, self.framework.utils.data.IterableDataset):
-            return None
-        if id(dataset) not in self.longest:
-            sizes: list[int] = []
-            deadline_s = time.monotonic() + LONGEST_SCAN_S
-            try:
-                while len(sizes) < len(dataset) and time.monotonic() < deadline_s:
-                    sizes.append(size_of(dataset[len(sizes)]))
-            except Exception:
-                sizes = []  # its keys are not numbers
-            self.longest[id(dataset)] = sizes.index(max(sizes)) if sizes else None
-            if "longest" not in self.facts:
-                self.note("longest", bool(sizes) and (
-                    len(sizes) == len(dataset) or min(sizes) == max(sizes)))
-        return self.longest[id(dataset)]
+        return self.with_longest(iterator._dataset, original(iterator))
 
     def is_trained(self, parameter: Any) -> bool:
         return parameter.requires_grad
@@ -601,7 +631,7 @@ class PaddleProbe(Probe):
     def attach(self, seed: int) -> None:
         paddle = self.framework
         paddle.seed(seed)
-        self.module_class = paddle.nn.Layer
+        self.module_class, self.stream_class = paddle.nn.Layer, paddle.io.IterableDataset
         self.is_compiling = lambda: not paddle.in_dynamic_mode()
         self.wrap(paddle.optimizer.Optimizer, "__init__", self.around_new_optimizer)
         self.wrap(paddle.optimizer.AdamW, "__init__", self.around_new_optimizer)
@@ -613,6 +643,12 @@ class PaddleProbe(Probe):
         iterators = paddle.io.dataloader.dataloader_iter
         for each in (iterators._DataLoaderIterSingleProcess, iterators._DataLoaderIterMultiProcess):
             self.wrap(each, "__next__", self.around_next_batch)
+        self.wrap(paddle.io.DataLoader, "__init__", self.around_new_loader)
+        if self.is_rehearsal:
+            self.wrap(paddle.io.dataloader.fetcher._MapDatasetFetcher, "fetch", self.around_fetch)
+
+    def around_fetch(self, original: Any, fetcher: Any, indices: Any, *args: Any) -> Any:
+        return original(fetcher, self.with_longest(fetcher.dataset, indices), *args)
 
     def around_new_optimizer(self, original: Any, *args: Any, **options: Any) -> None:
         original(*args, **options)

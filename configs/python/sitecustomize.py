@@ -1,4 +1,4 @@
-"""Loads partune's probe once a trial has imported PyTorch or Paddle.
+"""Loads partune's probe once a trial has imported PyTorch, Paddle or argparse.
 
 Python imports this as it starts. It hides any other sitecustomize, and so runs that one too.
 """
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 FOLDER = os.path.dirname(__file__)
+WATCHERS = {"torch": "partune_probe", "paddle": "partune_probe", "argparse": "partune_options"}
 
 
 def run_module(name: str, folders: list[str]) -> Any:
@@ -30,7 +31,7 @@ class FrameworkFinder:
     is_finding = False
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if name not in ("torch", "paddle") or self.is_finding:
+        if name not in WATCHERS or self.is_finding:
             return None
         from importlib.util import find_spec
         self.is_finding = True
@@ -43,8 +44,8 @@ class FrameworkFinder:
 
             def load_and_watch(module: Any) -> None:
                 load(module)
-                sys.modules["partune_probe"] = run_module("partune_probe", [FOLDER])
-                sys.modules["partune_probe"].watch(module)
+                sys.modules[WATCHERS[name]] = run_module(WATCHERS[name], [FOLDER])
+                sys.modules[WATCHERS[name]].watch(module)
 
             spec.loader.exec_module = load_and_watch
         return spec

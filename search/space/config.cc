@@ -214,6 +214,10 @@ RecomputeLevel Config::recompute_level() const {
                                        : static_cast<RecomputeLevel>((*this)[Dim::kGranularity]);
 }
 
+void Config::erase(std::string_view extra) {
+  std::erase_if(extras_, [&](const Setting& each) { return each.name == extra; });
+}
+
 std::string Config::identity() const {
   // Neutral values are left out, so that adding a dimension changes no stored identity.
   std::string key;
@@ -270,7 +274,7 @@ std::vector<Config::Word> Config::summary_words() const {
 std::string Config::summary() const {
   std::string text;
   for (const Word& word : summary_words()) text.append(text.empty() ? "" : " ").append(word.text);
-  return text;
+  return text.empty() ? "your settings" : text;
 }
 
 }  // namespace partune::search

@@ -109,6 +109,7 @@ class Config {
   // dimension that is not one of Paddle's, is kept as an extra.
   Config& set(std::string_view name, const Value& value);
   Value get(std::string_view name) const;  // null if unset
+  void erase(std::string_view extra);
 
   // Dimensions outside the table: custom ones, and refined recompute counts.
   const std::vector<Setting>& extras() const { return extras_; }
@@ -118,7 +119,7 @@ class Config {
   std::vector<Setting> settings() const;
 
   // False for a job that is no transformer, of which only custom dimensions are known.
-  bool has_layout() const { return extras_.empty() || numbers_ != all_unset(); }
+  bool has_layout() const { return numbers_ != all_unset(); }
 
   int data_parallel_size() const { return (*this)[Dim::kDp] * (*this)[Dim::kSharding]; }
   int gpu_count() const;

@@ -78,16 +78,28 @@ bool is_allowed(const Standing& standing, const Config& own, const Goal& goal) {
   const auto is_by_allowed = [&](const Setting& each) {
     return allows(each.name) && each.value != own.get(each.name);
   };
-  // Another loss and gradient follow from these two.
-  const bool is_explained =
-      std::ranges::any_of(standing.differences, [](const TrainingChange& each) {
-        return each.kind == TrainingChange::kBatchNorm || each.kind == TrainingChange::kPrecision;
-      });
   return std::ranges::any_of(standing.config.settings(), is_by_allowed) ||
-         std::ranges::all_of(standing.differences, [&](const TrainingChange& each) {
-           return allows(kDifferenceNames[each.kind]) ||
-                  (is_explained && may_be_chance({&each, 1}));
+         std::ranges::all_of(causes_among(standing.differences), [&](const TrainingChange& each) {
+           return allows(kDifferenceNames[each.kind]);
          });
+}
+
+// The time of a trial that was not that of steady steps.
+double overhead_s(const Result& result) {
+  if (!result.startup_s || !result.step_s) return 0;
+  return *result.startup_s + result.warm_up_steps * *result.step_s * (result.warm_up_depth - 1);
+}
+
+// Such as compiling. Caches and load make any start vary, so only a far longer one counts.
+void weigh_start_up(const Result& result, const Result& plainer, const Goal& goal,
+                    Standing& standing) {
+  constexpr double kLeastDelayS = 10;
+  const double delay_s = overhead_s(result) - overhead_s(plainer);
+  const auto own_s = planned_training_s(goal, result);
+  const auto other_s = planned_training_s(goal, plainer);
+  if (own_s && other_s && *own_s < *other_s && delay_s > *other_s - *own_s &&
+      delay_s > std::max(kLeastDelayS, overhead_s(plainer)))
+    standing.differences.push_back({TrainingChange::kStartUp, *other_s - *own_s, delay_s});
 }
 
 }  // namespace
@@ -121,6 +133,15 @@ void judge_training(std::span<const Successes> trials, const Observation* baseli
     if (each.rehearsal && own->rehearsal) compare_rehearsals(*own->rehearsal, each);
     require_spare_memory(*own, goal, each);
     each.is_other_training = !each.differences.empty() && !is_allowed(each, own->config, goal);
+  }
+  for (Standing& each : standings) {
+    for (const Standing& other : standings) {
+      if (&each == &*own || !each.differences.empty()) break;
+      if (!other.is_safe()) continue;
+      weigh_start_up(*trials_of(each).front()->result, *trials_of(other).front()->result, goal,
+                     each);
+      each.is_other_training = !each.differences.empty() && !is_allowed(each, own->config, goal);
+    }
   }
 }
 

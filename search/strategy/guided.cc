@@ -28,7 +28,6 @@ constexpr double kWorthALastTry = 0.02;
 // While the losses are split between levels, further candidates may make a clear majority.
 constexpr std::ptrdiff_t kClearMajority = 3;  // its lead, in candidates
 constexpr std::size_t kMostScoresToSettleLoss = 7;
-constexpr double kLargestReserve = 0.3;  // the run-off's share of a budget
 constexpr const char* kUnlikelyToWin = "unlikely_to_win";
 
 std::string percent(double fraction) {
@@ -57,28 +56,6 @@ bool is_loss_in_doubt(const Ranking& ranking) {
   return outvoted > 0 && std::ssize(standings) - 2 * outvoted < kClearMajority;
 }
 
-// What the next trial is likely to take.
-double typical_duration_s(const History& history) {
-  std::vector<double> durations;
-  for (const Observation& trial : history) {
-    if (trial.result && trial.result->outcome == Outcome::kOk) {
-      durations.push_back(trial.result->duration_s);
-    }
-  }
-  std::ranges::sort(durations);
-  return durations.empty() ? 0 : durations[durations.size() / 2];
-}
-
-// The budget in trials, if there is one.
-std::optional<double> affordable_trials(const History& history, const Budget& budget) {
-  std::optional<double> trials = budget.trials;
-  const double duration_s = typical_duration_s(history);
-  if (budget.seconds && duration_s > 0) {
-    trials = std::min(std::floor(*budget.seconds / duration_s), trials.value_or(HUGE_VAL));
-  }
-  return trials;
-}
-
 class Guided : public Strategy {
  public:
   Guided(const Problem& problem, Priors priors)
@@ -98,7 +75,8 @@ class Guided : public Strategy {
     const Ranking ranking = rank_candidates(history, problem_.goal);
     const Forecast forecast = forecaster_.forecast(history, untried);
     const std::vector<Outlook>& outlooks = forecast.outlooks;
-    const std::vector<Decision> round = affordable_round(history, ranking, forecast, budget);
+    const std::vector<Decision> round =
+        affordable_repeats(history, ranking, forecast.disappointments, problem_, budget);
     auto ending = reason_to_stop(history, ranking, forecast);
     if (!ending && is_reserved(round, history, budget)) {
       ending = {"budget", "the rest of the budget is kept for the run-off"};
@@ -159,33 +137,6 @@ class Guided : public Strategy {
     return std::nullopt;
   }
 
-  std::vector<Decision> affordable_round(const History& history, const Ranking& ranking,
-                                         const Forecast& forecast, const Budget& budget) const {
-    if (!problem_.options.has_run_off()) return {};
-    std::vector<Decision> round = due_repeats(history, ranking, forecast.disappointments, problem_);
-    const double affordable = affordable_trials(history, budget).value_or(HUGE_VAL);
-    // Short of trials, the gain's doubt comes first: the first run of all may have been a cold one.
-    if (affordable < round.size() && ranking.baseline_place > 0) {
-      const Standing& baseline = ranking.standings[*ranking.baseline_place];
-      const auto repeat = std::ranges::find(round, baseline.config, &Decision::config);
-      if (baseline.trial_ids.size() == 1 && repeat != round.end() && affordable >= 1) {
-        std::rotate(round.begin(), repeat, repeat + 1);
-        return round;
-      }
-    }
-    // One repeat alone compares nothing.
-    const double least = std::ranges::any_of(history, is_run_off) || round.size() == 1 ? 1 : 2;
-    if (affordable < least) round.clear();
-    return round;
-  }
-
-  static bool is_reserved(const std::vector<Decision>& round, const History& history,
-                          const Budget& budget) {
-    const auto trials = affordable_trials(history, budget);
-    if (!trials || round.empty()) return false;
-    return *trials <= round.size() && *trials <= kLargestReserve * (*trials + history.size());
-  }
-
   std::optional<Ending> reason_to_stop(const History& history, const Ranking& ranking,
                                        const Forecast& forecast) const {
     const std::vector<Outlook>& outlooks = forecast.outlooks;
@@ -216,12 +167,8 @@ class Guided : public Strategy {
 
   std::optional<Ending> reason_not_to_pay(const History& history, const Standing& best,
                                           std::span<const Outlook> outlooks) const {
-    const Goal& goal = problem_.goal;
-    std::optional<double> training_s = goal.planned_seconds;
     const auto trial = std::ranges::find(history, best.typical_trial_id, &Observation::trial_id);
-    if (goal.planned_steps && trial->result->step_s) {
-      training_s = *goal.planned_steps * *trial->result->step_s;
-    }
+    const std::optional<double> training_s = planned_training_s(problem_.goal, *trial->result);
     if (!training_s || !problem_.options.must_pay_off) return std::nullopt;
     const double saving_s =
         *training_s * std::ranges::max(outlooks, {}, &Outlook::expected_saving).expected_saving;

@@ -186,6 +186,18 @@ class RunOff {
   std::vector<Decision> due_;
 };
 
+constexpr double kLargestReserve = 0.3;  // the run-off's share of a budget
+
+// The budget in trials, if there is one.
+std::optional<double> affordable_trials(const History& history, const Budget& budget) {
+  std::optional<double> trials = budget.trials;
+  const double duration_s = typical_duration_s(history);
+  if (budget.seconds && duration_s > 0) {
+    trials = std::min(std::floor(*budget.seconds / duration_s), trials.value_or(HUGE_VAL));
+  }
+  return trials;
+}
+
 class ThenRunOff : public Strategy {
  public:
   ThenRunOff(std::unique_ptr<Strategy> search, const Problem& problem)
@@ -212,6 +224,47 @@ std::vector<Decision> due_repeats(const History& history, const Ranking& ranking
                                   std::span<const std::int64_t> disappointments,
                                   const Problem& problem) {
   return RunOff(history, ranking, problem).due(disappointments);
+}
+
+double typical_duration_s(const History& history) {
+  std::vector<double> durations;
+  for (const Observation& trial : history) {
+    if (trial.result && trial.result->outcome == Outcome::kOk) {
+      durations.push_back(trial.result->duration_s);
+    }
+  }
+  std::ranges::sort(durations);
+  return durations.empty() ? 0 : durations[durations.size() / 2];
+}
+
+std::vector<Decision> affordable_repeats(const History& history, const Ranking& ranking,
+                                         std::span<const std::int64_t> disappointments,
+                                         const Problem& problem, const Budget& budget) {
+  if (!problem.options.has_run_off()) return {};
+  std::vector<Decision> round = due_repeats(history, ranking, disappointments, problem);
+  const double affordable = affordable_trials(history, budget).value_or(HUGE_VAL);
+  // Short of trials, the gain's doubt comes first: the first run of all may have been a cold one.
+  if (affordable < round.size() && ranking.baseline_place > 0) {
+    const Standing& baseline = ranking.standings[*ranking.baseline_place];
+    const auto repeat = std::ranges::find(round, baseline.config, &Decision::config);
+    if (baseline.trial_ids.size() == 1 && repeat != round.end() && affordable >= 1) {
+      std::rotate(round.begin(), repeat, repeat + 1);
+      return round;
+    }
+  }
+  // One repeat alone compares nothing.
+  const double least =
+      std::ranges::count(history, Purpose::kRunOff, &Observation::purpose) > 0 || round.size() == 1
+          ? 1
+          : 2;
+  if (affordable < least) round.clear();
+  return round;
+}
+
+bool is_reserved(const std::vector<Decision>& round, const History& history, const Budget& budget) {
+  const auto trials = affordable_trials(history, budget);
+  if (!trials || round.empty()) return false;
+  return *trials <= round.size() && *trials <= kLargestReserve * (*trials + history.size());
 }
 
 std::unique_ptr<Strategy> with_run_off(std::unique_ptr<Strategy> strategy, const Problem& problem) {

@@ -19,6 +19,16 @@ std::vector<Decision> due_repeats(const History& history, const Ranking& ranking
                                   std::span<const std::int64_t> disappointments,
                                   const Problem& problem);
 
+// Those of them that the budget has room for.
+std::vector<Decision> affordable_repeats(const History& history, const Ranking& ranking,
+                                         std::span<const std::int64_t> disappointments,
+                                         const Problem& problem, const Budget& budget);
+
+// Whether the rest of the budget should be kept for this round of them.
+bool is_reserved(const std::vector<Decision>& round, const History& history, const Budget& budget);
+
+double typical_duration_s(const History& history);  // of a trial that works; 0 before the first
+
 // The strategy, and then a run-off. The problem must outlive it.
 std::unique_ptr<Strategy> with_run_off(std::unique_ptr<Strategy> strategy, const Problem& problem);
 

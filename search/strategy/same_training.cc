@@ -220,7 +220,26 @@ class TrainingComparison {
 
 std::vector<TrainingChange> differences_from(std::span<const Result* const> own,
                                              const Result& other, bool compares_curves) {
-  return TrainingComparison(own, other).all(compares_curves);
+  std::vector<TrainingChange> found = TrainingComparison(own, other).all(compares_curves);
+  for (const auto kind : {TrainingChange::kOrder, TrainingChange::kNumerics}) {
+    if (std::ranges::count(other.training.known_changes, kDifferenceNames[kind]) > 0)
+      found.push_back({kind});
+  }
+  return found;
+}
+
+std::vector<TrainingChange> causes_among(std::span<const TrainingChange> differences) {
+  const auto has = [&](TrainingChange::Kind kind) {
+    return std::ranges::count(differences, kind, &TrainingChange::kind) > 0;
+  };
+  const bool moves_curves = has(TrainingChange::kBatchNorm) || has(TrainingChange::kPrecision) ||
+                            has(TrainingChange::kOrder) || has(TrainingChange::kNumerics);
+  std::vector<TrainingChange> causes;
+  std::ranges::copy_if(differences, std::back_inserter(causes), [&](const TrainingChange& each) {
+    return !(moves_curves && may_be_chance({&each, 1})) &&
+           !(each.kind == TrainingChange::kNumerics && has(TrainingChange::kPrecision));
+  });
+  return causes;
 }
 
 bool may_be_chance(std::span<const TrainingChange> differences) {

@@ -22,7 +22,10 @@ struct TrainingChange {
     kGradient,
     kBatchNorm,
     kPrecision,
-    kMemory,  // it leaves too little for what no trial has met
+    kOrder,
+    kNumerics,
+    kStartUp,  // it takes longer to start than the planned steps repay
+    kMemory,   // it leaves too little for what no trial has met
   };
   Kind kind = kBatch;
   double own = 0;  // the user's
@@ -30,13 +33,16 @@ struct TrainingChange {
 };
 
 inline constexpr std::string_view kDifferenceNames[] = {
-    "batch", "tokens",   "dropped_batches", "length",    "learning_rate",
-    "loss",  "gradient", "batch_norm",      "precision", "memory"};
+    "batch",      "tokens",    "dropped_batches", "length",   "learning_rate", "loss",  "gradient",
+    "batch_norm", "precision", "order",           "numerics", "start_up",      "memory"};
 
 // `own` are the runs of the user's settings, whose scatter widens the limits. Without
 // `compares_curves`, the loss, the gradient and what only a log shows are left out.
 std::vector<TrainingChange> differences_from(std::span<const Result* const> own,
                                              const Result& other, bool compares_curves);
+
+// Those that do not follow from another of them, and so each need the user's leave.
+std::vector<TrainingChange> causes_among(std::span<const TrainingChange> differences);
 
 // Whether a rerun of the user's settings might show these to be chance.
 bool may_be_chance(std::span<const TrainingChange> differences);

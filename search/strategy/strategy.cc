@@ -5,6 +5,7 @@
 
 #include "search/strategy/grid.h"
 #include "search/strategy/guided.h"
+#include "search/strategy/knob_search.h"
 #include "search/strategy/listed.h"
 #include "search/strategy/run_off.h"
 
@@ -25,6 +26,13 @@ constexpr Entry kStrategies[] = {
 
 }  // namespace
 
+std::optional<double> planned_training_s(const Goal& goal, const Result& result) {
+  const Training& training = result.training;
+  const double seen = training.probed ? training.probed->job_steps : 0;
+  const double steps = goal.planned_steps.value_or(goal.planned_seconds ? 0 : seen);
+  return steps > 0 && result.step_s ? steps * *result.step_s : goal.planned_seconds;
+}
+
 std::span<const std::string_view> strategy_names() {
   static const std::vector<std::string_view> names = [] {
     std::vector<std::string_view> all;
@@ -40,7 +48,8 @@ std::unique_ptr<Strategy> make_strategy(const Problem& problem) {
     throw std::invalid_argument("no search algorithm is named " + problem.options.algorithm);
   }
   const bool lacks_run_off = problem.options.has_run_off() && entry->make != make_guided;
-  return lacks_run_off ? with_run_off(entry->make(problem), problem) : entry->make(problem);
+  auto plain = lacks_run_off ? with_run_off(entry->make(problem), problem) : entry->make(problem);
+  return problem.options.finds_knobs ? with_knobs(std::move(plain), problem) : std::move(plain);
 }
 
 }  // namespace partune::search

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "search/space/config.h"
+#include "search/space/knob.h"
 #include "search/space/pattern.h"
 #include "search/space/workload.h"
 #include "search/strategy/history.h"
@@ -30,6 +31,9 @@ struct Goal {
   std::vector<Requirement> requirements;
   std::vector<std::string> allowed;  // kinds of TrainingChange, and dimensions that may make any
 };
+
+// How long the real training would take at a trial's speed, if anything tells.
+std::optional<double> planned_training_s(const Goal& goal, const Result& result);
 
 // A finished sweep of a related job, to learn from.
 struct PastSweep {
@@ -60,6 +64,7 @@ struct SearchOptions {
   bool stop_rule = true;     // false: go on until the candidates run out
   bool must_pay_off = true;  // no trial may cost more than it is expected to save of the training
 
+  bool finds_knobs = false;     // needs a baseline
   std::optional<bool> run_off;  // unless said, only under guided
 
   bool has_run_off() const { return run_off.value_or(algorithm == "guided"); }
@@ -76,6 +81,7 @@ struct Problem {
   SearchOptions options;
   std::vector<PastSweep> warm_starts;
   std::optional<Config> baseline;  // the user's own settings; one of the candidates, and run first
+  std::vector<Knob> knobs;  // unlike the rest, they may be filled in once the baseline has run
 };
 
 // What is left of the user's limits. The loop enforces them; a strategy may plan for them.

@@ -22,11 +22,15 @@ struct Probed {
   double tokens_per_step = 0;  // without padding; 0 if the batches do not tell
   double padding_share = 0;
   double data_wait_share = 0;
+  double optimizer_share = 0;  // from the end of the last backward pass
+  std::string loader_line;     // "train.py:42", where a loader without workers was made
+  double job_steps = 0;        // as its trainer plans them
   double micro_batch = 0;
   double parameters = 0;
   std::string precision;           // "float32", or "bfloat16 over float32" under autocast
   std::optional<bool> recomputes;  // unknown in a compiled model
   bool has_batch_norm = false;
+  bool streams = false;   // its data set has no index
   bool is_random = true;  // its steps draw random numbers, as dropout does
 
   // Over the first steps. The last five are empty where a model is split among workers.
@@ -49,11 +53,35 @@ struct Phases {
   std::map<std::string, double> saved_bytes;  // by kind of file: "out/*/*.safetensors"
 };
 
+// An option of the script's own parser.
+struct DeclaredOption {
+  std::vector<std::string> flags;
+  std::string name;         // that its value goes by
+  std::string value;        // as parsed, in JSON
+  std::string switches_to;  // in JSON, if the flag takes no value
+  std::vector<std::string> choices;
+  bool operator==(const DeclaredOption&) const = default;
+};
+
+// What a trial showed of the script's settings.
+struct ScriptOptions {
+  std::vector<DeclaredOption> options;     // those that may be knobs
+  std::vector<std::string> lacking_flags;  // of those that partune would add
+  // As the probe saw them; 0 without it.
+  double micro_batch = 0;
+  double samples_per_step = 0;
+  bool has_batch_norm = false;
+  bool streams = false;
+  bool operator==(const ScriptOptions&) const = default;
+};
+
 struct Training {
   std::optional<Probed> probed;
   std::optional<Phases> phases;
-  double planned_steps = 0;          // of the job or of an epoch; 0 if nothing tells
-  std::int64_t dropped_batches = 0;  // OOM errors that it outlived
+  std::optional<ScriptOptions> script;     // of the baseline
+  std::vector<std::string> known_changes;  // the kinds that its knobs are known to make
+  double planned_steps = 0;                // of the job or of an epoch; 0 if nothing tells
+  std::int64_t dropped_batches = 0;        // OOM errors that it outlived
   Curve logged_norm;
   Curve logged_learning_rate;
 };

@@ -215,12 +215,7 @@ std::optional<std::int64_t> add_framework(const TuneRequest& request, const Fram
 }
 
 void take_as_unknown(const TuneRequest& request, const JobCommand& job, TunerDraft& draft) {
-  if (request.vary.empty() && request.vary_env.empty()) {
-    throw InputError(
-        fmt::format("{} is of no framework that partune knows, so say what to try with --vary "
-                    "NAME=A,B or --vary_env NAME=A,B, or name the framework with --framework ({})",
-                    job.script, join(preset_names(), ", ")));
-  }
+  draft.section("baseline");
   draft.title = fs::path(job.script).filename();
   if (request.global_batch_size || request.seq_length) {
     draft.warnings.push_back(
@@ -304,6 +299,11 @@ TunerDraft infer_tuner_file(const TuneRequest& request, const JobCommand& job,
   } else {
     take_as_unknown(request, job, draft);
   }
+  // For a job that no preset knows, --vary says all that is wanted.
+  const bool varies = !request.vary.empty() || !request.vary_env.empty();
+  if (!request.vary_only && (framework || !varies)) draft.set("find_knobs", true);
+  if (!framework && !varies && request.vary_only)
+    throw InputError("--vary_only needs --vary NAME=A,B or --vary_env NAME=A,B to say what to try");
   add_variations(request, job, command, framework, draft);
   add_metric(request, framework, command, draft);
   if (planned_steps) {

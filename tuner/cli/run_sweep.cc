@@ -63,6 +63,21 @@ class DiscardNotice : public SweepListener {
   bool has_said_ = false;
 };
 
+// The knobs are known once the user's own settings have run.
+class KnobNotice : public SweepListener {
+ public:
+  KnobNotice(const Sweep& sweep, Console& console) : sweep_(sweep), console_(console) {}
+
+  void trial_ended(const SweepState& /*state*/, const storage::Trial& trial) override {
+    if (trial.set_aside || !trial.result->training.script) return;
+    if (const std::string line = sweep_.describe_knobs(); !line.empty()) console_.say(line);
+  }
+
+ private:
+  const Sweep& sweep_;
+  Console& console_;
+};
+
 // So that a later run notices when one of the files has changed.
 class InputRecorder : public SweepListener {
  public:
@@ -95,19 +110,25 @@ std::optional<Searched> run_once(Sweep& sweep, Machines& machines) {
     }
     return !runner.halt_reason();
   });
-  const SweepRules rules{
-      sweep.kind().limits(sweep.spec()), !sweep.flags().keep_going, sweep.withheld().mask(),
-      !sweep.flags().confinement.is_off,
-      [&](const storage::Trial& trial) { return sweep.is_overturned_by(trial); }};
+  std::string replanning;
+  const SweepRules rules{sweep.kind().limits(sweep.spec()),
+                         !sweep.flags().keep_going,
+                         sweep.withheld().mask(),
+                         !sweep.flags().confinement.is_off,
+                         [&](storage::Trial& trial, const Verdict& verdict, bool is_own) {
+                           sweep.study(trial, verdict.options, is_own);
+                         },
+                         [&](const storage::Trial& trial) {
+                           return !(replanning = sweep.why_overturned_by(trial)).empty();
+                         }};
   DiscardNotice discards(runner, console);
   InputRecorder inputs(runner, store);
-  const SweepListeners listeners{&inputs, &console, &discards, &paddle_files};
+  KnobNotice knobs(sweep, console);
+  const SweepListeners listeners{&inputs, &console, &discards, &knobs, &paddle_files};
   const SweepState state = run_loop(sweep.plan().problem, rules, runner, store, run, listeners);
   paddle_files.search_ended(state);
   if (state.run.ending_reason == kReplanning && !runner.signal()) {
-    console.say(state.leader()
-                    ? "The probe saw your command recompute, which its settings did not show."
-                    : "The probe cannot see this job, so its logs will be read instead.");
+    console.say(replanning);
     return std::nullopt;
   }
 

@@ -199,6 +199,8 @@ void show_first_trial(Sweep& sweep) {
       read_file(sweep.spec().path), count_of(std::ssize(problem.candidates), "candidate"),
       problem.baseline ? " has your own settings, " + problem.baseline->summary() + ", and" : "",
       count_of(problem.hardware.gpu_count(), "worker"), shell_join(worker.argv));
+  if (const std::string knobs = sweep.describe_knobs(); !knobs.empty())
+    text.insert(0, knobs + "\n");
   if (!variables.empty())
     text +=
         fmt::format("with these variables:\n  {}\n", shell_join(launcher::assignments(variables)));

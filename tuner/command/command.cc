@@ -10,6 +10,7 @@
 #include "launcher/confine/job_sight.h"
 #include "launcher/text.h"
 #include "tuner/command/applied_dimensions.h"
+#include "tuner/command/lacking_flags.h"
 #include "tuner/command/output_folders.h"
 #include "tuner/command/trial_guard.h"
 #include "tuner/invocation/names.h"
@@ -79,7 +80,9 @@ std::string camel_case(std::string_view name) {
 struct CommandBuilder::State {
   // A configuration that has been on record names dimensions that it did not before.
   bool is_baseline(const Config& config) const {
-    return baseline && config.identity() == baseline->identity();
+    Config candidate = config;
+    for (const FoundKnob& each : knobs) candidate.erase(each.knob.name);
+    return baseline && candidate.identity() == baseline->identity();
   }
 
   std::optional<Node> value_for(const EditRule& rule, const Config& config) const {
@@ -153,6 +156,11 @@ struct CommandBuilder::State {
       draft.give_reason(reason);
       rules.apply(rule, std::move(value), site.private_folder(), draft);
     });
+    draft.give_reason(Reason::kDimension);
+    for (const FoundKnob& each : knobs) {
+      const search::Value value = scope.config.get(each.knob.name);
+      if (!search::is_null(value)) each.apply(value, rules.home, draft);
+    }
     if (run_cmd.edit_in_place) draft.keep_edited_files_in_place();
     if (site.stage == Stage::kTrial)
       return (site.is_rehearsal() ? rehearsal_guard : guard).disarm(draft, site.private_folder());
@@ -210,6 +218,7 @@ struct CommandBuilder::State {
   const TrialGuard guard{spec, command, /*may_resume=*/false};
   const TrialGuard rehearsal_guard{spec, command, /*may_resume=*/true};
   const std::vector<EditRule> rehearsal_stage = rules_of_rehearsal(run_cmd);
+  std::vector<FoundKnob> knobs;
   AppliedDimensions applied;
   std::set<std::string> searched_settings;
   std::map<std::string, std::string> sources;
@@ -265,10 +274,18 @@ std::string CommandBuilder::effect_key(const Config& config) const {
                           add(rule.label,
                               is_switch ? search::to_text(is_truthy(value)) : to_word(value));
                         });
+  for (const FoundKnob& each : state_->knobs)
+    add(each.knob.name, search::to_text(config.get(each.knob.name)));
   for (const std::string& name : state_->applied.through_variables) {
     add(name, search::to_text(read_variable(name, scope)));
   }
   return key;
+}
+
+void CommandBuilder::set_knobs(std::vector<FoundKnob> knobs) { state_->knobs = std::move(knobs); }
+
+Words CommandBuilder::added_flags() const {
+  return tuner::added_flags(state_->spec, state_->rules);
 }
 
 const AppliedDimensions& CommandBuilder::applied() const { return state_->applied; }

@@ -10,6 +10,7 @@
 #include "search/strategy/strategy.h"
 #include "storage/records.h"
 #include "tuner/command/applied_dimensions.h"
+#include "tuner/command/knobs.h"
 #include "tuner/command/site.h"
 #include "tuner/spec/spec.h"
 
@@ -29,6 +30,9 @@ class CommandBuilder {
 
   // Equal for candidates that the script cannot tell apart. Cheap enough for every candidate.
   std::string effect_key(const search::Config& config) const;
+
+  void set_knobs(std::vector<FoundKnob> knobs);  // which configurations may have from now on
+  Words added_flags() const;                     // see lacking_flags.h
 
   const AppliedDimensions& applied() const;  // with all warnings
 

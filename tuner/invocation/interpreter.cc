@@ -13,10 +13,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kFrameworks[] = {
-    "accelerate", "deepspeed", "paddlefleet", "paddleformers", "trl", "flash_attn",         "megatron_core",
-    "paddlenlp",  "paddlepaddle", "paddlepaddle_gpu",   "torch",
-    "torchtitan", "transformers", "transformer_engine", "triton"};
+constexpr std::string_view kFrameworks[] = {"accelerate",    "deepspeed",
+                                            "paddlefleet",   "paddleformers",
+                                            "trl",           "flash_attn",
+                                            "megatron_core", "paddlenlp",
+                                            "paddlepaddle",  "paddlepaddle_gpu",
+                                            "torch",         "torchtitan",
+                                            "transformers",  "transformer_engine",
+                                            "triton",        "flash_attn_3",
+                                            "liger_kernel",  "torchao",
+                                            "xformers"};
 
 // The rest of the file's first line that starts so, without its spaces and punctuation.
 std::string value_after(const fs::path& file, std::string_view start) {

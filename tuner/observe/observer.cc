@@ -121,6 +121,7 @@ void TrialObserver::State::add_training(Verdict& verdict) const {
     training.dropped_batches = std::max(training.dropped_batches, rank.outlived_ooms);
   training.planned_steps = result.total_steps;
   verdict.probe_error = probe.error();
+  verdict.options = probe.options();
   if (probe.error().empty()) training.probed = probe.summary();
   if (training.probed) {
     // A log may count micro batches.
@@ -184,7 +185,7 @@ void TrialObserver::feed_probe(int rank, std::string_view bytes, double elapsed_
   text += bytes;
   const std::size_t end = text.rfind('\n') + 1;
   for (const std::string& line : launcher::split(std::string_view(text).substr(0, end), '\n')) {
-    if (state_->scores_by_probe && line.find("\"step\"") != std::string::npos)
+    if (state_->scores_by_probe && line.find("\"step\":") != std::string::npos)
       state_->with_log(rank, elapsed_s, [](RankLog& log, Moment now) { log.saw_step_inside(now); });
     if (state_->policy.sends_digests) {
       state_->undigested_probe_lines.push_back(line);

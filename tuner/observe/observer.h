@@ -71,7 +71,8 @@ struct Verdict {
   std::optional<double> score_so_far;      // also of a trial that then failed
   std::map<std::string, bool> was_echoed;  // of each expected setting
   std::string probe_error;
-  std::vector<std::string> metric_names_seen;  // with no_metric, the likeliest first
+  std::vector<search::DeclaredOption> options;  // of the script's parsers
+  std::vector<std::string> metric_names_seen;   // with no_metric, the likeliest first
 };
 
 class TrialObserver {

@@ -17,6 +17,16 @@ using Figures = ProbeReader::Figures;
 constexpr std::int64_t kStepsKept = 40;
 constexpr std::size_t kMostIncomplete = 4096;  // a worker that has died completes none
 
+constexpr std::size_t kMostOptions = 10'000;
+
+search::DeclaredOption declared_option(const Json& json) {
+  search::DeclaredOption option{json.at("flags"), json.at("name"), json.at("value").dump(),
+                                json.contains("switches_to") ? json["switches_to"].dump() : "",
+                                json.at("choices")};
+  if (option.flags.empty()) throw std::invalid_argument("an option has a flag");
+  return option;
+}
+
 double figure(const Figures& figures, std::string_view name) {
   const auto found = figures.find(name);
   return found == figures.end() ? 0 : found->second;
@@ -36,7 +46,11 @@ double sum_of_distinct(std::vector<double> values) {
 }  // namespace
 
 std::optional<ProbeReader::Step> ProbeReader::read(std::string_view line) try {
-  const Json record = parse_shallow(std::string(line), 3);
+  const Json record = parse_shallow(std::string(line), 4);
+  if (record.contains("option")) {
+    if (options_.size() < kMostOptions) options_.push_back(declared_option(record["option"]));
+    return std::nullopt;
+  }
   const int rank = record.at("rank");
   workers_ = std::max(workers_, record.at("workers").get<int>());
   if (record.contains("error")) error_ = printable(record["error"].get<std::string>());
@@ -83,8 +97,8 @@ ProbeReader::Step ProbeReader::combine(std::int64_t number, const std::map<int, 
   }
   if (is_split) {
     std::erase_if(whole, [](const auto& each) {
-      return !launcher::is_listed(each.first,
-                                  "samples,micro_batch,passes,rate,seconds,wait_s,paused");
+      return !launcher::is_listed(
+          each.first, "samples,micro_batch,passes,rate,seconds,wait_s,optimizer_s,paused");
     });
   }
   if (figure(whole, "samples") <= 0 || figure(whole, "seconds") <= 0) return step;
@@ -96,6 +110,8 @@ ProbeReader::Step ProbeReader::combine(std::int64_t number, const std::map<int, 
     totals_[name] += figure(whole, name);
   if (counted_++ > 0 && !step.spans_evaluation) {
     for (const char* name : {"seconds", "wait_s"}) totals_[name] += figure(whole, name);
+    if (whole.contains("optimizer_s"))
+      optimizer_shares_.push_back(whole["optimizer_s"] / whole["seconds"]);
   }
   return step;
 }
@@ -133,6 +149,12 @@ std::optional<search::Probed> ProbeReader::summary() const {
   probed.tokens_per_step = share("tokens", "samples") * probed.samples_per_step;
   probed.padding_share = probed.tokens.empty() ? 0 : 1 - share("tokens", "positions");
   probed.data_wait_share = std::min(1.0, share("wait_s", "seconds"));
+  if (!optimizer_shares_.empty())
+    probed.optimizer_share =
+        std::clamp(search::median(optimizer_shares_), 0.0, 1 - probed.data_wait_share);
+  probed.loader_line = launcher::lookup(types_, "loader_line").value_or("");
+  probed.job_steps = planned_steps();
+  probed.streams = has("streams");
   probed.parameters = figure(facts_, "parameters");
   probed.has_batch_norm = has("batch_norm");
   probed.is_random = has("is_random") || !facts_.contains("is_random");

@@ -36,6 +36,7 @@ class ProbeReader {
   double planned_steps() const { return has("planned_steps") ? facts_.at("planned_steps") : 0; }
   const std::string& error() const { return error_; }  // after which it stepped aside
 
+  const std::vector<search::DeclaredOption>& options() const { return options_; }
   std::optional<search::Probed> summary() const;  // nothing unless it counted samples
 
  private:
@@ -52,6 +53,8 @@ class ProbeReader {
   Figures totals_;
   std::int64_t counted_ = 0;
   search::Probed probed_;
+  std::vector<double> optimizer_shares_;
+  std::vector<search::DeclaredOption> options_;
   std::string error_;
 };
 

@@ -11,7 +11,9 @@ constexpr std::size_t kFewestSteadySteps = 6;
 constexpr double kShortestSteadySpanS = 1;  // very short steps share whatever slows them
 constexpr std::size_t kStallsToSee = 3;
 constexpr std::size_t kLongLooksAtMost = 3;  // however unsure the score stays
-constexpr double kShortestUnsureSpanS = 20;
+// An unsure score also gets as long as the start took, within these bounds.
+constexpr double kShortestUnsureSpanS = 3;
+constexpr double kLongestUnsureSpanS = 20;
 constexpr double kLeastLosingMargin = 0.05;
 constexpr std::int64_t kHopelessNanLosses = 5;
 constexpr std::int64_t kHopelessNanGradients = 40;  // loss scaling overflows for some 20 steps
@@ -152,8 +154,10 @@ std::optional<StopReason> reason_to_stop_early(const TrialState& trial, const Tr
   const bool is_late = trial.pace().last_s - trial.pace().first_s >= policy.long_look_s;
   const auto is_logged = [&](const std::string& name) { return trial.curves().has(name); };
   if (!is_late && !std::ranges::all_of(policy.required_figures, is_logged)) return std::nullopt;
-  const bool is_spent = is_late || (score->steps >= kLongLooksAtMost * long_look(*score, policy) &&
-                                    score->steady_span_s >= kShortestUnsureSpanS);
+  const bool is_spent =
+      is_late || (score->steps >= kLongLooksAtMost * long_look(*score, policy) &&
+                  score->steady_span_s >=
+                      std::clamp(trial.pace().first_s, kShortestUnsureSpanS, kLongestUnsureSpanS));
   if (is_tight(trial, *score, policy) &&
       (is_spent || score->steps >= steps_to_watch(trial, *score, policy))) {
     return StopReason::kScoreTight;

@@ -160,7 +160,10 @@ void mark_out_of_space(const Spec& spec, const search::Problem& problem,
     const bool is_other_batch =
         trial.is_imported() &&
         trial.global_batch_size != kind_of(spec).model_for(spec, trial.config).global_batch_size;
-    trial.out_of_space = is_other_batch || !allowed.contains(trial.config.identity());
+    trial.out_of_space =
+        is_other_batch ||
+        !allowed.contains(
+            search::KnobSetting::of(trial.config, problem.knobs).candidate.identity());
   }
 }
 

@@ -367,6 +367,7 @@ Json best_json(const Report& report) {
             {"between_runs", noise.run_noise()},
             {"largest_correction", noise.drift()}}},
           {"warnings", caveats(report)},
+          {"diagnosis", or_null(describe_diagnosis(report))},
           {"offers", offers_json(report)},
           {"rehearsed", rehearsed_phases(report)},
           {"not_rehearsed", unrehearsed_phases(report)},

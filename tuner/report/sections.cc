@@ -135,6 +135,8 @@ Section effects_section(const Report& report) {
 Section gain_section(const Report& report) {
   Section section{.title = describe_gain(report)};
   if (section.title.empty()) return section;
+  if (const std::string why = describe_diagnosis(report); !why.empty())
+    section.facts.push_back({"Why", why});
   for (const SettingChange& change : winners_changes(report))
     section.facts.push_back({"Change", describe(change), true});
   std::vector<std::string> restated;

@@ -51,6 +51,11 @@ std::string describe_difference(const Report& report, const Standing& standing,
     case TrainingChange::kPrecision:
       return fmt::format("its precision is {}, not {}", probed(report, standing)->precision,
                          probed(report, *own_standing(report))->precision);
+    case TrainingChange::kOrder: return "it takes the data in another order";
+    case TrainingChange::kNumerics: return "it computes with fewer digits";
+    case TrainingChange::kStartUp:
+      return fmt::format("it starts {} later, and saves only {} over the planned steps",
+                         format_duration(difference.other), format_duration(difference.own));
     case TrainingChange::kMemory: break;
   }
   return fmt::format(
@@ -77,6 +82,41 @@ bool is_split_otherwise(const search::Config& one, const search::Config& other) 
   return std::ranges::any_of(
       std::array{Dim::kMp, Dim::kPp, Dim::kVpp, Dim::kEp, Dim::kEtp, Dim::kSharding, Dim::kStage},
       [&](Dim dim) { return one[dim] != other[dim]; });
+}
+
+void add_what_only_code_can_change(const Report& report, std::vector<std::string>& lines) {
+  constexpr double kWaitWorthMending = 0.1;
+  const std::optional<search::Probed>& seen = probed(report, *report.winner());
+  const bool has_others = std::ranges::any_of(report.trials, [&](const storage::Trial& each) {
+    return each.config.identity() != report.winner()->config.identity();
+  });
+  const bool were_workers_tried =
+      std::ranges::any_of(report.ranking.standings, [&](const Standing& each) {
+        return probed(report, each) && probed(report, each)->loader_line.empty();
+      });
+  if (seen && !were_workers_tried && seen->data_wait_share >= kWaitWorthMending &&
+      seen->data_wait_share < 1) {
+    lines.push_back(fmt::format(
+        "the DataLoader at {} has no workers, and no setting that partune found gives it any. With "
+        "num_workers there, the job may be up to {:.1f}x as fast again",
+        seen->loader_line, 1 / (1 - seen->data_wait_share)));
+  }
+  if (!has_others && report.run.candidate_count == 1 && report.run.ending == storage::kRunFinished)
+    lines.emplace_back(
+        "partune found no other setting worth a trial. Name one with --vary NAME=A,B");
+}
+
+// In seconds for each of its samples.
+std::vector<std::pair<const char*, double>> parts_of_step(const Report& report,
+                                                          const Standing& standing) {
+  const search::Probed& seen = *probed(report, standing);
+  const double step_s = report.trial(standing.trial_ids.front()).result->step_s.value_or(0);
+  const double passes = 1 - seen.data_wait_share - seen.optimizer_share;
+  return {{"waiting for data", step_s * seen.data_wait_share},
+          {"computing on padding", step_s * passes * seen.padding_share},
+          {report.run.hardware.gpu_count() > 1 ? "computing and communicating" : "computing",
+           step_s * passes * (1 - seen.padding_share)},
+          {"in the optimizer", step_s * seen.optimizer_share}};
 }
 
 // A smaller number may buy a shorter step with less work, under whatever name.
@@ -129,7 +169,7 @@ void add_idle_settings(const Report& report, const Standing& own, std::vector<st
 std::vector<std::string> describe_differences(const Report& report, const Standing& standing) {
   std::vector<std::string> texts;
   texts.reserve(standing.differences.size());
-  for (const TrainingChange& each : standing.differences)
+  for (const TrainingChange& each : search::causes_among(standing.differences))
     texts.push_back(describe_difference(report, standing, each));
   return texts;
 }
@@ -146,7 +186,7 @@ std::vector<Offer> offers(const Report& report) {
         !search::is_better(direction, each.comparable_score(), report.winner()->comparable_score()))
       continue;
     std::vector<std::string> names;
-    for (const TrainingChange& difference : each.differences)
+    for (const TrainingChange& difference : search::causes_among(each.differences))
       names.emplace_back(search::kDifferenceNames[difference.kind]);
     const std::string flags = join(names, " --allow ");
     if (std::ranges::count(found, flags, &Offer::allowed_by) > 0) continue;
@@ -214,9 +254,34 @@ std::vector<std::string> caveats_of_training(const Report& report) {
                     "run out of memory in what was not rehearsed",
                     100 * *winner.peak_memory_mib / *device_mib));
   }
+  add_what_only_code_can_change(report, lines);
   add_uncounted_work(report, *own, lines);
   add_idle_settings(report, *own, lines);
   return lines;
+}
+
+std::string describe_diagnosis(const Report& report) {
+  const Standing* own = own_standing(report);
+  if (own == nullptr || !probed(report, *own) || !probed(report, *report.winner())) return "";
+  const auto before = parts_of_step(report, *own);
+  const auto after = parts_of_step(report, *report.winner());
+  double step_s = 0;
+  for (const auto& [name, seconds] : before) step_s += seconds;
+  if (step_s <= 0) return "";
+  Words shares;
+  std::size_t most_saved = 0;
+  const auto saved_s = [&](std::size_t at) { return before[at].second - after[at].second; };
+  for (std::size_t at = 0; at < before.size(); ++at) {
+    if (before[at].second >= 0.005 * step_s)
+      shares.push_back(
+          fmt::format("{:.0f}% {}", 100 * before[at].second / step_s, before[at].first));
+    if (saved_s(at) > saved_s(most_saved)) most_saved = at;
+  }
+  const std::string text = "your step is spent " + join(shares, ", ");
+  if (own == report.winner()) return text;
+  return fmt::format("{}; the winner spends {:.0f}% less {}", text,
+                     100 * saved_s(most_saved) / before[most_saved].second,
+                     before[most_saved].first);
 }
 
 std::string describe_probe(const Report& report) {

@@ -31,7 +31,8 @@ std::vector<std::string> unrehearsed_phases(const Report& report);
 
 std::vector<std::string> caveats_of_training(const Report& report);
 
-// "16 samples and 543 tokens a step; 27% padding; 3% waiting for data". Empty without the probe.
+// Both are empty without the probe.
+std::string describe_diagnosis(const Report& report);  // where the user's own step spends its time
 std::string describe_probe(const Report& report);
 
 }  // namespace partune::tuner

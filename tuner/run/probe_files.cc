@@ -26,7 +26,7 @@ std::vector<launcher::Worker> with_probe(std::vector<launcher::Worker> workers,
   if (workers.empty() || !job.has_probe || folder.native().find(':') != std::string::npos)
     return workers;
   std::filesystem::create_directories(folder);
-  for (const std::string name : {"sitecustomize.py", "partune_probe.py"})
+  for (const std::string name : {"sitecustomize.py", "partune_probe.py", "partune_options.py"})
     std::ofstream(folder / name) << builtin_file("python/" + name);
   for (launcher::Worker& worker : workers) {
     auto path = launcher::lookup(worker.env, "PYTHONPATH");

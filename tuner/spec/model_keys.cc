@@ -210,8 +210,8 @@ void read_model_keys(const Field& root, Spec& spec) {
   };
   if (!section) {
     spec.has_layout =
-        spec.space.custom.empty() || spec.search_batch_size || spec.dp_estimation ||
-        spec.configs_csv ||
+        (spec.space.custom.empty() && !spec.search.finds_knobs) || spec.search_batch_size ||
+        spec.dp_estimation || spec.configs_csv ||
         !std::ranges::all_of(search::dimensions(), is_left_out, &search::Dimension::dim);
     if (!spec.has_layout) return;
     section.expected(R"(an object such as {"global_batch_size": 64, "num_layers": 32})");

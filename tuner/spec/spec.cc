@@ -8,6 +8,7 @@
 #include "search/strategy/same_training.h"
 #include "tuner/invocation/questions.h"
 #include "tuner/spec/keys.h"
+#include "tuner/spec/knob_table.h"
 #include "tuner/spec/preset.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
@@ -67,7 +68,8 @@ void read_allowed(const Field& field, Spec& spec) {
                std::end(search::kDifferenceNames));
   for (const Field& item : field.items()) {
     const search::Dimension* row = search::find_dimension(item.text());
-    if (row == nullptr && std::ranges::count(names, item.text()) == 0) {
+    if (row == nullptr && std::ranges::count(names, item.text()) == 0 &&
+        !(spec.search.finds_knobs && may_be_knob(item.text()))) {
       item.fail(fmt::format("(--allow) is \"{}\"; name a searched setting, or one of {}{}",
                             item.text(), join(names, ", "), suggestion(item.text(), names)));
     }
@@ -143,11 +145,14 @@ void score_by_probe(Spec& spec) {
 
 void read_keys(const Field& root, const Invocation& command, Spec& spec) {
   read_search_keys(root, spec);
+  spec.search.finds_knobs = root["find_knobs"].maybe_boolean().value_or(false);
   read_space_keys(root, spec);
   read_run_cmd_keys(root, command, spec);
   read_model_keys(root, spec);
   read_step_unit(root["metric_cfg"]["step"], spec);
   read_baseline(root["baseline"], spec);
+  if (spec.search.finds_knobs && !spec.baseline && !spec.reads_baseline)
+    root["find_knobs"].fail("needs your own settings to start from; add \"baseline\": true");
 
   if (const Field framework = root["framework"]) spec.framework = framework.text();
   spec.has_probe = root["probe"].maybe_boolean().value_or(true);

@@ -342,6 +342,7 @@ class Loop {
                             std::move(edits_.extract(trial.id).mapped())};
     Consequences next = consequences_of(trial, state_, findings, rules_.stop_on_common_failure);
     const bool is_own = storage::first_purpose(trial, state_.trials()) == Purpose::kBaseline;
+    if (rules_.study) rules_.study(trial, verdict, is_own);
     if (!state_.leader() && (is_own || !trial.result->score) && rules_.overturns &&
         rules_.overturns(trial))
       next = {!trial.result->score, storage::kRunInterrupted, std::string(kReplanning)};

@@ -40,6 +40,8 @@ struct SweepRules {
   bool stop_on_common_failure = true;
   Mask mask;  // of the values that the record must not hold
   bool may_rehearse = false;
+  // Before a trial is recorded, with whether it had the user's own settings.
+  std::function<void(storage::Trial&, const Verdict&, bool)> study;
   // Asked until a trial has a score. If it says so, the run ends as kReplanning.
   std::function<bool(const storage::Trial&)> overturns;
 };

@@ -6,6 +6,7 @@
 
 #include "launcher/cluster/address.h"
 #include "launcher/text.h"
+#include "tuner/command/lacking_flags.h"
 #include "tuner/invocation/interpreter.h"
 #include "tuner/record/code_version.h"
 #include "tuner/record/foreign_history.h"
@@ -16,6 +17,7 @@
 #include "tuner/record/user_command.h"
 #include "tuner/record/withheld_record.h"
 #include "tuner/run/slurm_job.h"
+#include "tuner/spec/knob_table.h"
 #include "tuner/sweep/sweep.h"
 #include "tuner/text/builtin.h"
 #include "tuner/text/display.h"
@@ -213,12 +215,49 @@ void Sweep::give_imported_trials_launches(storage::Writer& store,
   store.add_launches(by_id);
 }
 
-bool Sweep::is_overturned_by(const storage::Trial& trial) const {
+void Sweep::study(storage::Trial& trial, std::span<const search::DeclaredOption> options,
+                  bool is_own) {
+  search::Training& training = trial.result->training;
+  for (const search::Knob& knob : plan_.problem.knobs) {
+    if (!knob.changes.empty() && !search::is_null(trial.config.get(knob.name)))
+      training.known_changes.push_back(knob.changes);
+  }
+  if (!is_own || trial.is_rehearsal()) return;
+  search::ScriptOptions& script = training.script.emplace();
+  Words flags = commands_->added_flags();
+  std::ranges::copy(lessons_.script.lacking_flags, std::back_inserter(flags));
+  script.lacking_flags = options.empty()
+                             ? lessons_.script.lacking_flags
+                             : undeclared(std::move(flags), options, flags_.origin.command);
+  for (const search::DeclaredOption& option : options) {
+    if (spec_.search.finds_knobs && may_be_knob(option.name)) script.options.push_back(option);
+  }
+  if (const std::optional<search::Probed>& probed = training.probed) {
+    script.micro_batch = probed->micro_batch;
+    script.samples_per_step = probed->samples_per_step;
+    script.has_batch_norm = probed->has_batch_norm;
+    script.streams = probed->streams;
+  }
+  if (script.lacking_flags == lessons_.script.lacking_flags)
+    learn({lessons_.probe_is_blind, lessons_.baseline_recomputes, script});
+}
+
+std::string Sweep::why_overturned_by(const storage::Trial& trial) const {
   const search::Result& result = *trial.result;
-  if (result.outcome == search::Outcome::kNoMetric) return spec_.metric.is_the_probes();
+  const std::optional<search::ScriptOptions>& script = result.training.script;
+  if (script && script->lacking_flags != lessons_.script.lacking_flags) {
+    return script->lacking_flags.empty()
+               ? "The script's options have changed."
+               : fmt::format("The script has no {}, so trials go without.",
+                             launcher::join(script->lacking_flags, ", "));
+  }
+  if (result.outcome == search::Outcome::kNoMetric && spec_.metric.is_the_probes())
+    return "The probe cannot see this job, so its logs will be read instead.";
   const std::optional<search::Config>& baseline = plan_.problem.baseline;
-  return baseline && baseline->has(search::Dim::kRecompute) && is_mislabelled(trial) &&
-         !lessons_.baseline_recomputes;
+  if (baseline && baseline->has(search::Dim::kRecompute) && is_mislabelled(trial) &&
+      !lessons_.baseline_recomputes)
+    return "The probe saw your command recompute, which its settings did not show.";
+  return "";
 }
 
 // Scores from logs stay with logs, also those of an earlier release.
@@ -244,6 +283,9 @@ void Sweep::learn_from_record(storage::Writer& store, std::vector<storage::Trial
                                  own->result->training.probed->recomputes == true && assumed &&
                                  assumed->has(search::Dim::kRecompute) &&
                                  (*assumed)[search::Dim::kRecompute] == 0;
+  for (const storage::Trial& each : trials) {
+    if (each.result && each.result->training.script) lessons.script = *each.result->training.script;
+  }
   learn(lessons);
   if (lessons.baseline_recomputes && own != trials.end() && is_mislabelled(*own)) {
     own->config = *plan_.problem.baseline;
@@ -298,8 +340,12 @@ std::pair<storage::Writer, storage::Run> Sweep::begin_run() {
 
   const auto reused =
       std::ranges::count_if(history, [](const auto& each) { return each.result.has_value(); });
-  say(fmt::format("Searching {} candidates with {}{}; the record is {}", run.candidate_count,
-                  run.algorithm,
+  const std::string what =
+      !spec_.search.finds_knobs ? fmt::format("{} candidates", run.candidate_count)
+      : run.candidate_count == 1
+          ? "the job's settings"
+          : fmt::format("{} candidates and the job's settings", run.candidate_count);
+  say(fmt::format("Searching {} with {}{}; the record is {}", what, run.algorithm,
                   reused > 0 ? fmt::format(", resuming after {} finished trials", reused) : "",
                   own.database().string()));
   return {std::move(store), std::move(run)};

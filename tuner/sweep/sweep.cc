@@ -8,6 +8,7 @@
 #include "launcher/roles/command.h"
 #include "tuner/adopt/framework.h"
 #include "tuner/adopt/real_script.h"
+#include "tuner/command/lacking_flags.h"
 #include "tuner/record/code_version.h"
 #include "tuner/record/resume.h"
 #include "tuner/run/trial_files.h"
@@ -143,14 +144,37 @@ void Sweep::prepare() {
   for (const std::string& warning : plan_.warnings) warn(warning);
   require_candidates(spec_, plan_);
   commands_.emplace(spec_, flags_.origin.command, plan_.problem);
+  find_knobs();
   plan_.problem.goal.checks_loss &= steps_are_alike();
   for (const std::string& note : commands_->applied().notes) say("Note: " + note);
   for (const std::string& warning : commands_->applied().warnings) warn(warning);
 }
 
+void Sweep::find_knobs() {
+  std::vector<FoundKnob> found =
+      tuner::find_knobs(spec_, flags_.origin.command, plan_.problem.hardware, lessons_.script);
+  plan_.problem.knobs.clear();
+  for (const FoundKnob& each : found) plan_.problem.knobs.push_back(each.knob);
+  commands_->set_knobs(std::move(found));
+}
+
+std::string Sweep::describe_knobs() const {
+  Words names;
+  for (const search::Knob& knob : plan_.problem.knobs) {
+    if (knob.own + 1 < knob.values.size() && knob.part != search::Knob::Part::kMemory)
+      names.push_back(knob.name);
+  }
+  return names.empty() ? ""
+                       : "Settings that may make this job faster: " + launcher::join(names, ", ");
+}
+
 void Sweep::learn(const Lessons& lessons) {
   if (lessons == lessons_) return;
-  lessons_ = lessons;
+  const Lessons old = std::exchange(lessons_, lessons);
+  if (old.probe_is_blind == lessons.probe_is_blind &&
+      old.baseline_recomputes == lessons.baseline_recomputes &&
+      old.script.lacking_flags == lessons.script.lacking_flags)
+    return find_knobs();
   if (arguments_) arguments_->restore();
   std::optional<search::Config> baseline = spec_.baseline;
   commands_.reset();
@@ -158,6 +182,7 @@ void Sweep::learn(const Lessons& lessons) {
   spec_.baseline = std::move(baseline);
   if (lessons.baseline_recomputes && spec_.baseline)
     spec_.baseline->set(search::Dim::kRecompute, 1);
+  go_without(lessons.script.lacking_flags, spec_);
   prepare();
 }
 
@@ -222,11 +247,13 @@ Allocation::Share Sweep::share_for(const search::Config& config, int share) cons
 Assignment Sweep::assign(std::int64_t trial_id, const search::Config& config, Slot slot) const {
   slot.nodes =
       std::min(allocation_.machines(), kind().footprint(plan_.problem.hardware, config).nodes);
+  search::KnobSetting setting = search::KnobSetting::of(config, plan_.problem.knobs);
   return {.trial_id = trial_id,
-          .identity = config.identity(),
+          .identity = setting.candidate.identity(),
           .slot = slot,
           .found_batch = found_batch_,
-          .lessons = lessons_};
+          .lessons = lessons_,
+          .knob_places = std::move(setting.places)};
 }
 
 const search::Config& Sweep::candidate_of(const Assignment& assignment) {
@@ -241,14 +268,20 @@ const search::Config& Sweep::candidate_of(const Assignment& assignment) {
     }
   }
   const auto found = by_identity_.find(assignment.identity);
-  if (found == by_identity_.end() || assignment.slot.share >= allocation_.share_count() ||
+  const std::vector<search::Knob>& knobs = plan_.problem.knobs;
+  const auto has_place = [](const search::Knob& knob, std::size_t place) {
+    return place < knob.values.size();
+  };
+  if (found == by_identity_.end() ||
+      !std::ranges::equal(knobs, assignment.knob_places, has_place) ||
+      assignment.slot.share >= allocation_.share_count() ||
       assignment.slot.nodes != assign(0, *found->second, {}).slot.nodes) {
     throw std::runtime_error(
         fmt::format("the leading node proposed \"{}\", which this node's {} does not allow; give "
                     "every node the same files",
                     assignment.identity, spec_.path.string()));
   }
-  return *found->second;
+  return assigned_ = search::KnobSetting{*found->second, assignment.knob_places}.config(knobs);
 }
 
 // For the site's node, or for each simulated one.

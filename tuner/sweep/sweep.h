@@ -64,8 +64,12 @@ class Sweep : public JobSource {
   // Turns the search for a batch into the sweep that follows it.
   void go_on_with_batch(std::int64_t global_batch_size);
 
-  // Whether this trial shows something for which the sweep must be planned anew, in a new run.
-  bool is_overturned_by(const storage::Trial& trial) const;
+  // Adds to a trial's result what its knobs change, and takes the knobs from the baseline's.
+  void study(storage::Trial& trial, std::span<const search::DeclaredOption> options, bool is_own);
+  std::string describe_knobs() const;  // empty if there is nothing to say
+
+  // Empty unless the trial shows something for which the sweep must be planned anew, in a new run.
+  std::string why_overturned_by(const storage::Trial& trial) const;
 
   // Opens the record, takes in what it holds, and adds this invocation to it.
   std::pair<storage::Writer, storage::Run> begin_run();
@@ -96,6 +100,7 @@ class Sweep : public JobSource {
 
  private:
   void prepare();
+  void find_knobs();
   bool steps_are_alike() const;
   void learn(const Lessons& lessons);
   void learn_from_record(storage::Writer& store, std::vector<storage::Trial>& trials);
@@ -121,6 +126,7 @@ class Sweep : public JobSource {
   std::optional<ArgumentWriter> arguments_;  // while the lock is held
   std::optional<std::int64_t> found_batch_;
   Lessons lessons_;
+  search::Config assigned_;  // by the leading node
   std::optional<NodeJob> taken_job_;
   Plan plan_;
   std::optional<CommandBuilder> commands_;

@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "launcher/cluster/address.h"
+#include "storage/json_columns.h"
 #include "tuner/text/display.h"
 #include "tuner/text/json.h"
 
@@ -75,6 +76,8 @@ Json assignment_json(const Assignment& given) {
           {"rehearsal", given.is_rehearsal},
           {"blind", given.lessons.probe_is_blind},
           {"recomputes", given.lessons.baseline_recomputes},
+          {"script", storage::to_json(search::Training{.script = given.lessons.script})},
+          {"knobs", given.knob_places},
           {"stop", or_null(given.stop)}};
 }
 
@@ -88,7 +91,11 @@ Assignment assignment_of(const Json& json) {
   given.slot.nodes = std::ssize(given.nodes);
   given.may_download = json.value("download", false);
   given.is_rehearsal = json.value("rehearsal", false);
-  given.lessons = {json.value("blind", false), json.value("recomputes", false)};
+  search::Training training;
+  storage::from_column(json.value("script", Json::object()).dump(), training);
+  given.lessons = {json.value("blind", false), json.value("recomputes", false),
+                   training.script.value_or(search::ScriptOptions{})};
+  given.knob_places = json.value("knobs", given.knob_places);
   if (!json.at("batch").is_null()) given.found_batch = bounded(json.at("batch"), 1, INT_MAX);
   if (!json.at("stop").is_null()) {
     given.stop = bounded(json.at("stop"), StopReason::kWorkerFailed, StopReason::kLingering);

@@ -31,6 +31,7 @@ struct Hello {
 struct Lessons {
   bool probe_is_blind = false;
   bool baseline_recomputes = false;
+  search::ScriptOptions script;
   bool operator==(const Lessons&) const = default;
 };
 
@@ -45,6 +46,7 @@ struct Assignment {
   bool may_download = false;
   bool is_rehearsal = false;
   Lessons lessons;
+  std::vector<std::size_t> knob_places;
 };
 
 // The leader's whole will, so that a follower which misses a version misses nothing.

@@ -1,0 +1,273 @@
+#include "search/strategy/knob_choice.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "search/strategy/evidence.h"
+
+namespace partune::search {
+namespace {
+
+constexpr double kChanceWorthATrial = 0.15;
+constexpr double kKnobRunNoise = 0.012;
+constexpr double kInteraction = 0.08;  // of a trial's distance from the best of its candidate
+constexpr double kOnAnotherCandidate = 0.03;
+constexpr double kLaterGain = 0.6;  // of each further move along the values
+constexpr double kLaterSpread = 0.8;
+constexpr double kCostOfAChange = 0.002;  // the user would rather not have it
+constexpr double kChanceToBeIdle = 0.7;
+constexpr double kLeastPartOfStep = 0.04;  // of a step, that a knob for that part needs
+constexpr double kLeastPadding = 0.15;
+
+const Result& result_of(const History& history, std::int64_t trial_id) {
+  return *std::ranges::find(history, trial_id, &Observation::trial_id)->result;
+}
+
+// Negative if nothing measured it.
+double share_of(Knob::Part part, const Result& result) {
+  const std::optional<Probed>& probed = result.training.probed;
+  if (!probed) return -1;
+  switch (part) {
+    case Knob::Part::kData: return probed->data_wait_share;
+    case Knob::Part::kPadding: return probed->padding_share;
+    case Knob::Part::kOptimizer: return probed->optimizer_share;
+    default: return -1;
+  }
+}
+
+}  // namespace
+
+KnobChoice::KnobChoice(const Problem& problem, const History& history, const Ranking& ranking,
+                       const Standing& leader)
+    : problem_(problem),
+      knobs_(problem.knobs),
+      history_(history),
+      ranking_(ranking),
+      leader_(leader),
+      best_(result_of(history, leader.typical_trial_id)),
+      setting_(KnobSetting::of(leader.config, knobs_)) {
+  std::vector<ChangePrior> priors;
+  for (std::size_t knob = 0; knob < knobs_.size(); ++knob) {
+    for (std::size_t place = 0; place < knobs_[knob].values.size(); ++place) {
+      if (place != knobs_[knob].own)
+        priors.push_back(prior_of(moves_.emplace_back(Move{knob, place})));
+    }
+  }
+  effects_.emplace(priors, measured_trials(), failed_trials(), problem.options.seed);
+}
+
+Changes KnobChoice::changes_of(const Places& places) const {
+  Changes changes;
+  for (const auto& [knob, place] : moves_)
+    changes.push_back(place > knobs_[knob].own ? places[knob] >= place : places[knob] <= place);
+  return changes;
+}
+
+ChangePrior KnobChoice::prior_of(const Move& move) const {
+  constexpr double kShareRemoved = 0.6;
+  constexpr double kLeastSpread = 0.02;
+  constexpr double kRiskWithRoom = 0.02;
+  const Knob& knob = knobs_[move.knob];
+  double share = -1;
+  for (const Standing& each : ranking_.standings)
+    share = std::max(share, share_of(knob.part, result_of(history_, each.typical_trial_id)));
+  const double gain = share < 0 ? knob.gain : -std::log1p(-kShareRemoved * share);
+  const double further = std::abs(1.0 * move.place - knob.own) - 1;
+  const bool is_back = move.place < knob.own;
+  // Each move may double the memory.
+  const bool has_room =
+      problem_.hardware.is_cpu ||
+      (leader_.peak_memory_mib &&
+       *leader_.peak_memory_mib * std::exp2(1.0 * move.place - setting_.places[move.knob]) <
+           problem_.goal.device_memory_mib);
+  return {.chance = knob.chance,
+          .mean = (is_back ? -gain : gain) * std::pow(kLaterGain, further),
+          .spread = std::max(kLeastSpread, gain * std::pow(kLaterSpread, further)),
+          .risk = knob.memory > 0 && (has_room || is_back) ? kRiskWithRoom : knob.risk};
+}
+
+bool KnobChoice::may_help(const Knob& knob) const {
+  const double share = share_of(knob.part, best_);
+  const double least = knob.part == Knob::Part::kPadding ? kLeastPadding : kLeastPartOfStep;
+  return (share < 0 ? knob.part != Knob::Part::kPadding : share >= least) &&
+         knob.part != Knob::Part::kMemory &&
+         (!knob.when || knob.when->holds({setting_.candidate, problem_.model, problem_.hardware}));
+}
+
+bool KnobChoice::may_win(const Knob& knob) const {
+  return knob.changes.empty() || std::ranges::count(problem_.goal.allowed, knob.name) > 0 ||
+         std::ranges::count(problem_.goal.allowed, knob.changes) > 0;
+}
+
+std::vector<ChangeTrial> KnobChoice::measured_trials() const {
+  const CostScale scale(ranking_, problem_.goal.direction);
+  std::vector<std::string> candidates{setting_.candidate.identity()};
+  std::vector<double> fastest{-HUGE_VAL};
+  std::vector<ChangeTrial> trials;
+  for (const Standing& each : ranking_.standings) {
+    if (!each.is_safe()) continue;
+    const KnobSetting setting = KnobSetting::of(each.config, knobs_);
+    const std::size_t group =
+        std::ranges::find(candidates, setting.candidate.identity()) - candidates.begin();
+    if (group == candidates.size()) {
+      candidates.push_back(setting.candidate.identity());
+      fastest.push_back(-HUGE_VAL);
+    }
+    const double speed =
+        scale.cost(leader_.comparable_score()) - scale.cost(each.comparable_score());
+    const double error = ranking_.noise->is_assumed()
+                             ? result_of(history_, each.typical_trial_id).score_error.value_or(0)
+                             : each.score_error.value_or(0);
+    fastest[group] = std::max(fastest[group], speed);
+    trials.push_back({changes_of(setting.places), speed,
+                      std::hypot(kKnobRunNoise, scale.noise(each.score, error)), group});
+  }
+  for (ChangeTrial& each : trials) {
+    each.noise = std::hypot(each.noise, kInteraction * (fastest[each.group] - each.speed),
+                            each.group > 0 ? kOnAnotherCandidate : 0);
+  }
+  return trials;
+}
+
+std::vector<Changes> KnobChoice::failed_trials() const {
+  std::vector<Changes> failures;
+  for (const Observation& trial : history_) {
+    const KnobSetting setting = KnobSetting::of(trial.config, knobs_);
+    bool has_worked = false;
+    bool candidate_has_worked = false;
+    for (const Standing& each : ranking_.standings) {
+      if (!each.is_safe()) continue;
+      has_worked |= each.config.identity() == trial.config.identity();
+      candidate_has_worked |=
+          KnobSetting::of(each.config, knobs_).candidate.identity() == setting.candidate.identity();
+    }
+    const Outcome outcome = trial.result->outcome;
+    if (has_worked || !candidate_has_worked ||
+        (outcome != Outcome::kOk && !blames_candidate(outcome)))
+      continue;
+    Changes suspects = changes_of(setting.places);
+    Changes hungry = suspects;
+    bool has_more_room_now = false;
+    for (std::size_t at = 0; at < moves_.size(); ++at) {
+      const auto& [knob, place] = moves_[at];
+      const int memory = knobs_[knob].memory;
+      hungry[at] = suspects[at] && memory > 0 && place > knobs_[knob].own;
+      has_more_room_now |= memory < 0 && setting_.places[knob] > setting.places[knob];
+    }
+    if (outcome == Outcome::kOom && has_more_room_now) continue;
+    if (outcome == Outcome::kOom && std::ranges::count(hungry, true) > 0) suspects = hungry;
+    if (std::ranges::count(suspects, true) > 0) failures.push_back(std::move(suspects));
+  }
+  return failures;
+}
+
+double KnobChoice::start_up_s(const Places& places) const {
+  double seconds = 0;
+  for (std::size_t at = 0; at < knobs_.size(); ++at)
+    seconds += places[at] > setting_.places[at] ? knobs_[at].start_up_s : 0;
+  return seconds;
+}
+
+bool KnobChoice::was_tried(const Places& places) const {
+  const std::string identity = KnobSetting{setting_.candidate, places}.config(knobs_).identity();
+  return std::ranges::any_of(
+      history_, [&](const Observation& trial) { return trial.config.identity() == identity; });
+}
+
+Decision KnobChoice::trial_of(const Places& places, std::string reason) const {
+  return {.action = Decision::Action::kRun,
+          .config = KnobSetting{setting_.candidate, places}.config(knobs_),
+          .reason = std::move(reason),
+          .trials_left = 3};
+}
+
+// Changes are added for as long as they raise the expected gain, so those that are likely to help
+// or to do nothing run together, and are parted only if the result leaves doubt.
+std::optional<Decision> KnobChoice::for_speed() const {
+  const double training_s = planned_training_s(problem_.goal, best_).value_or(HUGE_VAL);
+  const Changes now = changes_of(setting_.places);
+  struct Worth {
+    double gain = 0;
+    double chance = 0;
+  };
+  const auto worth_of = [&](const Places& places) {
+    if (was_tried(places)) return Worth{};
+    double threshold = problem_.options.tolerance + start_up_s(places) / training_s;
+    for (std::size_t at = 0; at < places.size(); ++at)
+      threshold += places[at] != setting_.places[at] ? kCostOfAChange : 0;
+    const ChangeEffects::Prospect seen = effects_->prospect(now, changes_of(places), threshold);
+    // A long training repays a long trial.
+    const double cost =
+        1 + start_up_s(places) / std::max({best_.duration_s, training_s / 100, 1.0});
+    return Worth{seen.excess / cost, seen.chance / cost};
+  };
+  Places chosen = setting_.places;
+  Worth most;
+  for (bool has_risen = true; has_risen;) {
+    has_risen = false;
+    const Places start = chosen;
+    for (std::size_t at = 0; at < knobs_.size(); ++at) {
+      if (!may_help(knobs_[at]) || !may_win(knobs_[at])) continue;
+      Places places = start;
+      // Each further loader costs the host's memory, and the wait shows whether it is needed.
+      const std::size_t reach = knobs_[at].part == Knob::Part::kData ? 3 : knobs_[at].values.size();
+      const std::size_t end = std::min(knobs_[at].values.size(), setting_.places[at] + reach);
+      for (places[at] = 0; places[at] < end; ++places[at]) {
+        const Worth worth = worth_of(places);
+        if (worth.gain <= most.gain) continue;
+        chosen = places;
+        most = worth;
+        has_risen = true;
+      }
+    }
+  }
+  // Only real news from a run-off reopens the search.
+  const bool is_late = std::ranges::count(history_, Purpose::kRunOff, &Observation::purpose) > 0;
+  if (most.chance < kChanceWorthATrial * (is_late ? 3 : 1)) return std::nullopt;
+  return trial_of(chosen, fmt::format("these settings have a chance of {:.0f}% to be faster",
+                                      100 * most.chance));
+}
+
+std::optional<Decision> KnobChoice::without_idle_knobs() const {
+  const auto is_plainer = [&](const Observation& trial) {
+    const auto is_the_leaders = [&](const Setting& each) {
+      return leader_.config.get(each.name) == each.value;
+    };
+    return trial.trial_id > leader_.trial_ids.front() &&
+           trial.config.extras().size() < leader_.config.extras().size() &&
+           std::ranges::all_of(trial.config.extras(), is_the_leaders);
+  };
+  if (std::ranges::any_of(history_, is_plainer)) return std::nullopt;
+  const Changes now = changes_of(setting_.places);
+  Places kept = setting_.places;
+  for (std::size_t at = 0; at < knobs_.size(); ++at) {
+    if (knobs_[at].memory != 0) continue;  // the rest may need the room
+    Places fewer = kept;
+    fewer[at] = knobs_[at].own;
+    if (effects_->prospect(now, changes_of(fewer), -problem_.options.tolerance).chance >=
+        kChanceToBeIdle)
+      kept = std::move(fewer);
+  }
+  if (was_tried(kept)) return std::nullopt;
+  return trial_of(kept, "the leader without the settings that seem to do nothing");
+}
+
+std::optional<Decision> KnobChoice::to_offer() const {
+  for (std::size_t at = 0; at < knobs_.size(); ++at) {
+    const Knob& knob = knobs_[at];
+    const auto has_it = [&](const Observation& trial) {
+      return !is_null(trial.config.get(knob.name));
+    };
+    if (may_win(knob) || !may_help(knob) || knob.own + 1 == knob.values.size() ||
+        std::ranges::any_of(history_, has_it))
+      continue;
+    Places places = setting_.places;
+    places[at] = knob.values.size() - 1;
+    return trial_of(places, "it changes the training, so it can only be offered");
+  }
+  return std::nullopt;
+}
+
+}  // namespace partune::search

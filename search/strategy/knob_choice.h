@@ -1,0 +1,52 @@
+// The next setting of the knobs to try, on the fastest candidate so far.
+#pragma once
+
+#include <optional>
+
+#include "search/model/knob_effects.h"
+#include "search/strategy/ranking.h"
+
+namespace partune::search {
+
+class KnobChoice {
+ public:
+  // `leader` is a safe one among the standings. All must outlive the choice.
+  KnobChoice(const Problem& problem, const History& history, const Ranking& ranking,
+             const Standing& leader);
+
+  // Each gives nothing if no such trial is worth its time.
+  std::optional<Decision> for_speed() const;
+  std::optional<Decision> without_idle_knobs() const;
+  std::optional<Decision> to_offer() const;  // one knob that is known to change the training
+
+ private:
+  using Places = std::vector<std::size_t>;
+
+  // The move of a knob to a place, from its neighbour on the side of the user's own.
+  struct Move {
+    std::size_t knob;
+    std::size_t place;
+  };
+
+  Changes changes_of(const Places& places) const;
+  ChangePrior prior_of(const Move& move) const;
+  bool may_help(const Knob& knob) const;
+  bool may_win(const Knob& knob) const;
+  std::vector<ChangeTrial> measured_trials() const;
+  std::vector<Changes> failed_trials() const;
+  double start_up_s(const Places& places) const;
+  bool was_tried(const Places& places) const;
+  Decision trial_of(const Places& places, std::string reason) const;
+
+  const Problem& problem_;
+  const std::vector<Knob>& knobs_;
+  const History& history_;
+  const Ranking& ranking_;
+  const Standing& leader_;
+  const Result& best_;
+  const KnobSetting setting_;  // the leader's
+  std::vector<Move> moves_;
+  std::optional<ChangeEffects> effects_;
+};
+
+}  // namespace partune::search

@@ -1,0 +1,315 @@
+#include "tuner/command/knobs.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+#include "tuner/invocation/names.h"
+#include "tuner/invocation/questions.h"
+#include "tuner/spec/knob_table.h"
+#include "tuner/text/display.h"
+#include "tuner/text/spelling.h"
+
+namespace partune::tuner {
+namespace {
+
+using search::Knob;
+using search::Value;
+
+constexpr std::size_t kMostOfOneMeaning = 3;
+constexpr std::array<std::string_view, 5> kPartNames{"compute", "data", "padding", "optimizer",
+                                                     "memory"};
+
+// 0 unless it is a positive whole number.
+std::int64_t count_in(const KnobTarget& target) {
+  const double number = search::as_number(target.own).value_or(0);
+  return number >= 1 && number < 1e9 && number == std::floor(number) ? std::llround(number) : 0;
+}
+
+Value json_value(const std::string& json) {
+  return json.starts_with('"') ? Value(json.substr(1, json.size() - 2)) : typed_value(json);
+}
+
+// The parser's options of one name, such as --amp and --no-amp.
+KnobTarget declared_target(const std::string& name, const search::ScriptOptions& script,
+                           const Invocation& command) {
+  KnobTarget target{.name = as_in_knob_table(name), .is_new = true};
+  bool takes_value = false;
+  for (const search::DeclaredOption& option : script.options) {
+    if (option.name != name || option.flags.empty()) continue;
+    const auto is_given = [&](const std::string& flag) {
+      return std::ranges::any_of(command.line(), [&](const LineEntry& entry) {
+        return entry.form == LineEntry::Form::kFlag && same_option(entry.name, flag);
+      });
+    };
+    const auto given = std::ranges::find_if(option.flags, is_given);
+    const std::string& flag = given != option.flags.end()
+                                  ? *given
+                                  : *std::ranges::max_element(option.flags, {}, &std::string::size);
+    target.is_new &= given == option.flags.end();
+    target.own = json_value(option.value);
+    if (!option.switches_to.empty()) {
+      if (given != option.flags.end() || !takes_value)
+        target.switches.push_back({flag, json_value(option.switches_to)});
+    } else if (!std::exchange(takes_value, true)) {
+      target.place = {Place::kFlag, flag};
+      target.choices = option.choices;
+    }
+  }
+  return target;
+}
+
+// A setting that a file or an override gives is changed there, whatever the parser has.
+std::vector<KnobTarget> list_targets(const Invocation& command,
+                                     const search::ScriptOptions& script) {
+  const auto declares = [&](const std::string& flag) {
+    return std::ranges::any_of(script.options, [&](const search::DeclaredOption& option) {
+      return std::ranges::any_of(option.flags, std::bind_front(same_option, flag));
+    });
+  };
+  std::vector<KnobTarget> targets;
+  for (const GivenSetting& given : command.settings()) {
+    if (!given.value.is_scalar() || !may_be_knob(given.name) ||
+        (given.place.form == Place::kFlag && declares(given.name)))
+      continue;
+    KnobTarget& target = targets.emplace_back(
+        KnobTarget{as_in_knob_table(given.name), given.place, typed_value(given.value)});
+    if (!given.is_bare_flag) continue;
+    target.switches = {{given.name, true}};
+    target.place = {};
+  }
+  for (const search::DeclaredOption& option : script.options) {
+    if (std::ranges::count(targets, as_in_knob_table(option.name), &KnobTarget::name) == 0)
+      targets.push_back(declared_target(option.name, script, command));
+  }
+  return targets;
+}
+
+class KnobFinder {
+ public:
+  KnobFinder(const Spec& spec, const Invocation& command, const search::Hardware& hardware,
+             const search::ScriptOptions& script)
+      : spec_(spec),
+        command_(command),
+        script_(script),
+        workers_(hardware.gpu_count()),
+        targets_(list_targets(command, script)) {
+    facts_.set("on_cpu", hardware.is_cpu)
+        .set("workers", workers_)
+        .set("has_layout", spec.has_layout)
+        .set("has_fp8", hardware.fp8_tflops > 0)
+        .set("streams", script.streams)
+        .set("has_batch_norm", script.has_batch_norm);
+  }
+
+  std::vector<FoundKnob> all() && {
+    if (!spec_.has_layout) add_micro_batch();
+    for (const Node& row : knob_table().find("knobs")->children) {
+      if (!holds(row.find("when"))) continue;
+      if (const Node* variable = row.find("variable")) {
+        add_by_row(row, {.name = variable->text, .place = {Place::kVariable, variable->text}});
+        continue;
+      }
+      for (const KnobTarget& target : named(*row.find("names"))) add_by_row(row, target);
+    }
+    return std::move(found_);
+  }
+
+ private:
+  bool holds(const Node* formula) const {
+    return formula == nullptr ||
+           search::is_truthy(evaluate_formula(command_, formula->text, facts_));
+  }
+
+  std::vector<KnobTarget> named(const Node& pattern) const {
+    std::vector<KnobTarget> some;
+    for (const KnobTarget& target : targets_) {
+      if (some.size() < kMostOfOneMeaning && fits_meaning(target.name, pattern))
+        some.push_back(target);
+    }
+    return some;
+  }
+
+  // By the search's own dimensions, or by the user's --vary.
+  bool is_set_already(const KnobTarget& target) const {
+    return std::ranges::any_of(spec_.run_cmd.dimensions, [&](const EditRule& rule) {
+      const std::string name = as_in_knob_table(rule.key.empty() ? rule.target : rule.key);
+      const auto is_its_flag = [&](const search::Setting& each) {
+        return same_option(each.name, rule.target);
+      };
+      return (rule.expression || rule.when) &&
+             (key_matches(as_in_knob_table(target.name), name) ||
+              (rule.key.empty() && same_option(rule.target, target.place.name)) ||
+              std::ranges::any_of(target.switches, is_its_flag));
+    });
+  }
+
+  void add(const Node& row, std::vector<Value> values, std::size_t own, KnobTarget target,
+           std::optional<KnobTarget> tied = {}) {
+    const auto is_taken = [&](const FoundKnob& each) { return each.target.name == target.name; };
+    if (values.size() < 2 || is_set_already(target) || std::ranges::any_of(found_, is_taken))
+      return;
+    Knob knob{.name = target.name, .values = std::move(values), .own = own};
+    // The layout's own names are taken.
+    if (search::find_dimension(knob.name)) std::ranges::replace(knob.name, '_', '-');
+    const auto number = [&](const char* key, double usual) {
+      return row.find(key) ? parse_number(row.find(key)->text).value() : usual;
+    };
+    knob.chance = number("chance", knob.chance);
+    knob.gain = number("gain", knob.gain);
+    knob.risk = number("risk", knob.risk);
+    knob.start_up_s = number("start_up_s", 0);
+    knob.memory = static_cast<int>(number("memory", 0));
+    if (const Node* part = row.find("part"))
+      knob.part = Knob::Part(std::ranges::find(kPartNames, part->text) - kPartNames.begin());
+    if (const Node* suits = row.find("suits"))
+      knob.when.emplace(suits->text, std::span<const std::string>());
+    if (const Node* changes = row.find("changes"); changes != nullptr && holds(changes))
+      knob.changes = search::to_text(evaluate_formula(command_, changes->text, facts_));
+    found_.push_back({std::move(knob), std::move(target), std::move(tied)});
+  }
+
+  // The row's values that this job can take, as it spells them. `own` becomes one of them.
+  std::vector<Value> values_for(const Node& row, const KnobTarget& target, Value& own) const {
+    std::vector<Value> values;
+    if (const Node* listed = row.find("values")) {
+      for (const Node& each : listed->children)
+        values.push_back(each.is_text() ? Value(each.text) : typed_value(each));
+    } else {
+      values = {false, true};
+    }
+    if (std::holds_alternative<bool>(values.front())) {
+      if (is_negated(target.name)) std::ranges::reverse(values);
+      const std::optional<bool> is_on = to_bool(search::to_text(own));
+      if (is_on) own = *is_on;
+    } else if (search::as_number(values.front()) && search::as_number(own)) {
+      own = std::int64_t{std::llround(*search::as_number(own))};
+      if (std::ranges::count(values, own) == 0) values.push_back(own);
+      std::ranges::sort(values);
+    }
+    const Node* needs = row.find("needs");
+    std::erase_if(values, [&](const Value& value) {
+      const std::string text = search::to_text(value);
+      const bool has_switch =
+          std::ranges::count(target.switches, value, &search::Setting::value) > 0;
+      const bool can_be_written = !target.place.name.empty() || has_switch || !target.is_new;
+      return value != own &&
+             (!can_be_written || !holds(needs != nullptr ? needs->find(text) : nullptr) ||
+              (!target.choices.empty() && std::ranges::count(target.choices, text) == 0));
+    });
+    return values;
+  }
+
+  void add_by_row(const Node& row, const KnobTarget& target) {
+    Value own = target.own;
+    if (const Node* unset = row.find("unset"); unset != nullptr && search::is_null(own))
+      own = typed_value(*unset);
+    std::vector<Value> values = values_for(row, target, own);
+    const auto place = std::ranges::find(values, own);
+    if (place == values.end()) return;  // so the name means something else here
+    // A slower value is of use only if it takes less memory.
+    if (row.find("memory") == nullptr || row.find("memory")->text != "1")
+      values.erase(values.begin(), place);
+    const std::size_t at = std::ranges::find(values, own) - values.begin();
+    add(row, std::move(values), at, target);
+  }
+
+  std::vector<KnobTarget> counts_named(const char* role) const {
+    std::vector<KnobTarget> counts = named(*knob_table().find("batch")->find(role));
+    std::erase_if(counts, [](const KnobTarget& each) { return count_in(each) == 0; });
+    return counts;
+  }
+
+  // Halves and doubles of the user's value that divide the whole, and the whole.
+  static std::vector<Value> splits_of(std::int64_t whole, std::int64_t own) {
+    std::vector<Value> values{own, whole};
+    for (std::int64_t size = own; size % 2 == 0;) values.emplace_back(size /= 2);
+    for (std::int64_t size = 2 * own; whole % size == 0; size *= 2) values.emplace_back(size);
+    std::ranges::sort(values);
+    values.erase(std::ranges::unique(values).begin(), values.end());
+    return values;
+  }
+
+  void add_micro_batch() {
+    const Node& row = *knob_table().find("batch")->find("knob");
+    const auto add_splits = [&](std::int64_t whole, const KnobTarget& target, bool falls,
+                                std::optional<KnobTarget> tied) {
+      std::vector<Value> values = splits_of(whole, count_in(target));
+      if (falls) std::ranges::reverse(values);
+      const std::size_t own = std::ranges::find(values, Value(count_in(target))) - values.begin();
+      add(row, std::move(values), own, target, std::move(tied));
+    };
+    const std::vector<KnobTarget> accumulations = counts_named("accumulation");
+    const std::vector<KnobTarget> explicit_micros = counts_named("micro");
+    if (accumulations.empty()) {  // the script works it out from its total
+      std::int64_t total = 0;
+      for (const KnobTarget& each : counts_named("total")) total = std::gcd(total, count_in(each));
+      if (total == 0) total = std::llround(script_.samples_per_step);
+      for (const KnobTarget& micro : explicit_micros) {
+        if (total > 0 && total % (workers_ * count_in(micro)) == 0)
+          add_splits(total / workers_, micro, false, {});
+      }
+      return;
+    }
+    const KnobTarget& steps = accumulations.front();
+    std::vector<KnobTarget> sizes = explicit_micros;
+    std::ranges::move(counts_named("micro_or_total"), std::back_inserter(sizes));
+    const auto size = std::ranges::find_if(sizes, [&](const KnobTarget& each) {
+      return script_.micro_batch == count_in(each) ||
+             script_.samples_per_step == count_in(each) * count_in(steps) * workers_;
+    });
+    const auto is_split = [&](const KnobTarget& each) {
+      const double samples = script_.micro_batch * count_in(steps);
+      return samples == count_in(each) || samples * workers_ == count_in(each);
+    };
+    if (size == sizes.end() && std::ranges::any_of(sizes, is_split)) {
+      add_splits(std::llround(script_.micro_batch) * count_in(steps), steps, true, {});
+    } else if (!sizes.empty()) {
+      const KnobTarget& micro = size != sizes.end() ? *size : sizes.front();
+      add_splits(count_in(micro) * count_in(steps), micro, false, steps);
+    }
+  }
+
+  const Spec& spec_;
+  const Invocation& command_;
+  const search::ScriptOptions& script_;
+  const std::int64_t workers_;
+  const std::vector<KnobTarget> targets_;
+  search::Config facts_;
+  std::vector<FoundKnob> found_;
+};
+
+void write_to(const KnobTarget& target, Value value, const std::optional<std::string>& home,
+              Draft& draft) {
+  const bool* is_on = std::get_if<bool>(&value);
+  if (is_on != nullptr && search::as_number(target.own)) value = std::int64_t{*is_on};
+  if (target.is_new && home)
+    return draft.set_option(target.name, Node::from_value(value), Operands::kOne, home);
+  const bool takes_value = !target.place.name.empty();
+  for (const auto& [flag, result] : target.switches) {
+    draft.set({Place::kFlag, flag}, Node::from_value(!takes_value && result == value),
+              {Operands::kNone});
+  }
+  if (takes_value) draft.set(target.place, Node::from_value(value), {});
+}
+
+}  // namespace
+
+void FoundKnob::apply(const Value& value, const std::optional<std::string>& home,
+                      Draft& draft) const {
+  write_to(target, value, home, draft);
+  if (tied)
+    write_to(*tied, count_in(target) * count_in(*tied) / std::get<std::int64_t>(value), home,
+             draft);
+}
+
+std::vector<FoundKnob> find_knobs(const Spec& spec, const Invocation& command,
+                                  const search::Hardware& hardware,
+                                  const search::ScriptOptions& script) {
+  if (!spec.search.finds_knobs) return {};
+  return KnobFinder(spec, command, hardware, script).all();
+}
+
+}  // namespace partune::tuner

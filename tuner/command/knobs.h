@@ -1,0 +1,40 @@
+// The knobs of a job: settings of its command, its files or its parser whose names
+// configs/knobs.yaml knows.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "search/space/knob.h"
+#include "tuner/invocation/draft.h"
+#include "tuner/spec/spec.h"
+
+namespace partune::tuner {
+
+// Where a knob's value goes.
+struct KnobTarget {
+  std::string name;  // in small letters with underscores, and dots between its sections
+  Place place;
+  search::Value own;  // as the script has it
+  // Flags without a value, each of which is there if the knob has the value beside it.
+  std::vector<search::Setting> switches;
+  std::vector<std::string> choices;
+  bool is_new = false;  // only the parser has it
+};
+
+struct FoundKnob {
+  search::Knob knob;
+  KnobTarget target;
+  std::optional<KnobTarget> tied;  // its product with the knob stays as it is
+
+  // `home` is the file that takes options which the command lacks.
+  void apply(const search::Value& value, const std::optional<std::string>& home,
+             Draft& draft) const;
+};
+
+std::vector<FoundKnob> find_knobs(const Spec& spec, const Invocation& command,
+                                  const search::Hardware& hardware,
+                                  const search::ScriptOptions& script);
+
+}  // namespace partune::tuner

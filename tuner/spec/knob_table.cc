@@ -1,0 +1,48 @@
+#include "tuner/spec/knob_table.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <map>
+
+#include "tuner/invocation/names.h"
+#include "tuner/text/builtin.h"
+#include "tuner/text/spelling.h"
+
+namespace partune::tuner {
+
+const Node& knob_table() {
+  static const Node table =
+      parse_document(std::string(builtin_file("knobs.yaml")), Syntax::kYaml, "knobs.yaml").root;
+  return table;
+}
+
+std::string as_in_knob_table(std::string_view name) {
+  std::string plain = to_lower(without_dashes(name));
+  std::ranges::replace(plain, '-', '_');
+  return plain;
+}
+
+bool fits_meaning(const std::string& name, const Node& pattern) {
+  static const RE2 not_of_training(knob_table().find("not_of_training")->text);
+  static std::map<std::string, RE2> compiled;
+  const auto [found, is_new] =
+      compiled.try_emplace(pattern.text, R"((^|\.)(no_|disable_)?()" + pattern.text + ")$");
+  return RE2::PartialMatch(name, found->second) && !RE2::PartialMatch(name, not_of_training);
+}
+
+bool is_negated(const std::string& name) {
+  return RE2::PartialMatch(name, R"((^|\.)(no|disable)_\w+$)");
+}
+
+bool may_be_knob(const std::string& name) {
+  const std::string plain = as_in_knob_table(name);
+  const auto is_its_row = [&](const Node& row) {
+    const Node* pattern = row.is_text() ? &row : row.find("names");
+    return pattern != nullptr && fits_meaning(plain, *pattern);
+  };
+  return std::ranges::any_of(knob_table().find("batch")->children, is_its_row) ||
+         std::ranges::any_of(knob_table().find("knobs")->children, is_its_row);
+}
+
+}  // namespace partune::tuner

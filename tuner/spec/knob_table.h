@@ -1,0 +1,22 @@
+// configs/knobs.yaml.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "tuner/text/document.h"
+
+namespace partune::tuner {
+
+const Node& knob_table();
+
+// "loader.num_workers" for "--Loader.num-workers".
+std::string as_in_knob_table(std::string_view name);
+
+// For such a name and a pattern of the table. It may start with no_, as in no_pin_memory.
+bool fits_meaning(const std::string& name, const Node& pattern);
+bool is_negated(const std::string& name);
+
+bool may_be_knob(const std::string& name);  // of any spelling
+
+}  // namespace partune::tuner
