@@ -1,7 +1,9 @@
-"""The three ways to install, each from a fresh clone and used outside it."""
+"""The ways to install, each from a fresh clone and used outside it."""
 
 import shutil
 import subprocess
+import sys
+import tarfile
 
 import pytest
 
@@ -30,21 +32,34 @@ def clone_working_tree(folder):
     return folder / "clone"
 
 
+def pip_install(target, venv):
+    """Offline, into a fresh virtual environment."""
+    output_of(sys.executable, "-m", "venv", venv)
+    output_of(venv / "bin/pip", "--isolated", "install", "--no-index", "--no-cache-dir", target)
+
+
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     """The prefixes by name, moved from where they were made. The clone is gone by then."""
     folder = tmp_path_factory.mktemp("installed")
     clone = clone_working_tree(folder)
     output_of(clone / "run", "install", "--prefix", "a prefix", cwd=folder)
-    tarball, deb = (clone / line for line in output_of(clone / "run", "package").splitlines())
+    packages = output_of(clone / "run", "package").splitlines()
+    tarball, wheel, deb = (clone / line for line in packages)
+    pip_install(wheel, folder / "wheel")
+    # The backend that a git URL gets, but on a tree that is built already.
+    pip_install(clone, folder / "pip")
+    output_of(sys.executable, "-c", "import wheel_backend as b; b.build_sdist('../..')",
+              cwd=clone / "packaging")
     output_of("tar", "--extract", "--file", tarball, "--directory", folder)
     (folder / tarball.name.removesuffix(".tar.gz")).rename(folder / "moved")
     output_of("dpkg-deb", "--raw-extract", deb, folder / "deb")
     shutil.rmtree(clone)
-    return {"clone": folder / "a prefix", "tarball": folder / "moved", "deb": folder / "deb/usr"}
+    return {"clone": folder / "a prefix", "tarball": folder / "moved", "deb": folder / "deb/usr",
+            "wheel": folder / "wheel", "pip": folder / "pip"}
 
 
-@pytest.fixture(params=["clone", "tarball", "deb"])
+@pytest.fixture(params=["clone", "tarball", "deb", "wheel", "pip"])
 def prefix(request, installed, partune):
     partune.binary = installed[request.param] / "bin/partune"
     return installed[request.param]
@@ -82,6 +97,22 @@ def test_the_deb_is_sound_and_depends_on_nothing(installed, partune):
     assert f"Version: {partune.run('--version').stdout.split()[1]}\n" in control
     assert "Depends" not in control
     assert "usr/bin/partune: OK" in output_of("md5sum", "--check", "DEBIAN/md5sums", cwd=root)
+
+
+def test_the_wheel_is_for_any_linux_and_uninstalls_whole(installed, tmp_path):
+    (description,) = installed["wheel"].glob("lib/*/site-packages/partune-*.dist-info/WHEEL")
+    assert "Tag: py3-none-manylinux2014_" in description.read_text()
+    copy = shutil.copytree(installed["wheel"], tmp_path / "copy", symlinks=True)
+    output_of(copy / "bin/python", "-m", "pip", "uninstall", "--yes", "partune")
+    assert [path for path in copy.rglob("*") if path.is_file() and "partune" in path.name] == []
+
+
+def test_the_source_archive_has_what_pip_builds_from(installed):
+    (archive,) = installed["wheel"].parent.glob("partune-*.tar.gz")
+    with tarfile.open(archive) as opened:
+        modes = {each.name.split("/", 1)[1]: each.mode for each in opened}
+    assert {"PKG-INFO", "pyproject.toml", "packaging/wheel_backend.py"} <= modes.keys()
+    assert modes["run"] & 0o100
 
 
 def test_the_binary_loads_no_library(tarball):
