@@ -7,6 +7,7 @@
 #include <set>
 
 #include "tuner/invocation/recorded.h"
+#include "tuner/record/dated_outputs.h"
 #include "tuner/record/provenance.h"
 #include "tuner/text/display.h"
 #include "tuner/text/spelling.h"
@@ -32,16 +33,6 @@ Launch with_all_files(const storage::Run& run, Launch launch) {
   return launch;
 }
 
-// Those of the launch that the real job needs.
-Facts tuned_variables(const storage::Run& run, const Launch& launch) {
-  const Words& read = run.settings.line.variables_read;
-  Facts variables = launch.env;
-  std::erase_if(variables, [&](const auto& each) {
-    return each.first.starts_with("PARTUNE_") && std::ranges::count(read, each.first) == 0;
-  });
-  return variables;
-}
-
 // The withheld values in the printed command.
 Words names_in_command(const storage::Run& run, const Facts& variables, const Words& args) {
   Words names = run.settings.line.head_needs;
@@ -52,6 +43,15 @@ Words names_in_command(const storage::Run& run, const Facts& variables, const Wo
 }
 
 }  // namespace
+
+Facts tuned_variables(const storage::Run& run, const Launch& launch) {
+  const Words& read = run.settings.line.variables_read;
+  Facts variables = launch.env;
+  std::erase_if(variables, [&](const auto& each) {
+    return each.first.starts_with("PARTUNE_") && std::ranges::count(read, each.first) == 0;
+  });
+  return variables;
+}
 
 void record_launcher_line(const LauncherLine& line, std::span<const std::string> variables_read,
                           const Withheld& withheld, storage::Run& run) {
@@ -138,10 +138,11 @@ std::string user_command(const storage::Run& run, const Launch& tuned) {
   Facts variables = run.settings.line.variables;
   launcher::overlay(variables, tuned_variables(run, tuned));
   const storage::UsersLine& recorded = run.settings.line;
-  const Words args =
+  Words args =
       recorded.tool_args.empty() ? tuned.script_args : with_edits_of(tuned, recorded.tool_args);
 
   std::string line = shell_guard(names_in_command(run, variables, args));
+  line += unfreeze_dates(run, args, variables);
   if (!recorded.folder.empty()) line += "cd " + shell_quote(recorded.folder) + " && ";
   if (!recorded.unset.empty()) line += "env ";
   for (const std::string& name : recorded.unset) line += "-u " + shell_quote(name) + " ";

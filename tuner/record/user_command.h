@@ -34,6 +34,9 @@ void note_what_command_needs(const Withheld& withheld, std::span<const std::stri
 // 1. These are the framework's defaults.
 void record_defaults(const storage::Launch& restated, storage::Run& run);
 
+// Those of the launch that the real job needs.
+storage::Facts tuned_variables(const storage::Run& run, const storage::Launch& launch);
+
 struct SettingChange {
   std::string name;  // "--micro-batch-size", "ds.json: zero_optimization.stage", "OMP_NUM_THREADS"
   std::string before;  // "none" for a setting that was not there, and "on" for a switch that was

@@ -186,6 +186,21 @@ void Withheld::add_unexported(const JobOrigin& origin, const ShellVariables& she
     if ((is_one_word && !reads_as_words(value)) || is_named_credential(name, value))
       add_if_exposed(name, value);
   }
+  // The typed line is stored, and may give the script a key that the job never sees.
+  const std::string passed_on = join(job.head, " ") + " " + join(job.script_args, " ");
+  for (std::size_t at = 1; !job.shell_text.empty() && at < origin.typed.words.size(); ++at) {
+    const std::string& word = origin.typed.words[at];
+    const std::string value = after_equals(word);
+    const std::string setting =
+        value != word ? word.substr(0, word.find('=')) : origin.typed.words[at - 1];
+    if (passed_on.find(value) != std::string::npos || value.find(' ') != std::string::npos)
+      continue;
+    if (setting.starts_with('-') && is_named_credential(setting, value)) {
+      add_if_exposed(variable_name_for(setting), value);
+    } else if (!reads_as_words(value)) {
+      add_if_exposed("ARGUMENT_" + std::to_string(at), value);
+    }
+  }
   std::vector<std::string> exported;
   for (const auto& [name, value] : job.environment) exported.push_back(name);
   const std::vector<NamedValue> settings = settings_of_job(origin.command);

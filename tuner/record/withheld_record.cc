@@ -73,9 +73,7 @@ void record_withheld(const Withheld& withheld, const JobOrigin& origin,
   const auto is_the_scripts = [](const auto& each) {
     return each.second.source == ValueSource::kScript;
   };
-  if (std::ranges::none_of(withheld.values(), is_the_scripts) &&
-      !run.settings.writing.script_writes_files)
-    return;
+  if (!origin.job.was_spotted && std::ranges::none_of(withheld.values(), is_the_scripts)) return;
   storage::TypedCommand& recorded = run.settings.typed;
   recorded = {
       .folder = typed.folder, .named_job = origin.hints.named_job, .varied = origin.hints.varied};
