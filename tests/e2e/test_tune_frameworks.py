@@ -39,6 +39,7 @@ def test_a_config_function_is_wrapped_and_the_printed_command_finds_the_wrapper(
                "--current micro_batch_size=1 --vary use_recompute=false "
                "-- python3 torchtitan_train.py --module recipes --config small")
     assert "tokens 64, documents 12" in tuning.shell(tuning.report()["best"]["user_command"]).stdout
+    assert "Python config" in tuning.partune.run("apply", "sweep/tune.db", expect=2).stderr
     exported = tuning.partune.run("reproduce", "sweep/tune.db", "--export_args", "kept").stdout
     (tuning.folder / "sweep").rename(tuning.folder / "gone")
     assert "tokens 64, documents 12" in tuning.shell(exported).stdout

@@ -14,6 +14,7 @@
 namespace partune::tuner {
 
 // Each lives in the file of its name, takes the words after that name and returns the exit code.
+int run_apply(Arguments args);
 int run_batch(Arguments args);
 int run_compare(Arguments args);
 int run_import(Arguments args);
@@ -47,6 +48,7 @@ constexpr Command kCommands[] = {
      "run a search on recorded results, to compare algorithms without a cluster"},
     {"report", run_report, "show a sweep's results as text, JSON, CSV, Markdown or HTML"},
     {"compare", run_compare, "show sweeps side by side"},
+    {"apply", run_apply, "put a sweep's winner into your script and argument files"},
     {"reproduce", run_reproduce, "run a sweep's winner, or any trial, again"},
     {"import", run_import, "turn Paddle's history file into a database"},
 };

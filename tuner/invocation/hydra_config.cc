@@ -9,6 +9,7 @@
 #include <ranges>
 
 #include "launcher/confine/job_sight.h"
+#include "tuner/invocation/hydra_homes.h"
 #include "tuner/invocation/names.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
@@ -48,9 +49,12 @@ Words options_in(const Node& choice) {
   return options;
 }
 
+using Homes = std::map<std::string, HydraHome>;
+
 class Composer {
  public:
-  explicit Composer(std::vector<fs::path> folders) : folders_(std::move(folders)) {}
+  Composer(std::vector<fs::path> folders, Homes& homes)
+      : folders_(std::move(folders)), homes_(homes) {}
 
   HydraConfig compose(const std::string& primary, std::span<const LineEntry> line) {
     Words appended_groups;
@@ -70,8 +74,9 @@ class Composer {
     for (int pass = 0; pass < 2; ++pass) {
       root_ = Node::object();
       config_.unread.clear();
+      std::erase_if(homes_, [](const auto& each) { return !each.second.is_choice; });
       add_config(primary, "", "");
-      for (const std::string& group : appended_groups) add_entry(group, Node{}, "", "");
+      for (const std::string& group : appended_groups) add_entry(group, Node{}, "", "", {});
     }
     list_settings(root_, "", overridden);
     return std::move(config_);
@@ -83,9 +88,9 @@ class Composer {
         folders_, [&](const fs::path& folder) { return launcher::job_sees_folder(folder / name); });
   }
 
-  std::optional<Document> load(const std::string& name) {
+  std::optional<Document> load(const std::string& name, fs::path& path) {
     for (const fs::path& folder : folders_) {
-      const fs::path path = folder / (syntax_of(name) == Syntax::kYaml ? name : name + ".yaml");
+      path = folder / (syntax_of(name) == Syntax::kYaml ? name : name + ".yaml");
       if (!launcher::job_sees_file(path) || ++configs_read_ > kMostConfigsRead) continue;
       try {
         return load_document(path);
@@ -99,7 +104,8 @@ class Composer {
   // `group` is the folder from which the config's own entries count.
   void add_config(const std::string& name, const std::string& group, std::string package,
                   bool is_optional = false, bool obeys_header = true) {
-    std::optional<Document> document = load(joined_by('/', group, name));
+    fs::path file;
+    std::optional<Document> document = load(joined_by('/', group, name), file);
     if (!document) {
       // Hydra's own groups are in its package, and hold nothing of the job's.
       if (!is_optional && !group.starts_with("hydra"))
@@ -117,15 +123,15 @@ class Composer {
     own.erase("defaults");
     for (const Node& entry : defaults.children) {
       if (entry.text == "_self_") {
-        add_keys(own, package);
+        add_keys(own, package, file);
         own = Node{};
       } else if (entry.is_text()) {
         add_named_config(entry.text, group, package);
       } else if (entry.is_object() && !entry.children.empty()) {
-        add_entry(entry.children.front().key, entry.children.front(), group, package);
+        add_entry(entry.children.front().key, entry.children.front(), group, package, file);
       }
     }
-    add_keys(own, package);
+    add_keys(own, package, file);
   }
 
   // An entry such as "base" or "/server/apache@_here_".
@@ -142,7 +148,7 @@ class Composer {
 
   // An entry such as "optional /logger@tracking: wandb".
   void add_entry(const std::string& key, const Node& choice, const std::string& parent_group,
-                 const std::string& parent_package) {
+                 const std::string& parent_package, const fs::path& file) {
     std::string keywords;
     std::string slash;
     std::string name;
@@ -151,7 +157,10 @@ class Composer {
                         &package))
       return;
     const std::string group = joined_by('/', slash.empty() ? parent_group : "", name);
-    if (keywords.find("override") != std::string::npos) {
+    const bool overrides = keywords.find("override") != std::string::npos;
+    if (!file.empty() && (overrides || !overridden_choices_.contains(group + package)))
+      homes_[group + package] = {file, key, /*is_choice=*/true};
+    if (overrides) {
       overridden_choices_[group + package] = options_in(choice);
       return;
     }
@@ -173,8 +182,11 @@ class Composer {
     return spelt == "_here_" ? parent : joined_by('.', parent, spelt);
   }
 
-  void add_keys(const Node& keys, const std::string& package) {
+  void add_keys(const Node& keys, const std::string& package, const fs::path& file) {
     if (!keys.is_object()) return;
+    for (const auto& [key, value] : members_below(keys)) {
+      if (!value->is_object()) homes_[joined_by('.', package, key)] = {file, key};
+    }
     Node placed = Node::object();
     if (!package.empty()) set_key(placed, package, keys, /*creates_parents=*/true);
     merge_config(root_, package.empty() ? keys : placed);
@@ -192,6 +204,7 @@ class Composer {
   }
 
   std::vector<fs::path> folders_;
+  Homes& homes_;
   // The options of each group, as the command line and the files' `override` entries choose them.
   std::map<std::string, Words> line_choices_;
   std::map<std::string, Words> overridden_choices_;
@@ -201,10 +214,11 @@ class Composer {
 };
 
 // By Hydra's long or short flag, or else by the decorator's argument.
-std::string hydra_parameter(const std::string& name, const char* short_flag, std::span<const LineEntry> line,
-                            const std::string& decorator) {
+std::string hydra_parameter(const std::string& name, const char* short_flag,
+                            std::span<const LineEntry> line, const std::string& decorator) {
   for (const LineEntry& entry : line | std::views::reverse) {
-    if (is_flag(entry.name) && (same_option(entry.name, name) || same_option(entry.name, short_flag)))
+    if (is_flag(entry.name) &&
+        (same_option(entry.name, name) || same_option(entry.name, short_flag)))
       return entry.first_value().text;
   }
   std::string value;
@@ -212,9 +226,7 @@ std::string hydra_parameter(const std::string& name, const char* short_flag, std
   return value;
 }
 
-}  // namespace
-
-HydraConfig read_hydra_config(const ScriptText& script, std::span<const LineEntry> line) {
+HydraConfig compose_for(const ScriptText& script, std::span<const LineEntry> line, Homes& homes) {
   const auto& [path, text] = script;
   std::string decorator;
   if (!RE2::PartialMatch(text, R"((?ms)^\s*@(?:hydra\.main|hydra_runner)\((.*?)\bdef )",
@@ -225,9 +237,26 @@ HydraConfig read_hydra_config(const ScriptText& script, std::span<const LineEntr
   if (const std::string more = hydra_parameter("config_dir", "cd", line, ""); !more.empty())
     folders.emplace_back(more);
   const std::string name = hydra_parameter("config_name", "cn", line, decorator);
-  if (!name.empty()) return Composer(std::move(folders)).compose(name, line);
+  if (!name.empty()) return Composer(std::move(folders), homes).compose(name, line);
   const bool is_named_in_code = decorator.find("config_name") != std::string::npos;
   return {.is_used = true, .unread = is_named_in_code ? Words{"config_name"} : Words{}};
+}
+
+}  // namespace
+
+HydraConfig read_hydra_config(const ScriptText& script, std::span<const LineEntry> line) {
+  Homes unused;
+  return compose_for(script, line, unused);
+}
+
+Homes hydra_homes(const ScriptText& script, std::span<const LineEntry> line) {
+  Homes all;
+  compose_for(script, line, all);
+  Homes homes = all;
+  std::erase_if(homes, [&](const auto& each) {
+    return std::ranges::count(all | std::views::values, each.second) > 1;
+  });
+  return homes;
 }
 
 }  // namespace partune::tuner

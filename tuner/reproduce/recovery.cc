@@ -101,6 +101,25 @@ class Recoverer {
     refuse_without(missing({names.begin(), names.end()}, true), why);
   }
 
+  launcher::Call typed_call() const {
+    launcher::Call call = record_.typed();
+    if (call.words.empty()) throw InputError("the record lacks the command that was typed");
+    Names names;
+    for (const std::string& word : call.words) add_references(word, names);
+    for (const auto& [name, value] : call.environment) add_references(value, names);
+    require({names.begin(), names.end()});
+    const Facts known = values();
+    for (std::string& word : call.words) word = with_values(word, known);
+    launcher::Environment environment = launcher::current_environment();
+    for (const auto& [name, value] : call.environment)
+      environment[name] = with_values(value, known);
+    call.environment = std::move(environment);
+    // The script has moved with the job.
+    call.folder = (recovery_.working_dir / call.folder.lexically_relative(run_.working_dir))
+                      .lexically_normal();
+    return call;
+  }
+
   const std::optional<JobOrigin>& today() const { return today_; }
   const Words& own_args() const { return record_.own_args(); }
   std::string typed_line() const { return shell_join(record_.typed().words); }
@@ -146,25 +165,6 @@ class Recoverer {
       each =
           std::ranges::find(seen, name.substr(0, name.find(kSecondValueSuffix)), &NamedValue::name);
     if (each != seen.end() && !each->value.empty()) values_[name] = each->value;
-  }
-
-  launcher::Call typed_call() const {
-    launcher::Call call = record_.typed();
-    if (call.words.empty()) throw InputError("the record lacks the command that was typed");
-    Names names;
-    for (const std::string& word : call.words) add_references(word, names);
-    for (const auto& [name, value] : call.environment) add_references(value, names);
-    require({names.begin(), names.end()});
-    const Facts known = values();
-    for (std::string& word : call.words) word = with_values(word, known);
-    launcher::Environment environment = launcher::current_environment();
-    for (const auto& [name, value] : call.environment)
-      environment[name] = with_values(value, known);
-    call.environment = std::move(environment);
-    // The script has moved with the job.
-    call.folder = (recovery_.working_dir / call.folder.lexically_relative(run_.working_dir))
-                      .lexically_normal();
-    return call;
   }
 
   static void refuse_without(const Names& names, const std::string& why) {
@@ -238,6 +238,10 @@ std::vector<std::string> preview_withheld(const Recipe& recipe, const Recovery& 
   for (const std::string& name : recoverer.missing(needed, true))
     say(fmt::format("{} would come from running `{}`", name, recoverer.typed_line()));
   return drift;
+}
+
+launcher::Call typed_command(const Recipe& recipe, const Recovery& recovery) {
+  return Recoverer(recipe, recovery).typed_call();
 }
 
 Facts values_for_files(const Recipe& recipe, const storage::Launch& launch,

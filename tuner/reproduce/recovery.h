@@ -32,6 +32,9 @@ Recovered recover_withheld(Recipe& recipe, const Recovery& recovery);
 // The drift for a dry run, which runs no script.
 std::vector<std::string> preview_withheld(const Recipe& recipe, const Recovery& recovery);
 
+// What the user typed for the sweep, with its values, to run in our environment. Throws InputError.
+launcher::Call typed_command(const Recipe& recipe, const Recovery& recovery);
+
 // The values in the launch's argument files, without running a script. Throws InputError.
 storage::Facts values_for_files(const Recipe& recipe, const storage::Launch& launch,
                                 const Recovery& recovery);
