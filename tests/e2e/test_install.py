@@ -83,7 +83,8 @@ def test_the_data_and_documents_come_along(prefix, partune):
     for folder in ["presets", "examples/gpt"]:
         wanted = {path.name for path in (ROOT / "configs" / folder).iterdir()
                   if not path.name.startswith((".", "__"))}
-        assert {path.name for path in (prefix / "share/partune" / folder).iterdir()} == wanted
+        found = {path.name for path in (prefix / "share/partune" / folder).iterdir()}
+        assert found - {"__pycache__"} == wanted  # pip compiles the examples
     for pattern in ["man/man1/partune.1*", "bash-completion/completions/partune", "zsh/*/_partune",
                     "doc/partune/LICENSE", "doc/partune/NOTICE", "doc/partune/install.md"]:
         assert list((prefix / "share").glob(pattern)), pattern

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "tuner/invocation/names.h"
 #include "tuner/text/spelling.h"
