@@ -4,7 +4,7 @@
 # that starts with no_ or disable_ means the opposite of the rest. `values` run from the slowest, and
 # are [false, true] unless given. `when`, `changes` and each of `needs` are formulas, which may use
 # on_cpu, workers, has_layout, has_fp8, streams and has_batch_norm. `suits` is an expression over the
-# candidate. search/space/knob.h explains `part`, `chance`, `gain`, `risk`, `start_up_s` and `memory`.
+# candidate. search/space/knob.h explains `part`, `chance`, `gain`, `doubt`, `risk`, `start_up_s` and `memory`.
 
 not_of_training: '(^|[._])(val|valid|validation|eval|evaluation|test|predict|infer|rollout|ref|teacher)([._]|$)'
 
@@ -13,14 +13,15 @@ batch:
   micro_or_total: '(per_(device|gpu)_|device_|local_)?(train_)?(batch(_?size)?|bsz?)(_per_(gpu|device|card))?|samples_per_gpu'
   accumulation: '(num_|n_)?((grad|gradient)_?)?(acc|accum|accumulate|accumulation|accumulative)(_grad)?(_(steps?|iters?|batches|counts|freq))?|gas|update_freq'
   total: '(global|total|effective|train|\w*mini)_(train_)?batch(_size)?|gbs'
-  knob: {chance: 0.9, gain: 0.2, risk: 0.3, memory: 1, changes: "'batch_norm' if has_batch_norm else null"}
+  knob: {part: batch, chance: 0.9, gain: 0.2, doubt: 0.7, risk: 0.3, memory: 1, changes: "'batch_norm' if has_batch_norm else null"}
 
 knobs:
   loader_workers:
     names: '((data)?_?loader_|data_|train_)?(num_|n_)?(data(loader)?_)?workers(_per_gpu)?'
     values: [0, 2, 4, 8, 16]
     part: data
-    chance: 0.7
+    chance: 0.9
+    doubt: 0.6
     risk: 0.05
     changes: "'order' if streams else null"  # each worker may get the whole stream
   prefetch:
@@ -32,6 +33,7 @@ knobs:
     names: '(dataloader_)?pin_mem(ory)?'
     when: not on_cpu
     gain: 0.03
+    doubt: 0.7
     risk: 0.02
   recompute:
     names: '(use_|enable_)?((gradient|grad|activation)_(checkpointing|checkpoint|ckpt)|recompute)|checkpoint_activations|with_cp'
@@ -39,6 +41,7 @@ knobs:
     values: [true, false]
     chance: 0.95
     gain: 0.25
+    doubt: 0.4
     risk: 0.4
     memory: 1
   attention:
@@ -49,11 +52,13 @@ knobs:
       flash_attention_2: not on_cpu and ${installed:flash_attn}
       flash_attention_3: has_fp8 and ${installed:flash_attn_3}
     chance: 0.8
+    doubt: 0.7
     memory: -1
   flash_attention:
     names: '(use_|enable_)?flash(_attn|_attention)?_?2?'
     when: not on_cpu and (${installed:flash_attn} or ${installed:paddlepaddle_gpu})
     chance: 0.8
+    doubt: 0.7
     gain: 0.15
     memory: -1
   xformers:
@@ -65,6 +70,7 @@ knobs:
     names: '(use_|enable_)liger(_kernel)?'
     when: not on_cpu and ${installed:liger_kernel}
     chance: 0.9
+    doubt: 0.7
     gain: 0.15
     risk: 0.2
     memory: -1
@@ -80,12 +86,14 @@ knobs:
     values: [adamw_torch, adamw_torch_fused]
     part: optimizer
     chance: 0.8
+    doubt: 0.7
     gain: 0.03
   fused_optimizer:
     names: '(use_)?fused(_adamw?|_optim(izer)?)?'
     when: *can_fuse
     part: optimizer
     chance: 0.8
+    doubt: 0.7
     gain: 0.03
   compile:
     names: '(use_)?(torch_?)?compile(_model|\.enabled?)?'
@@ -115,12 +123,14 @@ knobs:
     names: 'moe_grouped_gemm|moe_permute_fusion'
     when: not on_cpu and ${num_experts|model.num_moe_experts} > 0
     chance: 0.8
+    doubt: 0.7
     risk: 0.2
   experts_implementation:
     names: 'experts_implementation'
     when: has_fp8
     values: [eager, grouped_mm]
     chance: 0.8
+    doubt: 0.7
     gain: 0.2
   resharding:
     names: '(fsdp_)?reshard_after_forward'
@@ -141,6 +151,7 @@ knobs:
     when: not on_cpu
     chance: 0.95
     gain: 0.5
+    doubt: 0.5
     risk: 0.5
     memory: 1
   offload:
@@ -149,6 +160,7 @@ knobs:
     when: not on_cpu
     chance: 0.95
     gain: 0.4
+    doubt: 0.5
     risk: 0.5
     memory: 1
   expandable_segments:

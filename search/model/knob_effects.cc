@@ -13,6 +13,16 @@ namespace {
 constexpr int kEffectDraws = 400;
 constexpr int kDiscardedDraws = 40;
 
+using Draws = Eigen::Array<double, kEffectDraws, 1>;
+
+Draws sum_of(const std::vector<std::vector<double>>& draws, const Changes& changes) {
+  Draws sum = Draws::Zero();
+  for (std::size_t at = 0; at < changes.size(); ++at) {
+    if (changes[at]) sum += Draws::Map(draws[at].data());
+  }
+  return sum;
+}
+
 bool holds_all_of(const Changes& changes, const Changes& wanted) {
   for (std::size_t at = 0; at < wanted.size(); ++at) {
     if (wanted[at] && !changes[at]) return false;
@@ -117,16 +127,32 @@ void ChangeEffects::draw_faults(std::span<const ChangePrior> priors,
 
 ChangeEffects::Prospect ChangeEffects::prospect(const Changes& from, const Changes& to,
                                                 double threshold) const {
-  if (std::ranges::any_of(failures_, std::bind_front(holds_all_of, std::cref(to)))) return {};
-  using Draws = Eigen::Array<double, kEffectDraws, 1>;
-  Draws excess = Draws::Constant(-threshold);
-  Draws works = Draws::Ones();
-  for (std::size_t at = 0; at < to.size(); ++at) {
-    if (to[at] != from[at]) excess += (to[at] ? 1 : -1) * Draws::Map(effects_[at].data());
-    if (to[at]) works *= 1 - Draws::Map(faults_[at].data());
+  if (has_failed(to)) return {};
+  const Draws excess = sum_of(effects_, to) - sum_of(effects_, from) - threshold;
+  const double works = (sum_of(faults_, to) == 0).cast<double>().mean();
+  return {works, works * (excess > 0).cast<double>().mean(), works * excess.max(0).mean(),
+          works * (excess - excess.mean()).abs().mean()};
+}
+
+double ChangeEffects::chance_of_more(const Changes& from,
+                                     std::span<const std::vector<Changes>> alternatives,
+                                     double threshold) const {
+  const Draws now = sum_of(effects_, from);
+  Draws total = Draws::Zero();
+  for (const std::vector<Changes>& of_one_knob : alternatives) {
+    Draws most = Draws::Zero();
+    for (const Changes& to : of_one_knob) {
+      if (has_failed(to)) continue;
+      const Draws gain = sum_of(effects_, to) - now;
+      most = most.max((sum_of(faults_, to) == 0 && gain > threshold / 2).select(gain, 0));
+    }
+    total += most;
   }
-  return {works.mean(), works.mean() * (excess > 0).cast<double>().mean(),
-          works.mean() * excess.max(0).mean()};
+  return (total > threshold).cast<double>().mean();
+}
+
+bool ChangeEffects::has_failed(const Changes& changes) const {
+  return std::ranges::any_of(failures_, std::bind_front(holds_all_of, std::cref(changes)));
 }
 
 }  // namespace partune::search

@@ -34,10 +34,17 @@ class ChangeEffects {
     double chance_to_work = 0;
     double chance = 0;  // that it works, and gains more than the threshold
     double excess = 0;  // the mean gain beyond the threshold
+    double doubt = 0;   // how far the gain may be from its mean, and so how much a trial teaches
   };
   Prospect prospect(const Changes& from, const Changes& to, double threshold) const;
 
+  // The chance that the best of each knob's alternatives would together gain more than the
+  // threshold.
+  double chance_of_more(const Changes& from, std::span<const std::vector<Changes>> alternatives,
+                        double threshold) const;
+
  private:
+  bool has_failed(const Changes& changes) const;
   void draw_effects(std::span<const ChangePrior> priors, std::span<const ChangeTrial> trials,
                     std::uint64_t seed);
   void draw_faults(std::span<const ChangePrior> priors, std::span<const ChangeTrial> trials,

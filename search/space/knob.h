@@ -13,8 +13,9 @@
 namespace partune::search {
 
 struct Knob {
-  // The part of a step that it shortens. One of kMemory only makes room.
-  enum class Part { kCompute, kData, kPadding, kOptimizer, kMemory };
+  // The part of a step that it shortens. One of kBatch may add padding, and one of kMemory only
+  // makes room.
+  enum class Part { kCompute, kBatch, kData, kPadding, kOptimizer, kMemory };
 
   std::string name;
   std::vector<Value> values;  // from the one that is usually slowest
@@ -24,6 +25,7 @@ struct Knob {
   // What is expected of the step from the user's value to the next.
   double chance = 0.5;  // that it matters at all
   double gain = 0.1;    // if it does
+  double doubt = 1.4;   // the gain's standard deviation, over the gain
   double risk = 0.1;    // that the job fails or trains otherwise
   double start_up_s = 0;
   int memory = 0;  // 1 if the later values take more, and -1 if they take less

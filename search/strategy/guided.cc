@@ -6,6 +6,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "search/model/statistics.h"
 #include "search/strategy/forecast.h"
 #include "search/strategy/plain_probe.h"
 #include "search/strategy/run_off.h"
@@ -54,6 +55,24 @@ bool is_loss_in_doubt(const Ranking& ranking) {
   if (ranking.baseline_place) return false;
   const auto outvoted = std::ranges::count(standings, LossFault::kOffLevel, &Standing::loss_fault);
   return outvoted > 0 && std::ssize(standings) - 2 * outvoted < kClearMajority;
+}
+
+// The models allow each value of a custom dimension an effect of its own, however many have had
+// none.
+bool custom_values_are_idle(const Ranking& ranking, const Problem& problem,
+                            const Config& likeliest) {
+  constexpr std::size_t kIdleValuesToGiveUp = 10;
+  const auto layout_of = [](Config config) {
+    for (const Setting& extra : std::vector(config.extras())) config.erase(extra.name);
+    return config.identity();
+  };
+  const Standing& best = ranking.standings.front();
+  std::vector<double> leads;
+  for (const Standing& each : ranking.standings) {
+    if (layout_of(each.config) == layout_of(likeliest))
+      leads.push_back(margin_between(best, each, problem.goal.direction).lead);
+  }
+  return leads.size() >= kIdleValuesToGiveUp && median(leads) <= problem.options.tolerance;
 }
 
 class Guided : public Strategy {
@@ -151,6 +170,8 @@ class Guided : public Strategy {
     if (auto ending = reason_not_to_pay(history, ranking.standings.front(), outlooks)) {
       return ending;
     }
+    if (custom_values_are_idle(ranking, problem_, config_of(outlooks.front())))
+      return Ending{"nothing_helps", "none of the values tried so far has made the job faster"};
     const double bar = bar_after(history);
     const bool informed =
         ranking.standings.size() >= kLeastScores || history.size() >= 2 * kLeastScores;

@@ -10,7 +10,8 @@
 namespace partune::search {
 namespace {
 
-constexpr double kChanceWorthATrial = 0.15;
+constexpr double kChanceWorthATrial = 0.2;
+constexpr double kChanceOfHiddenGain = 0.15;
 constexpr double kKnobRunNoise = 0.012;
 constexpr double kInteraction = 0.08;  // of a trial's distance from the best of its candidate
 constexpr double kOnAnotherCandidate = 0.03;
@@ -67,12 +68,19 @@ Changes KnobChoice::changes_of(const Places& places) const {
 
 ChangePrior KnobChoice::prior_of(const Move& move) const {
   constexpr double kShareRemoved = 0.6;
+  constexpr double kDoubtOfPadding = 2;
   constexpr double kLeastSpread = 0.02;
   constexpr double kRiskWithRoom = 0.02;
   const Knob& knob = knobs_[move.knob];
   double share = -1;
-  for (const Standing& each : ranking_.standings)
-    share = std::max(share, share_of(knob.part, result_of(history_, each.typical_trial_id)));
+  double padding = 0;
+  for (const Standing& each : ranking_.standings) {
+    const Result& result = result_of(history_, each.typical_trial_id);
+    share = std::max(share, share_of(knob.part, result));
+    padding = std::max(padding, share_of(Knob::Part::kPadding, result));
+  }
+  const double doubt =
+      knob.doubt + (knob.part == Knob::Part::kBatch ? kDoubtOfPadding * padding : 0);
   const double gain = share < 0 ? knob.gain : -std::log1p(-kShareRemoved * share);
   const double further = std::abs(1.0 * move.place - knob.own) - 1;
   const bool is_back = move.place < knob.own;
@@ -84,7 +92,7 @@ ChangePrior KnobChoice::prior_of(const Move& move) const {
            problem_.goal.device_memory_mib);
   return {.chance = knob.chance,
           .mean = (is_back ? -gain : gain) * std::pow(kLaterGain, further),
-          .spread = std::max(kLeastSpread, gain * std::pow(kLaterSpread, further)),
+          .spread = std::max(kLeastSpread, doubt * gain * std::pow(kLaterSpread, further)),
           .risk = knob.memory > 0 && (has_room || is_back) ? kRiskWithRoom : knob.risk};
 }
 
@@ -183,51 +191,75 @@ Decision KnobChoice::trial_of(const Places& places, std::string reason) const {
           .trials_left = 3};
 }
 
-// Changes are added for as long as they raise the expected gain, so those that are likely to help
-// or to do nothing run together, and are parted only if the result leaves doubt.
-std::optional<Decision> KnobChoice::for_speed() const {
+// Those of the settings that differ from `from` in this knob alone, and are open to the search.
+std::vector<KnobChoice::Places> KnobChoice::alternatives(const Places& from, std::size_t at) const {
+  const Knob& knob = knobs_[at];
+  if (!may_help(knob) || !may_win(knob)) return {};
+  // Each further loader costs the host's memory, and the wait shows whether it is needed.
+  const std::size_t reach = knob.part == Knob::Part::kData ? 3 : knob.values.size();
+  std::vector<Places> all(std::min(knob.values.size(), setting_.places[at] + reach), from);
+  for (std::size_t place = 0; place < all.size(); ++place) all[place][at] = place;
+  return all;
+}
+
+// For the cost of a usual trial.
+ChangeEffects::Prospect KnobChoice::prospect_of(const Places& places) const {
+  if (was_tried(places)) return {};
   const double training_s = planned_training_s(problem_.goal, best_).value_or(HUGE_VAL);
-  const Changes now = changes_of(setting_.places);
-  struct Worth {
-    double gain = 0;
-    double chance = 0;
-  };
-  const auto worth_of = [&](const Places& places) {
-    if (was_tried(places)) return Worth{};
-    double threshold = problem_.options.tolerance + start_up_s(places) / training_s;
-    for (std::size_t at = 0; at < places.size(); ++at)
-      threshold += places[at] != setting_.places[at] ? kCostOfAChange : 0;
-    const ChangeEffects::Prospect seen = effects_->prospect(now, changes_of(places), threshold);
-    // A long training repays a long trial.
-    const double cost =
-        1 + start_up_s(places) / std::max({best_.duration_s, training_s / 100, 1.0});
-    return Worth{seen.excess / cost, seen.chance / cost};
-  };
+  double threshold = problem_.options.tolerance + start_up_s(places) / training_s;
+  for (std::size_t at = 0; at < places.size(); ++at)
+    threshold += places[at] != setting_.places[at] ? kCostOfAChange : 0;
+  ChangeEffects::Prospect seen =
+      effects_->prospect(changes_of(setting_.places), changes_of(places), threshold);
+  // A long training repays a long trial.
+  const double cost = 1 + start_up_s(places) / std::max({best_.duration_s, training_s / 100, 1.0});
+  seen.chance /= cost;
+  seen.excess /= cost;
+  if (start_up_s(places) > 0) seen.doubt = 0;
+  return seen;
+}
+
+// Changes are added for as long as they raise that figure.
+KnobChoice::Places KnobChoice::with_most(double ChangeEffects::Prospect::* figure) const {
   Places chosen = setting_.places;
-  Worth most;
-  for (bool has_risen = true; has_risen;) {
-    has_risen = false;
-    const Places start = chosen;
+  double most = 0;
+  for (Places start; start != chosen;) {
+    start = chosen;
     for (std::size_t at = 0; at < knobs_.size(); ++at) {
-      if (!may_help(knobs_[at]) || !may_win(knobs_[at])) continue;
-      Places places = start;
-      // Each further loader costs the host's memory, and the wait shows whether it is needed.
-      const std::size_t reach = knobs_[at].part == Knob::Part::kData ? 3 : knobs_[at].values.size();
-      const std::size_t end = std::min(knobs_[at].values.size(), setting_.places[at] + reach);
-      for (places[at] = 0; places[at] < end; ++places[at]) {
-        const Worth worth = worth_of(places);
-        if (worth.gain <= most.gain) continue;
-        chosen = places;
+      for (Places& places : alternatives(start, at)) {
+        const double worth = prospect_of(places).*figure;
+        if (worth <= most) continue;
+        chosen = std::move(places);
         most = worth;
-        has_risen = true;
       }
     }
   }
+  return chosen;
+}
+
+// Changes that are likely to help or to do nothing run together. They are parted only while one of
+// them may be hiding a loss behind another's gain.
+std::optional<Decision> KnobChoice::for_speed() const {
   // Only real news from a run-off reopens the search.
   const bool is_late = std::ranges::count(history_, Purpose::kRunOff, &Observation::purpose) > 0;
-  if (most.chance < kChanceWorthATrial * (is_late ? 3 : 1)) return std::nullopt;
-  return trial_of(chosen, fmt::format("these settings have a chance of {:.0f}% to be faster",
-                                      100 * most.chance));
+  const Places likeliest = with_most(&ChangeEffects::Prospect::excess);
+  const double chance = prospect_of(likeliest).chance;
+  if (chance >= kChanceWorthATrial * (is_late ? 3 : 1)) {
+    return trial_of(likeliest, fmt::format("these settings have a chance of {:.0f}% to be faster",
+                                           100 * chance));
+  }
+  std::vector<std::vector<Changes>> open(knobs_.size());
+  for (std::size_t at = 0; at < knobs_.size(); ++at) {
+    for (const Places& places : alternatives(setting_.places, at)) {
+      if (start_up_s(places) == 0) open[at].push_back(changes_of(places));
+    }
+  }
+  if (is_late || effects_->chance_of_more(changes_of(setting_.places), open,
+                                          2 * problem_.options.tolerance) < kChanceOfHiddenGain)
+    return std::nullopt;
+  const Places telling = with_most(&ChangeEffects::Prospect::doubt);
+  if (was_tried(telling)) return std::nullopt;
+  return trial_of(telling, "to tell which of the settings matter");
 }
 
 std::optional<Decision> KnobChoice::without_idle_knobs() const {

@@ -35,6 +35,9 @@ class KnobChoice {
   std::vector<ChangeTrial> measured_trials() const;
   std::vector<Changes> failed_trials() const;
   double start_up_s(const Places& places) const;
+  std::vector<Places> alternatives(const Places& from, std::size_t at) const;
+  ChangeEffects::Prospect prospect_of(const Places& places) const;
+  Places with_most(double ChangeEffects::Prospect::* figure) const;
   bool was_tried(const Places& places) const;
   Decision trial_of(const Places& places, std::string reason) const;
 

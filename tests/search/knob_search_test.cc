@@ -9,7 +9,8 @@ bool has(const Config& config, const char* knob) { return !is_null(config.get(kn
 
 Knob micro_batch_knob(std::size_t own) {
   return {.name = "micro",
-          .values = {std::int64_t{1}, std::int64_t{2}, std::int64_t{4}, std::int64_t{8}, std::int64_t{16}},
+          .values = {std::int64_t{1}, std::int64_t{2}, std::int64_t{4}, std::int64_t{8},
+                     std::int64_t{16}},
           .own = own,
           .chance = 0.9,
           .gain = 0.2,
@@ -37,7 +38,7 @@ TEST(KnobSearch, GivesUpSoonWhereNothingHelps) {
 
 TEST(KnobSearch, TheWinnerHasNoIdleKnob) {
   KnobSweep sweep(switches(2));
-  sweep.problem.knobs[1].gain = 0.02;
+  sweep.problem.knobs[1].gain = 0.01;
   sweep.run([](const Config& config) { return has(config, "k0") ? 130 : 100; });
   EXPECT_EQ(sweep.winner().summary(), "k0=True");
 }
@@ -61,7 +62,8 @@ TEST(KnobSearch, MakesRoomIfTheUsersSettingsDoNotFit) {
 }
 
 TEST(KnobSearch, ACandidateThatRanOutOfMemoryIsTriedAgainOnceSomeIsFreed) {
-  KnobSweep sweep({{.name = "segments", .values = {false, true}, .part = Knob::Part::kMemory, .memory = -1}});
+  KnobSweep sweep(
+      {{.name = "segments", .values = {false, true}, .part = Knob::Part::kMemory, .memory = -1}});
   sweep.problem.model.global_batch_size = 2;
   sweep.problem.candidates = {Config().set(Dim::kMicroBatch, 1), Config().set(Dim::kMicroBatch, 2)};
   sweep.problem.baseline = sweep.problem.candidates.front();
@@ -74,7 +76,10 @@ TEST(KnobSearch, ACandidateThatRanOutOfMemoryIsTriedAgainOnceSomeIsFreed) {
 TEST(KnobSearch, AKnobIsTriedOnlyIfItsPartOfTheStepIsWorthIt) {
   for (const double share : {0.01, 0.5}) {
     KnobSweep sweep({{.name = "workers", .values = {false, true}, .part = Knob::Part::kData},
-                     {.name = "packing", .values = {false, true}, .part = Knob::Part::kPadding, .changes = "order"}});
+                     {.name = "packing",
+                      .values = {false, true},
+                      .part = Knob::Part::kPadding,
+                      .changes = "order"}});
     sweep.training.probed = {.padding_share = share, .data_wait_share = share};
     sweep.run([](const Config& /*config*/) { return 100; });
     const auto trials_with = [&](const char* knob) {

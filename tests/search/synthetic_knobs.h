@@ -23,7 +23,8 @@ struct KnobSweep {
     Decision next{Decision::Action::kRun, *problem.baseline, Purpose::kBaseline};
     while (next.action == Decision::Action::kRun && std::ssize(history) < limit) {
       const double speed = speed_of(next.config);
-      Result result{.outcome = speed < 0 ? Outcome::kError : Outcome::kOom, .device_oom = speed == 0};
+      Result result{.outcome = speed < 0 ? Outcome::kError : Outcome::kOom,
+                    .device_oom = speed == 0};
       if (speed > 0) result = {.outcome = Outcome::kOk, .score = speed, .training = training};
       history.push_back({std::ssize(history) + 1, next.config, next.purpose, result});
       next = strategy->next(history, {limit - std::ssize(history)});

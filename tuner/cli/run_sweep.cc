@@ -50,7 +50,8 @@ class DiscardNotice : public SweepListener {
   DiscardNotice(const LiveRunner& runner, Console& console) : runner_(runner), console_(console) {}
 
   void trial_ended(const SweepState& /*state*/, const storage::Trial& trial) override {
-    if (runner_.discarded().empty() || std::exchange(has_said_, true)) return;
+    if (trial.is_rehearsal() || runner_.discarded().empty() || std::exchange(has_said_, true))
+      return;
     console_.say(
         fmt::format("Thrown away with trial {}: {}. If trials should share a cache there, name it "
                     "with --writable",

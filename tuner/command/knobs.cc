@@ -19,8 +19,8 @@ using search::Knob;
 using search::Value;
 
 constexpr std::size_t kMostOfOneMeaning = 3;
-constexpr std::array<std::string_view, 5> kPartNames{"compute", "data", "padding", "optimizer",
-                                                     "memory"};
+constexpr std::array<std::string_view, 6> kPartNames{"compute", "batch",     "data",
+                                                     "padding", "optimizer", "memory"};
 
 // 0 unless it is a positive whole number.
 std::int64_t count_in(const KnobTarget& target) {
@@ -159,6 +159,7 @@ class KnobFinder {
     };
     knob.chance = number("chance", knob.chance);
     knob.gain = number("gain", knob.gain);
+    knob.doubt = number("doubt", knob.doubt);
     knob.risk = number("risk", knob.risk);
     knob.start_up_s = number("start_up_s", 0);
     knob.memory = static_cast<int>(number("memory", 0));

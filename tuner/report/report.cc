@@ -117,6 +117,9 @@ std::string fingerprint(const search::Config& config) {
 void analyse(Report& report) {
   const ScoreScale scale(report.run, report.trials);
   report.ranking = scale.rank(scale.history(), report.run.goal);
+  // Settings of the knobs are not listed in advance.
+  report.run.candidate_count =
+      std::max<std::int64_t>(report.run.candidate_count, std::ssize(report.ranking.standings));
   if (const auto note = scale.note()) report.run.notes["scaled"] = *note;
   for (const storage::Trial& trial : report.trials) {
     const int gpus =

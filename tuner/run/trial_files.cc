@@ -122,9 +122,10 @@ std::vector<launcher::FileChange> TrialFiles::discarded() const {
   std::vector<launcher::FileChange> changes;
   if (view_) changes = view_->changes();
   std::erase_if(changes, [&](const launcher::FileChange& change) {
-    return std::ranges::any_of(outputs_, [&](const fs::path& folder) {
-      return launcher::lies_in(folder.native(), change.path.native());
-    });
+    return launcher::lies_in(change.path.native(), "/dev") ||
+           std::ranges::any_of(outputs_, [&](const fs::path& folder) {
+             return launcher::lies_in(folder.native(), change.path.native());
+           });
   });
   return changes;
 }

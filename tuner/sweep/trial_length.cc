@@ -91,8 +91,10 @@ TrialPolicy TrialLength::policy_for(const Trial& trial, Purpose purpose) const {
   if (!has_long_run(purpose == Purpose::kRunOff ? &trial.config : nullptr) ||
       (purpose == Purpose::kSearch && starts_new_compiler(trial.config)))
     policy.look = Look::kLong;
-  if (purpose == Purpose::kRunOff)
+  if (purpose == Purpose::kRunOff) {
     policy.min_steps = std::max(policy.min_steps, steps_to_prove_gain(trial.config));
+    policy.tolerance = std::max(policy.tolerance, precision_to_show_gap(trial.config));
+  }
   if (!trial.retry_of) return policy;
 
   const Trial& earlier = find_trial(board_.trials(), *trial.retry_of);
@@ -177,6 +179,19 @@ std::size_t TrialLength::steps_to_prove_gain(const search::Config& config) const
   }
   // The slack is for a step time that has changed since.
   return may_win && longest < 0.9 * steps ? static_cast<std::size_t>(steps) : 0;
+}
+
+// Settings that are far behind need no precise score.
+double TrialLength::precision_to_show_gap(const search::Config& config) const {
+  constexpr double kShareOfGap = 0.1;
+  constexpr double kRoughest = 0.08;
+  const search::Observation* baseline = find_baseline(board_.history());
+  const auto& leader = board_.leader();
+  if (baseline == nullptr || baseline->config != config || !leader || !baseline->result ||
+      !(baseline->result->score > 0) || leader->score <= 0)
+    return 0;
+  return std::min(kRoughest,
+                  kShareOfGap * std::abs(std::log(leader->score / *baseline->result->score)));
 }
 
 bool TrialLength::has_long_run(const search::Config* config) const {

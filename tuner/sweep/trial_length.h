@@ -32,6 +32,7 @@ class TrialLength {
                        const ScoreScale& scale) const;
   bool starts_new_compiler(const search::Config& config) const;
   std::size_t steps_to_prove_gain(const search::Config& config) const;
+  double precision_to_show_gap(const search::Config& config) const;
   bool has_long_run(const search::Config* config) const;  // of the candidate, or of any
 
   const Scoreboard& board_;
