@@ -137,6 +137,8 @@ def test_verify(tuned):
     script.write_text(script.read_text().replace("speed = 1000", "speed = 900"))
     assert "-10.0% is outside" in reproduce(tuned, "--verify", expect=1).stdout
     reproduce(tuned, "--verify", "--tolerance", 12)
+    script.write_text(script.read_text().replace("speed = 900", "speed = 1500"))
+    assert "+50.0% is better" in reproduce(tuned, "--verify").stdout
     tuned.behave({"do": "crash"})
     assert "shapes do not match" in reproduce(tuned, "--verify", expect=1).stdout
     assert (tuned.folder / "tuner.db").read_bytes() == database

@@ -60,8 +60,8 @@ int run_reproduce(Arguments args) {
   command.option("--trial", request.trial_id, "this trial instead of the winner");
   command.option("--expect", request.expected_fingerprint,
                  "refuse unless the trial has the configuration that a report gave this code");
-  command.flag("--verify", verifies, "run it as a trial, and exit 1 if its score has moved");
-  command.option("--tolerance", tolerance_pct, "by how many percent it may move; 5");
+  command.flag("--verify", verifies, "run it as a trial, and exit 1 if its score has become worse");
+  command.option("--tolerance", tolerance_pct, "by how many percent it may be worse; 5");
   command.flag("--print", prints, "write a shell script that runs it, and run nothing");
   command.option("--export_args", request.export_dir,
                  "write its argument files into this folder, and run nothing");

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "launcher/cluster/address.h"
 #include "launcher/text.h"
@@ -118,12 +117,15 @@ std::pair<std::string, int> compare_with_record(const Verdict& verdict, const Re
   const double change = search::margin_between({.score = *result.score}, {.score = recorded},
                                                recipe.run.goal.direction)
                             .lead;
-  const bool is_within = std::abs(change) <= tolerance;
+  const bool is_within = change >= -tolerance;
   return std::pair(
       fmt::format("{}: {} {} against {} on record; {} is {} the tolerance of {:g}%",
                   is_within ? "Verified" : "Not verified",
                   format_score(*result.score, result.score_error), recipe.run.metric_name,
-                  format_number(recorded), format_change(change), is_within ? "within" : "outside",
+                  format_number(recorded), format_change(change),
+                  change > tolerance ? "better than it was, by more than"
+                  : is_within        ? "within"
+                                     : "outside",
                   100 * tolerance),
       is_within ? 0 : 1);
 }
