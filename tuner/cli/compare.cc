@@ -25,7 +25,7 @@ int run_compare(Arguments args) {
                  "by default text, or as -o's extension says");
   command.option("-o,--output", output.file, "write to this file instead of stdout");
   command.option("--fail_on_regression", most_regression_pct,
-                 "exit 1 if a winner is more than this many percent worse than the first");
+                 "exit 1 if a winner or your own settings are more than this many percent worse");
   command.flag("--same_metric", same_metric, "the sweeps' metrics differ only in name");
   if (!command.parse(args)) return 0;
   if (most_regression_pct && !(*most_regression_pct >= 0)) {

@@ -123,13 +123,15 @@ ScoreScale::StepWork ScoreScale::step_work() const {
   return {is_varied ? step_unit(run_) : "", reference_load_};
 }
 
-double ScoreScale::factor(const Trial& trial) const {
+double worth_in_samples(double tokens, double reference_tokens) {
   // Packing makes samples longer. A smaller change is the chance of which samples were drawn.
   constexpr double kOtherLength = 0.25;
-  if (reference_tokens_ > 0 && tokens_per_sample(trial) > 0) {
-    const double ratio = tokens_per_sample(trial) / reference_tokens_;
-    return std::abs(std::log(ratio)) > kOtherLength ? ratio : 1;
-  }
+  const double ratio = tokens > 0 && reference_tokens > 0 ? tokens / reference_tokens : 1;
+  return std::abs(std::log(ratio)) > kOtherLength ? ratio : 1;
+}
+
+double ScoreScale::factor(const Trial& trial) const {
+  if (reference_tokens_ > 0) return worth_in_samples(tokens_per_sample(trial), reference_tokens_);
   double of_rate = 1;
   if (basis_ == Basis::kGpus) of_rate = 1.0 / trial.config.gpu_count();
   if (reference_load_ > 0 && load(trial) > 0) of_rate = load(trial) / reference_load_;

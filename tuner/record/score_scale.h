@@ -30,6 +30,9 @@ class ScoreScale {
   };
   StepWork step_work() const;
 
+  // Of the samples that the probe's scores count; 0 if that is unknown.
+  double sample_tokens() const { return reference_tokens_; }
+
   // Whether one step of the metric is a micro batch on each replica, and not the global batch.
   bool counts_micro_batches() const { return counts_micro_batches_; }
 
@@ -58,6 +61,9 @@ class ScoreScale {
   double reference_load_ = 0;
   double reference_tokens_ = 0;  // in a sample
 };
+
+// How many of the reference's samples one of that length is worth; 1 if either length is unknown.
+double worth_in_samples(double tokens, double reference_tokens);
 
 // For a sweep that cannot tell from its input or its logs what a step is, and compares step times:
 // why its ranking cannot be trusted, with the remedy. `is_certain` if the trials bear that out.

@@ -13,6 +13,7 @@
 #include "tuner/record/code_version.h"
 #include "tuner/record/provenance.h"
 #include "tuner/record/score_scale.h"
+#include "tuner/report/caveats.h"
 #include "tuner/report/progress.h"
 #include "tuner/report/sections.h"
 #include "tuner/report/throughput.h"
@@ -77,9 +78,13 @@ std::vector<Flip> find_flips(const Report& ran,
   return flips;
 }
 
-// How many times the baseline's work a step does; nothing if that is unknown. It is 1 if the metric
-// does not count steps.
+// How many times the baseline's work a step does; nothing if that is unknown. For the probe's
+// metric that is the work of a sample, and for any other that does not count steps it is 1.
 std::optional<double> work_ratio(const Report& baseline, const Report& report) {
+  if (report.run.metric_name == kProbeMetric) {
+    return worth_in_samples(ScoreScale(report.run, report.trials).sample_tokens(),
+                            ScoreScale(baseline.run, baseline.trials).sample_tokens());
+  }
   if (!counts_steps(report.run.metric_name, report.run.goal.direction)) return 1;
   const ScoreScale::StepWork before = ScoreScale(baseline.run, baseline.trials).step_work();
   const ScoreScale::StepWork after = ScoreScale(report.run, report.trials).step_work();
@@ -103,17 +108,6 @@ storage::Facts settings_of_work(const Report& report) {
   return found;
 }
 
-// For the same work.
-search::Margin change_between(const Report& baseline, const Standing& before, const Report& report,
-                              Standing after) {
-  const search::Direction direction = report.run.goal.direction;
-  const double ratio = work_ratio(baseline, report).value_or(1);
-  const double factor = direction == search::Direction::kMaximize ? ratio : 1 / ratio;
-  after.score *= factor;
-  after.score_error = after.score_error.value_or(0) * factor;
-  return search::margin_between(after, before, direction);
-}
-
 std::vector<Match> find_matches(const Report& baseline, const Report& report) {
   const auto standings = standings_by_identity(baseline);
   std::vector<Match> matches;
@@ -121,7 +115,8 @@ std::vector<Match> find_matches(const Report& baseline, const Report& report) {
     const auto twin = standings.find(each.config.identity());
     if (twin == standings.end()) continue;
     matches.push_back({each.config, twin->second->score, each.score,
-                       change_between(baseline, *twin->second, report, each)});
+                       change_between(baseline, *twin->second, report, each),
+                       twin->second->peak_memory_mib, each.peak_memory_mib});
   }
   std::ranges::stable_sort(matches, {}, [](const Match& match) { return match.change.lead; });
   return matches;
@@ -170,17 +165,17 @@ std::optional<Objection> find_objection(const Report& baseline, const Report& re
 
 void compare_scores(const Report& baseline, const Report& report, Contrast& contrast) {
   contrast.matches = find_matches(baseline, report);
-  const bool has_other_model = is_other_model(baseline.run.model, report.run.model);
-  if (has_other_model) {
+  contrast.has_other_model = is_other_model(baseline.run.model, report.run.model);
+  if (contrast.has_other_model) {
     contrast.warnings.emplace_back(
         "it trains another model or sequence length, so a change of score is not only one of "
         "speed");
   }
   if (const double ratio = work_ratio(baseline, report).value_or(1); ratio != 1) {
     contrast.notes.push_back(
-        fmt::format("its steps do {:.3g} times the work of the baseline's, so the changes compare "
+        fmt::format("its {} {:.3g} times the work of the baseline's, so the changes compare "
                     "throughput and not the scores as shown",
-                    ratio));
+                    report.run.metric_name == kProbeMetric ? "samples are" : "steps do", ratio));
   }
   if (baseline.winner() == nullptr || report.winner() == nullptr) return;
   contrast.winner_change = change_between(baseline, *baseline.winner(), report, *report.winner());
@@ -193,7 +188,7 @@ void compare_scores(const Report& baseline, const Report& report, Contrast& cont
   }
   const double growth =
       1.0 * report.winner()->config.gpu_count() / baseline.winner()->config.gpu_count();
-  if (growth != 1 && !has_other_model && baseline.winner()->score > 0 &&
+  if (growth != 1 && !contrast.has_other_model && baseline.winner()->score > 0 &&
       report.winner()->score > 0) {
     contrast.scaling_efficiency = winners_work_rate(report) / winners_work_rate(baseline) / growth;
   }
@@ -231,6 +226,69 @@ std::string verdict_for(const Report& baseline, const Report& report, const Cont
                                               : verdict_on(*contrast.winner_change);
 }
 
+void compare_own_settings(const Report& baseline, const Report& report, Contrast& contrast) {
+  const storage::Trial* trial = report.baseline();
+  if (baseline.baseline() == nullptr || trial == nullptr) return;
+  const search::Outcome outcome = Report::result_of(*trial).outcome;
+  if (report.own() == nullptr) {
+    contrast.own_newly_fails = baseline.own() && outcome != search::Outcome::kInterrupted;
+    contrast.own_verdict = fmt::format("no score: {}", report.outcome_name(*trial));
+  } else if (baseline.own() == nullptr) {
+    contrast.own_verdict = "the baseline has no score";
+  } else if (!contrast.compares_scores) {
+    contrast.own_verdict = "not compared";
+  } else {
+    contrast.own_change = change_between(baseline, *baseline.own(), report, *report.own());
+    contrast.own_verdict = verdict_on(*contrast.own_change);
+  }
+}
+
+std::string fate_of_winner(const Report& baseline, const Report& report, const Contrast& contrast) {
+  const Standing* old = baseline.winner();
+  if (old == nullptr) return "";
+  const std::string name = old->config.summary();
+  const std::string identity = old->config.identity();
+  for (const Flip& flip : contrast.newly_fail) {
+    if (flip.config.identity() != identity) continue;
+    return fmt::format(
+        "{} now {}{}", name,
+        flip.failure == search::Outcome::kOom ? "runs out of memory"
+                                              : fmt::format("ends in {}", to_string(flip.failure)),
+        old->peak_memory_mib ? "; it used " + format_memory(*old->peak_memory_mib) : "");
+  }
+  const auto standings = standings_by_identity(report);
+  if (!standings.contains(identity)) return name + " was not measured again";
+  const Standing& now = *standings.at(identity);
+  std::string text =
+      fmt::format("{} {}", name,
+                  &now == report.winner() ? "still wins"
+                  : now.is_safe()         ? "no longer wins"
+                                          : "cannot win (" + join(remarks_on(now), ", ") + ")");
+  if (contrast.compares_scores) {
+    text += fmt::format("; its score went from {} to {} ({})", format_number(old->score),
+                        format_number(now.score),
+                        format_change(change_between(baseline, *old, report, now).lead));
+  }
+  if (old->peak_memory_mib && now.peak_memory_mib) {
+    text += fmt::format("; its memory went from {} to {}", format_memory(*old->peak_memory_mib),
+                        format_memory(*now.peak_memory_mib));
+  }
+  return text;
+}
+
+}  // namespace
+
+// A correction for drift holds only within its sweep, so the scores count as they were measured.
+search::Margin change_between(const Report& baseline, const Standing& before, const Report& report,
+                              const Standing& after) {
+  const search::Direction direction = report.run.goal.direction;
+  const double ratio = work_ratio(baseline, report).value_or(1);
+  const double factor = direction == search::Direction::kMaximize ? ratio : 1 / ratio;
+  return search::margin_between(
+      {.score = after.score * factor, .score_error = after.score_error.value_or(0) * factor},
+      {.score = before.score, .score_error = before.score_error}, direction);
+}
+
 Contrast contrast_of(const Report& baseline, const Report& report, bool same_metric) {
   const Run& before = baseline.run;
   const Run& after = report.run;
@@ -248,14 +306,14 @@ Contrast contrast_of(const Report& baseline, const Report& report, bool same_met
   } else {
     compare_scores(baseline, report, contrast);
   }
+  compare_own_settings(baseline, report, contrast);
+  contrast.old_winner = fate_of_winner(baseline, report, contrast);
   add_doubts("it", report, contrast);
   add_doubts("the baseline", baseline, contrast);
   contrast.verdict =
       objection && report.winner() ? objection->verdict : verdict_for(baseline, report, contrast);
   return contrast;
 }
-
-}  // namespace
 
 std::string verdict_on(const search::Margin& change) {
   return change.tie ? "within noise" : change.lead > 0 ? "better" : "worse";
@@ -295,6 +353,13 @@ std::vector<std::string> find_regressions(const Comparison& comparison, double f
       regressions.push_back(fmt::format("the winner of {} is {} against that of {}", name,
                                         format_change(contrast.winner_change->lead),
                                         baseline.name));
+    }
+    if (contrast.own_newly_fails) {
+      regressions.push_back(
+          fmt::format("your own settings in {} have {}", name, contrast.own_verdict));
+    } else if (contrast.own_change && contrast.own_change->lead < -fraction) {
+      regressions.push_back(fmt::format("your own settings in {} are {} against those in {}", name,
+                                        format_change(contrast.own_change->lead), baseline.name));
     }
   }
   return regressions;

@@ -16,6 +16,8 @@ struct Match {
   double baseline_score = 0;
   double score = 0;
   search::Margin change;
+  std::optional<double> baseline_memory_mib;
+  std::optional<double> memory_mib;
 };
 
 // A configuration that ran in one sweep and failed in the other.
@@ -30,7 +32,12 @@ struct Contrast {
   std::string verdict;  // "better", "worse", "within noise", or why it is none of these
   bool has_same_metric = false;
   bool compares_scores = false;  // if not, the first warning says why
+  bool has_other_model = false;
   std::optional<search::Margin> winner_change;
+  std::string own_verdict;  // on the user's own settings; empty unless both sweeps ran theirs
+  std::optional<search::Margin> own_change;
+  bool own_newly_fails = false;
+  std::string old_winner;  // what became of the baseline's winner; empty without one
   std::optional<double> scaling_efficiency;  // where GPU counts differ: 1 is in proportion to them
   std::vector<Match> matches;                // the worst change first
   std::vector<Flip> newly_fail;
@@ -47,11 +54,16 @@ struct Comparison {
 
 std::string verdict_on(const search::Margin& change);
 
+// From a candidate of one sweep to a candidate of another, for the same work.
+search::Margin change_between(const Report& baseline, const search::Standing& before,
+                              const Report& report, const search::Standing& after);
+
 // With same_metric, metrics of different names are taken to be one.
+Contrast contrast_of(const Report& baseline, const Report& report, bool same_metric = false);
 Comparison compare(std::vector<NamedReport> sweeps, bool same_metric = false);
 
-// A sentence for each sweep whose winner is worse than the baseline's by more than the fraction, or
-// that has none. Throws InputError if that cannot be told.
+// A sentence for each sweep whose winner or own settings are worse than the baseline's by more than
+// the fraction, or have no score. Throws InputError if that cannot be told.
 std::vector<std::string> find_regressions(const Comparison& comparison, double fraction);
 
 // The format is one of kReportFormats.

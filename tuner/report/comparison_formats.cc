@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "tuner/report/comparison.h"
+#include "tuner/report/gain.h"
 #include "tuner/report/json_report.h"
 #include "tuner/report/wording.h"
 #include "tuner/text/csv.h"
@@ -11,6 +12,8 @@ namespace {
 
 using search::Margin;
 using search::Value;
+
+std::string memory_cell(std::optional<double> mib) { return mib ? format_memory(*mib) : ""; }
 
 Section winners_section(const Comparison& comparison) {
   Section section{
@@ -35,15 +38,41 @@ Section winners_section(const Comparison& comparison) {
          std::to_string(report.run.hardware.gpu_count()),
          winner ? winner->config.summary() : "none",
          winner ? format_score(winner->score, winner->score_error) : "", report.run.metric_name,
-         winner && winner->peak_memory_mib ? format_memory(*winner->peak_memory_mib) : "",
+         winner ? memory_cell(winner->peak_memory_mib) : "",
          contrast && contrast->scaling_efficiency
              ? fmt::format("{:.1f}%", 100 * *contrast->scaling_efficiency)
              : ""});
     if (contrast == nullptr) continue;
+    if (!contrast->old_winner.empty())
+      section.facts.push_back({"Old winner", fmt::format("{}: {}", name, contrast->old_winner)});
     for (const std::string& warning : contrast->warnings)
       section.facts.push_back({"Warning", fmt::format("{}: {}", name, warning)});
     for (const std::string& note : contrast->notes)
       section.facts.push_back({"Note", fmt::format("{}: {}", name, note)});
+  }
+  return section;
+}
+
+Section own_settings_section(const Comparison& comparison) {
+  Section section{.title = "Your own settings",
+                  .columns = {{"Sweep"},
+                              {"Verdict"},
+                              {"Change", true},
+                              {"Settings"},
+                              {"Score", true},
+                              {"Memory", true},
+                              {"Winner's gain", true}}};
+  for (std::size_t index = 0; index < comparison.sweeps.size(); ++index) {
+    const auto& [name, report] = comparison.sweeps[index];
+    if (report.baseline() == nullptr) continue;
+    const search::Standing* own = report.own();
+    const Contrast* contrast = index == 0 ? nullptr : &comparison.contrasts[index - 1];
+    section.rows.push_back(
+        {name, contrast ? contrast->own_verdict : "baseline",
+         contrast && contrast->own_change ? format_change(contrast->own_change->lead) : "",
+         report.baseline()->config.summary(),
+         own ? format_score(own->score, own->score_error) : "none",
+         own ? memory_cell(own->peak_memory_mib) : "", format_gain(report)});
   }
   return section;
 }
@@ -60,32 +89,30 @@ Section flips_section(std::string title, const std::vector<Flip>& flips, const c
 }
 
 void add_sections(const std::string& name, const Contrast& contrast, Outline& outline) {
-  Section matches{
-      .title = name + ": the same configurations",
-      .columns = {
-          {"Configuration"}, {"Baseline", true}, {"Here", true}, {"Change", true}, {"Verdict"}}};
+  Section matches{.title = name + ": the same configurations",
+                  .columns = {{"Configuration"},
+                              {"Baseline", true},
+                              {"Here", true},
+                              {"Change", true},
+                              {"Verdict"},
+                              {"Memory before", true},
+                              {"Memory here", true}}};
   for (const Match& match : contrast.matches) {
     matches.rows.push_back({match.config.summary(), format_number(match.baseline_score),
                             format_number(match.score), format_change(match.change.lead),
-                            verdict_on(match.change)});
-  }
-  Section differences{.title = name + ": what differs",
-                      .columns = {{"In"}, {"What"}, {"Baseline"}, {"Here"}}};
-  const auto shown = [](const std::string& value) { return value.empty() ? "(none)" : value; };
-  for (const Difference& each : contrast.differences) {
-    differences.rows.push_back(
-        {each.kind, each.name, shown(each.baseline_value), shown(each.value)});
+                            verdict_on(match.change), memory_cell(match.baseline_memory_mib),
+                            memory_cell(match.memory_mib)});
   }
   outline.sections.insert(
       outline.sections.end(),
       {matches, flips_section(name + ": newly failing", contrast.newly_fail, "Baseline", "Here"),
        flips_section(name + ": newly fitting", contrast.newly_fit, "Here", "Baseline"),
-       differences});
+       differences_section(name + ": what differs", contrast.differences)});
 }
 
 Outline outline_of(const Comparison& comparison) {
   Outline outline{"Comparison of " + count_of(comparison.sweeps.size(), "sweep"),
-                  {winners_section(comparison)}};
+                  {winners_section(comparison), own_settings_section(comparison)}};
   for (std::size_t index = 0; index < comparison.contrasts.size(); ++index) {
     add_sections(comparison.sweeps[index + 1].name, comparison.contrasts[index], outline);
   }
@@ -117,7 +144,9 @@ Json contrast_json(const std::string& name, const Contrast& contrast) {
     matches.push_back({{"config", to_json(match.config)},
                        {"baseline_score", match.baseline_score},
                        {"score", match.score},
-                       {"change", change_json(match.change)}});
+                       {"change", change_json(match.change)},
+                       {"baseline_memory_mib", or_null(match.baseline_memory_mib)},
+                       {"memory_mib", or_null(match.memory_mib)}});
   }
   Json differences = Json::array();
   for (const Difference& each : contrast.differences) {
@@ -132,6 +161,9 @@ Json contrast_json(const std::string& name, const Contrast& contrast) {
           {"warnings", contrast.warnings},
           {"notes", contrast.notes},
           {"winner_change", change_json(contrast.winner_change)},
+          {"own_verdict", or_null(contrast.own_verdict)},
+          {"own_change", change_json(contrast.own_change)},
+          {"old_winner", or_null(contrast.old_winner)},
           {"scaling_efficiency", or_null(contrast.scaling_efficiency)},
           {"matched", std::move(matches)},
           {"newly_fail", flips_json(contrast.newly_fail)},
@@ -147,6 +179,7 @@ std::string to_json_text(const Comparison& comparison) {
                               {"gpus", report.run.hardware.gpu_count()},
                               {"trials", report.trials.size()},
                               {"gpu_hours", report.gpu_hours},
+                              {"baseline", baseline_json(report)},
                               {"best", best_json(report)}});
   }
   for (std::size_t index = 0; index < comparison.contrasts.size(); ++index) {
@@ -180,6 +213,19 @@ std::vector<CsvRow> csv_rows(const Report& baseline, const Report& report,
   rows[0].verdict = contrast.verdict;
   rows[0].change = contrast.winner_change;
   rows[0].scaling_efficiency = contrast.scaling_efficiency;
+  if (!contrast.own_verdict.empty()) {
+    const auto own_score = [](const Report& of) {
+      return of.own() ? Value(of.own()->score) : Value{};
+    };
+    rows.push_back({"own_settings",
+                    report.baseline()->config.summary(),
+                    own_score(baseline),
+                    own_score(report),
+                    contrast.own_change,
+                    {},
+                    contrast.own_verdict});
+  }
+  if (!contrast.old_winner.empty()) rows.push_back({"old_winner", contrast.old_winner});
   for (const std::string& warning : contrast.warnings) rows.push_back({"warning", warning});
   for (const std::string& note : contrast.notes) rows.push_back({"note", note});
   for (const Match& match : contrast.matches) {

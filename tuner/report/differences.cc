@@ -108,6 +108,14 @@ FileSettings file_settings_of(const Report& report) {
   return all;
 }
 
+Section differences_section(std::string title, const std::vector<Difference>& differences) {
+  Section section{.title = std::move(title), .columns = {{"In"}, {"What"}, {"Baseline"}, {"Here"}}};
+  const auto shown = [](const std::string& value) { return value.empty() ? "(none)" : value; };
+  for (const Difference& each : differences)
+    section.rows.push_back({each.kind, each.name, shown(each.baseline_value), shown(each.value)});
+  return section;
+}
+
 std::vector<Difference> find_differences(const Report& first, const Report& other) {
   const Run& baseline = first.run;
   const Run& run = other.run;

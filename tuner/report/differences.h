@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tuner/report/report.h"
+#include "tuner/text/outline.h"
 
 namespace partune::tuner {
 
@@ -17,6 +18,7 @@ struct Difference {
 };
 
 std::vector<Difference> find_differences(const Report& first, const Report& other);
+Section differences_section(std::string title, const std::vector<Difference>& differences);
 
 // The keys and values of each argument file, by its path. Withheld values are shown as $NAME.
 std::map<std::string, storage::Facts> file_settings_of(const Report& report);

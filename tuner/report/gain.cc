@@ -77,6 +77,11 @@ std::string describe_gain(const Report& report) {
                      describe_saving(report));
 }
 
+std::string format_gain(const Report& report) {
+  const std::optional<search::Margin>& gain = report.ranking.gain;
+  return gain && report.winner() ? fmt::format("{:.2f}x", 1 + gain->lead) : "";
+}
+
 std::vector<SettingChange> winners_changes(const Report& report, bool only_restated) {
   if (!report.baseline_launch || report.best_launches.empty() || report.ranking.baseline_place == 0)
     return {};

@@ -16,6 +16,8 @@ namespace partune::tuner {
 // such figure.
 std::string describe_gain(const Report& report);
 
+std::string format_gain(const Report& report);  // "1.41x", for a table
+
 // Or else the settings that its command states, and that the user's has by default.
 std::vector<SettingChange> winners_changes(const Report& report, bool only_restated = false);
 std::string describe(const SettingChange& change);  // "--micro-batch-size 1 -> 2"

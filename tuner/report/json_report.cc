@@ -114,16 +114,6 @@ Json margin_json(const std::optional<search::Margin>& margin) {
           {"tie", margin->tie}};
 }
 
-Json baseline_json(const Report& report) {
-  const Trial* trial = report.baseline();
-  if (trial == nullptr) return nullptr;
-  const auto& place = report.ranking.baseline_place;
-  return {{"id", trial->id},
-          {"config", to_json(trial->config)},
-          {"outcome", report.outcome_name(*trial)},
-          {"score", place ? Json(report.ranking.standings[*place].score) : Json()}};
-}
-
 Json runner_up_json(const Report& report) {
   const search::Standing* second = report.runner_up();
   if (second == nullptr) return nullptr;
@@ -333,6 +323,16 @@ Report report_from(const Json& json, const std::filesystem::path& path) {
 }
 
 }  // namespace
+
+Json baseline_json(const Report& report) {
+  const Trial* trial = report.baseline();
+  if (trial == nullptr) return nullptr;
+  const auto& place = report.ranking.baseline_place;
+  return {{"id", trial->id},
+          {"config", to_json(trial->config)},
+          {"outcome", report.outcome_name(*trial)},
+          {"score", place ? Json(report.ranking.standings[*place].score) : Json()}};
+}
 
 Json best_json(const Report& report) {
   const search::Standing* winner = report.winner();

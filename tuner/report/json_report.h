@@ -8,6 +8,7 @@ namespace partune::tuner {
 
 inline constexpr int kJsonFormat = 1;
 
-Json best_json(const Report& report);  // null without a winner
+Json best_json(const Report& report);      // null without a winner
+Json baseline_json(const Report& report);  // null unless the user's own settings ran
 
 }  // namespace partune::tuner

@@ -25,6 +25,10 @@ const search::Standing* Report::runner_up() const {
   return winner() != nullptr && ranking.margin ? &ranking.standings[1] : nullptr;
 }
 
+const search::Standing* Report::own() const {
+  return ranking.baseline_place ? &ranking.standings[*ranking.baseline_place] : nullptr;
+}
+
 const search::Standing* Report::standing(std::int64_t trial_id) const {
   const std::optional<int> found = place(trial_id);
   return found ? &ranking.standings[*found - 1] : nullptr;

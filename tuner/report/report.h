@@ -55,6 +55,7 @@ struct Report {
   bool has_finished() const { return state == storage::kRunFinished; }
   const search::Standing* winner() const;     // null if none succeeded and met the requirements
   const search::Standing* runner_up() const;  // null unless it could have won as well
+  const search::Standing* own() const;        // the user's own settings; null without a score
   const search::Standing* standing(std::int64_t trial_id) const;  // null if it is not ranked
   const storage::Trial* baseline()
       const;  // the latest first run of the user's own settings, if any

@@ -87,8 +87,8 @@ TEST(ComparedSweeps, EveryFormatHasTheChanges) {
   std::vector<std::string_view> kinds(table.row_count());
   for (std::size_t row = 0; row < kinds.size(); ++row)
     kinds[row] = table.text(row, table.column("kind"));
-  EXPECT_THAT(kinds,
-              ElementsAre("winner", "winner", "matched", "matched", "newly_fails", "newly_fits"));
+  EXPECT_THAT(kinds, ElementsAre("winner", "winner", "old_winner", "matched", "matched",
+                                 "newly_fails", "newly_fits"));
 }
 
 TEST(ComparedSweeps, ScalingEfficiencyIsOfTheWorkDoneWhateverTheMetric) {
@@ -122,6 +122,38 @@ TEST(ComparedSweeps, ARegressionIsALossBeyondTheThresholdOrNoWinner) {
 }
 
 using ComparedRecords = RecordedSweep;
+
+TEST_F(ComparedRecords, SlowerOwnSettingsAreARegressionThoughTheWinnerIsAsFast) {
+  trial(1).purpose = search::Purpose::kBaseline;
+  const NamedReport before{"old", report()};
+  trial(1).result->score = 125;
+  const Comparison slower = compare({before, {"new", report()}});
+  EXPECT_EQ(slower.contrasts.at(0).verdict, "within noise");
+  EXPECT_THAT(find_regressions(slower, 0.05),
+              ElementsAre("your own settings in new are -75.0% against those in old"));
+  for (const char* format : {"text", "md", "html"})
+    EXPECT_THAT(render(slower, format), AllOf(HasSubstr("Your own settings"), HasSubstr("-75.0%")));
+  EXPECT_THAT(render(slower, "csv"), HasSubstr("own_settings,dp1 mp2 pp1 mbs1,500"));
+  EXPECT_EQ(only_contrast(slower)["own_change"]["fraction"], -0.75);
+
+  trial(1).result = {.outcome = search::Outcome::kOom};
+  EXPECT_THAT(find_regressions(compare({before, {"new", report()}}), 0.05),
+              ElementsAre("your own settings in new have no score: oom"));
+}
+
+TEST_F(ComparedRecords, SayWhatBecameOfTheOldWinnerAndItsMemory) {
+  const Report before = report();
+  const auto fate = [&] { return contrast_of(before, report()).old_winner; };
+  trial(5).result->score = 707;
+  trial(5).result->peak_memory_mib = 3000;
+  EXPECT_EQ(fate(),
+            "dp2 mp1 pp1 mbs2 no longer wins; its score went from 1,414 to 707 (-50.0%); its "
+            "memory went from 2000 MiB to 3000 MiB");
+  trial(5).result = {.outcome = search::Outcome::kOom};
+  EXPECT_EQ(fate(), "dp2 mp1 pp1 mbs2 now runs out of memory; it used 2000 MiB");
+  trials.resize(4);
+  EXPECT_EQ(fate(), "dp2 mp1 pp1 mbs2 was not measured again");
+}
 
 TEST_F(ComparedRecords, DifferByTheKeysOfTheirFilesAndShowNoCredential) {
   const auto with = [&](int number) {
