@@ -196,7 +196,7 @@ def test_the_examples_use_only_flags_that_exist(flags):
 
 
 def test_the_manual_names_every_flag(flags):
-    for command in ["tune", "batch", "metrics"]:
+    for command in ["tune", "check", "batch", "metrics"]:
         assert flags[command] - {"--help"} <= set(re.findall(r"--\w+", page("commands.md")))
 
 
@@ -279,7 +279,7 @@ DEFAULTS_IN_CODE = {
         "--heartbeat_timeout": "heartbeat_timeout_s"},
     "tuner/run/job_source.h": {"--node_wait": "kUsualNodeWaitS"},
     "tuner/sweep/sweep.h": {"--parallel_trials": "parallel_trials"},
-    "tuner/cli/tune.cc": {"--sweep_dir": "sweep_dir"},
+    "tuner/cli/tune.h": {"--sweep_dir": "sweep_dir"},
     "tuner/spec/spec.h": {
         "--task_limit": "task_limit", "task_limit": "task_limit",
         "max_time_per_task": "max_time_per_task_s", "early_stop": "early_stop",

@@ -302,7 +302,7 @@ TunerDraft infer_tuner_file(const TuneRequest& request, const JobCommand& job,
   // For a job that no preset knows, --vary says all that is wanted.
   const bool varies = !request.vary.empty() || !request.vary_env.empty();
   if (!request.vary_only && (framework || !varies)) draft.set("find_knobs", true);
-  if (!framework && !varies && request.vary_only)
+  if (!framework && !varies && request.vary_only && !request.searches_nothing)
     throw InputError("--vary_only needs --vary NAME=A,B or --vary_env NAME=A,B to say what to try");
   add_variations(request, job, command, framework, draft);
   add_metric(request, framework, command, draft);

@@ -19,6 +19,7 @@ struct TuneRequest {
   std::vector<std::string> vary;  // NAME=A,B
   std::vector<std::string> vary_env;
   bool vary_only = false;  // leave the framework's own dimensions alone
+  bool searches_nothing = false;
 
   std::string metric;
   std::string direction;  // "maximize", "minimize" or empty

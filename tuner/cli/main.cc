@@ -16,6 +16,7 @@ namespace partune::tuner {
 // Each lives in the file of its name, takes the words after that name and returns the exit code.
 int run_apply(Arguments args);
 int run_batch(Arguments args);
+int run_check(Arguments args);
 int run_compare(Arguments args);
 int run_import(Arguments args);
 int run_init(Arguments args);
@@ -38,6 +39,7 @@ struct Command {
 
 constexpr Command kCommands[] = {
     {"tune", run_tune, "tune a command as you run it today, and say how much faster it got"},
+    {"check", run_check, "measure a command as it is, and fail if it has become slower"},
     {"init", run_init, "write a tuner file for a framework and a model"},
     {"launch", run_launch, "launch a job; with --auto_tuner_json, tune it first"},
     {"metrics", run_metrics, "show what a sweep would read from a log"},

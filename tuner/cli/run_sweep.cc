@@ -99,7 +99,7 @@ struct Searched {
 };
 
 // Nothing if the sweep must be planned anew.
-std::optional<Searched> run_once(Sweep& sweep, Machines& machines) {
+std::optional<Searched> run_once(Sweep& sweep, Machines& machines, const RepeatRule& repeats) {
   auto [store, run] = sweep.begin_run();
   Console console;
   PaddleFiles paddle_files(sweep, store);
@@ -112,7 +112,7 @@ std::optional<Searched> run_once(Sweep& sweep, Machines& machines) {
     return !runner.halt_reason();
   });
   std::string replanning;
-  const SweepRules rules{sweep.kind().limits(sweep.spec()),
+  SweepRules rules{sweep.kind().limits(sweep.spec()),
                          !sweep.flags().keep_going,
                          sweep.withheld().mask(),
                          !sweep.flags().confinement.is_off,
@@ -122,6 +122,11 @@ std::optional<Searched> run_once(Sweep& sweep, Machines& machines) {
                          [&](const storage::Trial& trial) {
                            return !(replanning = sweep.why_overturned_by(trial)).empty();
                          }};
+  if (repeats) {
+    rules.repeats_baseline = [&, &record = store] {
+      return repeats(make_report(record, sweep.files().database()));
+    };
+  }
   DiscardNotice discards(runner, console);
   InputRecorder inputs(runner, store);
   KnobNotice knobs(sweep, console);
@@ -153,9 +158,9 @@ std::optional<Searched> run_once(Sweep& sweep, Machines& machines) {
 }
 
 // Throws std::runtime_error if the sweep gave up.
-Searched search_and_report(Sweep& sweep, Machines& machines) {
+Searched search_and_report(Sweep& sweep, Machines& machines, const RepeatRule& repeats = {}) {
   std::optional<Searched> searched;
-  while (!searched) searched = run_once(sweep, machines);
+  while (!searched) searched = run_once(sweep, machines, repeats);
   return std::move(*searched);
 }
 
@@ -270,6 +275,19 @@ int run_sweep(Sweep& sweep) {
   const int exit_code =
       run_unless_over(sweep, [&](Machines& machines) { return decide(sweep, machines); });
   return exit_code != 0 ? exit_code : sweep.run_taken_job().value_or(0);
+}
+
+int run_own_settings(Sweep& sweep, const RepeatRule& repeats,
+                     const std::function<std::pair<int, std::string>(const Report&)>& conclude) {
+  return run_unless_over(sweep, [&](Machines& machines) {
+    sweep.lock();
+    const launcher::SignalQueue signals;
+    const auto [report, stopped] = search_and_report(sweep, machines, repeats);
+    const auto [exit_code, words] =
+        stopped ? std::pair(*stopped, report.run.ending_reason) : conclude(report);
+    machines.dismiss(exit_code, words);
+    return exit_code;
+  });
 }
 
 }  // namespace partune::tuner

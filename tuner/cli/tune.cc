@@ -1,4 +1,6 @@
 // partune tune: from the command that the user runs today to a faster one.
+#include "tuner/cli/tune.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -21,15 +23,6 @@
 
 namespace partune::tuner {
 namespace {
-
-struct TuneFlags {
-  TuneRequest request;
-  SweepFlags sweep;
-  std::string sweep_dir = "partune-sweep";
-  std::string job_script;
-  bool as_is = false;
-  bool dry_run = false;
-};
 
 // False if help was asked for.
 bool parse_tune_flags(Arguments args, TuneFlags& flags) {
@@ -97,7 +90,7 @@ bool parse_tune_flags(Arguments args, TuneFlags& flags) {
 }
 
 // A shell script may lead to another folder.
-void make_paths_absolute(TuneFlags& flags) {
+void make_paths_absolute(TuneFlags& flags, const std::string& stem) {
   const auto anchor = [](std::string& path) {
     std::error_code absent;
     if (!path.empty() && std::filesystem::exists(path, absent))
@@ -107,7 +100,7 @@ void make_paths_absolute(TuneFlags& flags) {
   if (has_document_extension(flags.request.framework)) anchor(flags.request.framework);
   std::ranges::for_each(flags.sweep.warm_starts, anchor);
   flags.sweep.tuner_file =
-      std::filesystem::absolute(flags.sweep_dir).lexically_normal() / "tune.json";
+      std::filesystem::absolute(flags.sweep_dir).lexically_normal() / (stem + ".json");
 }
 
 // The script runs before the tuner file is read, and must find what trials will keep there.
@@ -211,25 +204,35 @@ void show_first_trial(Sweep& sweep) {
 
 }  // namespace
 
-int run_tune(Arguments args) {
+std::pair<Arguments, Arguments> split_at_dashes(Arguments args, std::string_view example) {
   const auto dashes = std::ranges::find(args, "--");
   const bool has_command = args.end() - dashes > 1;
   const auto asks_for_help = [](const std::string& word) {
     return word == "--help" || word == "-h";
   };
   if (!has_command && std::none_of(args.begin(), dashes, asks_for_help))
-    throw InputError("write your command after --, as in `partune tune -- bash train.sh`");
-  TuneFlags flags;
-  if (!parse_tune_flags({args.begin(), dashes}, flags)) return 0;
+    throw InputError(fmt::format("write your command after --, as in `{}`", example));
   for (const std::string& word : std::span(args.begin(), dashes)) {
     if (!is_utf8(word))
       throw InputError(
           fmt::format("\"{}\" is not UTF-8 text; type it again in a UTF-8 terminal", word));
   }
-  make_paths_absolute(flags);
+  return {{args.begin(), dashes}, {has_command ? dashes + 1 : args.end(), args.end()}};
+}
 
-  const launcher::Call here{
-      {dashes + 1, args.end()}, launcher::current_environment(), std::filesystem::current_path()};
+int run_tune(Arguments args) {
+  const auto [words, command] = split_at_dashes(args, "partune tune -- bash train.sh");
+  TuneFlags flags;
+  if (!parse_tune_flags(words, flags)) return 0;
+  return adopt_and_run(flags, command, {.stem = "tune", .run = run_sweep});
+}
+
+int adopt_and_run(TuneFlags& flags, Arguments command, const TunePurpose& purpose) {
+  make_paths_absolute(flags, purpose.stem);
+
+  const launcher::Call here{{command.begin(), command.end()},
+                            launcher::current_environment(),
+                            std::filesystem::current_path()};
   const launcher::Call typed = unwrapped(here);
   JobOrigin& origin =
       flags.sweep.origin = {here.environment, typed, hints_of(flags), whole_program(typed)};
@@ -239,7 +242,7 @@ int run_tune(Arguments args) {
   confinement.add_writable(std::exchange(confinement.writable, {}), typed.environment);
   if (!flags.sweep.fresh)
     confinement.add_writable(writable_in_earlier_file(flags.sweep.tuner_file), typed.environment);
-  const SweepFiles files{flags.sweep.tuner_file.parent_path(), "tune"};
+  const SweepFiles files{flags.sweep.tuner_file.parent_path(), purpose.stem};
   if (!flags.as_is) {
     origin.job = find_job(typed, origin.hints, confinement, files.views());
     origin.command = origin.job.read();
@@ -255,8 +258,9 @@ int run_tune(Arguments args) {
   if (!options) return 0;
 
   flags.request.probe_may_see = probe_may_see(origin.command);
-  const TunerDraft draft =
+  TunerDraft draft =
       infer_tuner_file(flags.request, job, origin.command, Allocation(*options, 1).share().shape);
+  if (purpose.amend) purpose.amend(draft);
   const InferredFile& file =
       flags.sweep.inferred.emplace(draft, flags.sweep.tuner_file, flags.sweep.fresh);
   const bool is_edited = file.is_edited();
@@ -274,7 +278,7 @@ int run_tune(Arguments args) {
     show_first_trial(sweep);
     return 0;
   }
-  return run_sweep(sweep);
+  return purpose.run(sweep);
 }
 
 }  // namespace partune::tuner

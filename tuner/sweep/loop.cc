@@ -200,7 +200,16 @@ class Loop {
                   .reason = "your own settings"});
   }
 
+  bool start_repeat() {
+    if (rules_.repeats_baseline())
+      return start(
+          {.config = *problem_.baseline, .purpose = Purpose::kRunOff, .reason = "a repeat"});
+    end(storage::kRunFinished, "only your own settings were to be measured");
+    return false;
+  }
+
   bool start_proposal() {
+    if (rules_.repeats_baseline) return start_repeat();
     const auto failures = suspicious_failures();
     if (failures.size() >= kFailuresBeforeProbe && !running_.empty()) return false;
     if (failures.size() > kFailuresBeforeProbe) return false;  // run() gives up

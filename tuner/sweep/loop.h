@@ -44,6 +44,8 @@ struct SweepRules {
   std::function<void(storage::Trial&, const Verdict&, bool)> study;
   // Asked until a trial has a score. If it says so, the run ends as kReplanning.
   std::function<bool(const storage::Trial&)> overturns;
+  // If it is set, nothing is searched, and the user's own settings run again while it says so.
+  std::function<bool()> repeats_baseline;
 };
 
 // Carries on from whatever the store holds, until the strategy, a limit or the runner ends the

@@ -338,6 +338,7 @@ std::pair<storage::Writer, storage::Run> Sweep::begin_run() {
     flags_.retries.clear();
   }
 
+  if (flags_.searches_nothing) return {std::move(store), std::move(run)};
   const auto reused =
       std::ranges::count_if(history, [](const auto& each) { return each.result.has_value(); });
   const std::string what =

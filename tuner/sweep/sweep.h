@@ -37,6 +37,7 @@ struct SweepFlags {
   bool fresh = false;
   bool allow_changes = false;
   bool keep_going = false;
+  bool searches_nothing = false;  // it only measures the user's own settings
   int parallel_trials = 1;
   std::optional<double> node_wait_s;
   // kTunerOnly launches no winner; kRunOnly launches the one on record without searching.
