@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include "search/model/statistics.h"
 #include "tuner/record/score_scale.h"
 #include "tuner/report/comparison.h"
 #include "tuner/report/device_caveats.h"
@@ -35,6 +37,18 @@ double share_lost_to_load(const Report& today) {
   for (const std::int64_t id : today.own()->trial_ids)
     share = std::min(share, scale.comparable(today.trial(id)).host_load.delay_share);
   return share >= kLeastShare ? share : 0;
+}
+
+// With the median as its score, since one disturbed trial must not decide.
+Standing typical_of(const Report& today) {
+  Standing own = *today.own();
+  const ScoreScale scale(today.run, today.trials);
+  std::vector<double> scores;
+  scores.reserve(own.trial_ids.size());
+  for (const std::int64_t id : own.trial_ids)
+    scores.push_back(*scale.comparable(today.trial(id)).score);
+  own.score = search::median(scores);
+  return own;
 }
 
 std::string describe_runs(const Report& report, const Standing& standing) {
@@ -77,9 +91,17 @@ void Check::require_metric(const std::string& name) const {
                   earlier_.name, earlier_.report.run.metric_name, name));
 }
 
+// The interval is a ratio's, so that a noisy baseline cannot excuse any loss, however large.
 search::Margin Check::change_in(const Report& today) const {
-  search::Margin change = change_between(earlier_.report, *reference_, today, *today.own());
-  change.high = (1 + *change.high) / (1 - share_lost_to_load(today)) - 1;
+  constexpr double kZ95 = 1.96;
+  const Standing now = typical_of(today);
+  search::Margin change = change_between(earlier_.report, *reference_, today, now);
+  if (now.score <= 0 || reference_->score <= 0) return change;
+  const double spread =
+      std::exp(kZ95 * std::hypot(now.score_error.value_or(0) / now.score,
+                                 reference_->score_error.value_or(0) / reference_->score));
+  change.low = (1 + change.lead) / spread - 1;
+  change.high = (1 + change.lead) * spread / (1 - share_lost_to_load(today)) - 1;
   change.tie = change.low <= 0 && change.high >= 0;
   return change;
 }
@@ -93,7 +115,7 @@ bool Check::needs_another_trial(const Report& today) const {
 
 std::string Check::describe_change(const search::Margin& change) const {
   return fmt::format("{:.2f}x as fast as {} ({:.2f} to {:.2f})", 1 + change.lead, reference_name_,
-                     std::max(0.0, 1 + *change.low), 1 + *change.high);
+                     1 + *change.low, 1 + *change.high);
 }
 
 std::vector<Fact> Check::figures(const Report& today) const {
@@ -103,7 +125,7 @@ std::vector<Fact> Check::figures(const Report& today) const {
         {"Today", fmt::format("{}: {}", today.outcome_name(*failed), describe_result(*failed))});
     facts.push_back({"Logs", today.log_dir(*failed)});
   } else {
-    facts.push_back({"Today", describe_runs(today, *today.own())});
+    facts.push_back({"Today", describe_runs(today, typical_of(today))});
   }
   facts.push_back({"Before", describe_runs(earlier_.report, *reference_)});
   for (std::string& line : device_caveats(today.trials))
@@ -140,6 +162,11 @@ CheckResult Check::judge(const Report& today) const {
         {"Load", fmt::format("other processes may have taken {:.0f}% of its time, and the interval "
                              "allows for that",
                              100 * share)});
+  }
+  if (change.tie && is_beyond_threshold) {
+    verdict.facts.push_back(
+        {"Warning",
+         "the runs vary too much to tell whether this loss is real; measure on a quieter host"});
   }
   if (contrast.has_other_model)
     verdict.facts.push_back({"Warning", "it trains another model or sequence length than before"});

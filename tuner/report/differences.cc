@@ -89,6 +89,26 @@ std::vector<std::pair<std::string, std::string>> pair_files(const FileSettings& 
   return pairs;
 }
 
+// Cuts long commands down to the words that differ, and the one before them.
+void drop_common_words(std::string& one, std::string& other) {
+  constexpr std::size_t kLongestKeptWhole = 60;
+  if (std::max(one.size(), other.size()) <= kLongestKeptWhole) return;
+  const std::vector<std::string> a = launcher::split(one, ' ');
+  const std::vector<std::string> b = launcher::split(other, ' ');
+  const std::ptrdiff_t same_start = std::ranges::mismatch(a, b).in1 - a.begin();
+  const std::ptrdiff_t same_end =
+      std::mismatch(a.rbegin(), a.rend() - same_start, b.rbegin(), b.rend() - same_start).first -
+      a.rbegin();
+  const auto middle = [&](const std::vector<std::string>& words) {
+    const auto first = words.begin() + std::max<std::ptrdiff_t>(0, same_start - 1);
+    return (same_start > 1 ? "... " : "") +
+           launcher::join(std::vector(first, words.end() - same_end), " ") +
+           (same_end > 0 ? " ..." : "");
+  };
+  one = middle(a);
+  other = middle(b);
+}
+
 }  // namespace
 
 FileSettings file_settings_of(const Report& report) {
@@ -111,8 +131,10 @@ FileSettings file_settings_of(const Report& report) {
 Section differences_section(std::string title, const std::vector<Difference>& differences) {
   Section section{.title = std::move(title), .columns = {{"In"}, {"What"}, {"Baseline"}, {"Here"}}};
   const auto shown = [](const std::string& value) { return value.empty() ? "(none)" : value; };
-  for (const Difference& each : differences)
+  for (Difference each : differences) {
+    if (each.name == "command") drop_common_words(each.baseline_value, each.value);
     section.rows.push_back({each.kind, each.name, shown(each.baseline_value), shown(each.value)});
+  }
   return section;
 }
 

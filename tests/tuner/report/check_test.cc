@@ -41,6 +41,20 @@ TEST_F(CheckedCommand, FailsOnlyBeyondBothTheNoiseAndTheThreshold) {
   EXPECT_THAT(said(today({360, 460, 560})), HasSubstr("within the noise"));
 }
 
+TEST_F(CheckedCommand, IsNeitherFailedByOneOddTrialNorExcusedByANoisyBaseline) {
+  EXPECT_THAT(said(today({500, 500, 300})), StartsWith("Passed: your command is 1.00x"));
+  earlier.report = today({150, 500});
+  EXPECT_FALSE(check().judge(today({50, 50, 50})).has_passed);
+}
+
+TEST_F(CheckedCommand, ShowsOnlyTheWordsOfALongCommandThatChanged) {
+  const std::string start = "python train.py --model_name_or_path models/llama --output_dir out";
+  earlier.report.run.defining = {{"command", start + " --workers 4 --seed 1"}};
+  run.defining = {{"command", start + " --workers 1 --seed 1"}};
+  EXPECT_THAT(said(today({500, 500})),
+              HasSubstr("command  ... --workers 4 ...  ... --workers 1 ..."));
+}
+
 TEST_F(CheckedCommand, RunsTwiceAndOnceMoreIfItMayBeTooSlow) {
   EXPECT_TRUE(check().needs_another_trial(today({1500})));
   EXPECT_FALSE(check().needs_another_trial(today({600, 600})));
