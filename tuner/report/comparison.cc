@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
@@ -28,15 +29,55 @@ namespace {
 using search::Standing;
 using storage::Run;
 
-bool is_other_model(const search::ModelShape& a, const search::ModelShape& b) {
+// Those of the command and its files, by their names.
+storage::Facts settings_named(const Report& report, bool (*is_wanted)(const std::string&)) {
+  static const RE2 setting(R"((?:^| )(?:--?([\w.-]+)[ =]|([\w.]+)=)([^\s-]\S*))");
+  storage::Facts found;
+  const std::string command = launcher::lookup(report.run.defining, "command").value_or("");
+  re2::StringPiece rest(command);
+  for (std::string flag, key, value; RE2::FindAndConsume(&rest, setting, &flag, &key, &value);)
+    found[flag + key] = value;
+  for (auto& [path, settings] : file_settings_of(report)) found.merge(settings);
+  std::erase_if(found, [&](const auto& each) { return !is_wanted(each.first); });
+  return found;
+}
+
+bool names_model(const std::string& setting) {
+  static const RE2 name(
+      R"((?:.*\.)?(?:(?:n|num)?[-_]?(?:hidden[-_])?layers?|hidden(?:[-_](?:size|dim))?|width|depth|d[-_]model|n[-_]embd|arch|model(?:[-_](?:name|size|name[-_]or[-_]path))?))");
+  return RE2::FullMatch(setting, name);
+}
+
+// Of the user's own settings, since a worker counts only its part of a model that is split.
+double counted_parameters(const Report& report) {
+  const storage::Trial* own = report.baseline();
+  if (own == nullptr || !own->result || !own->result->training.probed) return 0;
+  const search::Config& config = own->config;
+  const bool is_split = config.gpu_count() > config[search::Dim::kDp];
+  return is_split ? 0 : own->result->training.probed->parameters;
+}
+
+// By the sizes that are known, and then by what the probe counted or else by the settings' names.
+bool is_other_model(const Report& baseline, const Report& report) {
   using Shape = search::ModelShape;
+  const Shape& a = baseline.run.model;
+  const Shape& b = report.run.model;
   const auto differs = [&](int Shape::* size) {
     return a.*size > 0 && b.*size > 0 && a.*size != b.*size;
   };
-  return std::ranges::any_of(
-      std::array{&Shape::num_layers, &Shape::hidden_size, &Shape::intermediate_size,
-                 &Shape::vocab_size, &Shape::seq_length, &Shape::num_experts},
-      differs);
+  if (std::ranges::any_of(
+          std::array{&Shape::num_layers, &Shape::hidden_size, &Shape::intermediate_size,
+                     &Shape::vocab_size, &Shape::seq_length, &Shape::num_experts},
+          differs))
+    return true;
+  constexpr double kOtherSize = 0.01;
+  const double before = counted_parameters(baseline);
+  const double after = counted_parameters(report);
+  if (before > 0 && after > 0) return std::abs(after / before - 1) > kOtherSize;
+  const storage::Facts now = settings_named(report, names_model);
+  return std::ranges::any_of(settings_named(baseline, names_model), [&](const auto& setting) {
+    return now.contains(setting.first) && now.at(setting.first) != setting.second;
+  });
 }
 
 std::unordered_map<std::string, const Standing*> standings_by_identity(const Report& report) {
@@ -95,19 +136,6 @@ std::optional<double> work_ratio(const Report& baseline, const Report& report) {
          (length_before > 0 && length_after > 0 ? length_after / length_before : 1);
 }
 
-// The settings of the command and its files whose names suggest that they set the work of a step.
-storage::Facts settings_of_work(const Report& report) {
-  static const RE2 setting(R"((?:^| )(?:--?([\w.-]+)[ =]|([\w.]+)=)(\d+))");
-  storage::Facts found;
-  const std::string command = launcher::lookup(report.run.defining, "command").value_or("");
-  re2::StringPiece rest(command);
-  for (std::string flag, key, value; RE2::FindAndConsume(&rest, setting, &flag, &key, &value);)
-    found[flag + key] = value;
-  for (auto& [path, settings] : file_settings_of(report)) found.merge(settings);
-  std::erase_if(found, [](const auto& each) { return !names_work_of_step(each.first); });
-  return found;
-}
-
 std::vector<Match> find_matches(const Report& baseline, const Report& report) {
   const auto standings = standings_by_identity(baseline);
   std::vector<Match> matches;
@@ -152,8 +180,8 @@ std::optional<Objection> find_objection(const Report& baseline, const Report& re
                      "scores are compared"};
   }
   if (work_ratio(baseline, report)) return std::nullopt;
-  const std::vector<std::string> changes =
-      describe_changes(settings_of_work(baseline), settings_of_work(report));
+  const std::vector<std::string> changes = describe_changes(
+      settings_named(baseline, names_work_of_step), settings_named(report, names_work_of_step));
   if (changes.empty()) return std::nullopt;
   return Objection{
       "steps may differ in work",
@@ -165,7 +193,7 @@ std::optional<Objection> find_objection(const Report& baseline, const Report& re
 
 void compare_scores(const Report& baseline, const Report& report, Contrast& contrast) {
   contrast.matches = find_matches(baseline, report);
-  contrast.has_other_model = is_other_model(baseline.run.model, report.run.model);
+  contrast.has_other_model = is_other_model(baseline, report);
   if (contrast.has_other_model) {
     contrast.warnings.emplace_back(
         "it trains another model or sequence length, so a change of score is not only one of "
@@ -223,7 +251,7 @@ std::string verdict_for(const Report& baseline, const Report& report, const Cont
   if (report.winner() == nullptr) return "no winner: " + why_no_winner(report);
   if (baseline.winner() == nullptr) return "the baseline has no winner";
   return report.run.notes.contains(kCodeNote) ? "scores of older code"
-                                              : verdict_on(*contrast.winner_change);
+                                              : contrast.verdict_on(*contrast.winner_change);
 }
 
 void compare_own_settings(const Report& baseline, const Report& report, Contrast& contrast) {
@@ -239,7 +267,7 @@ void compare_own_settings(const Report& baseline, const Report& report, Contrast
     contrast.own_verdict = "not compared";
   } else {
     contrast.own_change = change_between(baseline, *baseline.own(), report, *report.own());
-    contrast.own_verdict = verdict_on(*contrast.own_change);
+    contrast.own_verdict = contrast.verdict_on(*contrast.own_change);
   }
 }
 
@@ -315,7 +343,8 @@ Contrast contrast_of(const Report& baseline, const Report& report, bool same_met
   return contrast;
 }
 
-std::string verdict_on(const search::Margin& change) {
+std::string Contrast::verdict_on(const search::Margin& change) const {
+  if (has_other_model) return "another model";
   return change.tie ? "within noise" : change.lead > 0 ? "better" : "worse";
 }
 

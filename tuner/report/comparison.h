@@ -45,14 +45,14 @@ struct Contrast {
   std::vector<Difference> differences;
   std::vector<std::string> warnings;
   std::vector<std::string> notes;
+
+  std::string verdict_on(const search::Margin& change) const;
 };
 
 struct Comparison {
   std::vector<NamedReport> sweeps;  // the baseline first
   std::vector<Contrast> contrasts;  // contrasts[i] is about sweeps[i + 1]
 };
-
-std::string verdict_on(const search::Margin& change);
 
 // From a candidate of one sweep to a candidate of another, for the same work.
 search::Margin change_between(const Report& baseline, const search::Standing& before,

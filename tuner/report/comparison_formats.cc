@@ -100,8 +100,8 @@ void add_sections(const std::string& name, const Contrast& contrast, Outline& ou
   for (const Match& match : contrast.matches) {
     matches.rows.push_back({match.config.summary(), format_number(match.baseline_score),
                             format_number(match.score), format_change(match.change.lead),
-                            verdict_on(match.change), memory_cell(match.baseline_memory_mib),
-                            memory_cell(match.memory_mib)});
+                            contrast.verdict_on(match.change),
+                            memory_cell(match.baseline_memory_mib), memory_cell(match.memory_mib)});
   }
   outline.sections.insert(
       outline.sections.end(),

@@ -141,6 +141,37 @@ TEST_F(ComparedRecords, SlowerOwnSettingsAreARegressionThoughTheWinnerIsAsFast) 
               ElementsAre("your own settings in new have no score: oom"));
 }
 
+TEST_F(ComparedRecords, ASmallerModelIsNotBetter) {
+  trial(1).purpose = search::Purpose::kBaseline;
+  trial(1).config = layout(1, 8);
+  run.model.num_layers = 8;
+  run.defining = {{"command", "train.py --model big --lr 1"}};
+  const NamedReport before{"old", report()};
+  for (const std::int64_t id : {1, 3, 4, 5}) *trial(id).result->score *= 2;
+  const auto verdict = [&] { return contrast_of(before.report, report()).verdict; };
+
+  run.defining = {{"command", "train.py --model big --lr 2"}};
+  EXPECT_EQ(verdict(), "better");
+  run.model.num_layers = 4;
+  EXPECT_EQ(verdict(), "another model");
+  EXPECT_THAT(render(compare({before, {"new", report()}}), "text"),
+              testing::Not(HasSubstr("better")));
+  run.model.num_layers = 8;
+  run.defining = {{"command", "train.py --model small --lr 1"}};
+  EXPECT_EQ(verdict(), "another model");
+}
+
+TEST_F(ComparedRecords, TheProbesCountOfParametersOverrulesNames) {
+  trial(4).purpose = search::Purpose::kBaseline;
+  const auto with = [&](const std::string& name, double parameters) {
+    run.defining = {{"command", "train.py --model " + name}};
+    trial(4).result->training.probed = {.samples_per_step = 16, .parameters = parameters};
+    return report();
+  };
+  EXPECT_FALSE(contrast_of(with("a", 1000), with("copy_of_a", 1000)).has_other_model);
+  EXPECT_TRUE(contrast_of(with("a", 1000), with("a", 500)).has_other_model);
+}
+
 TEST_F(ComparedRecords, SayWhatBecameOfTheOldWinnerAndItsMemory) {
   const Report before = report();
   const auto fate = [&] { return contrast_of(before, report()).old_winner; };
