@@ -1,6 +1,7 @@
 """Batches that run on this machine. Those that go through sbatch are in test_slurm.py."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -199,3 +200,41 @@ def test_a_dry_run_shows_the_scripts_and_checks_against_the_jobs_gpus(batch):
 def test_the_example_is_sound(partune):
     result = partune.run("batch", ROOT / "configs/examples/gpt/batch.yaml", "--dry_run")
     assert result.stdout.count("#!/bin/bash") == 4 and "warning" not in result.stderr
+
+
+COMMANDS = {"command": "python3 train.py --workers {{workers}}", "matrix": {"workers": [1, 2]},
+            "tune": {"vary": {"workers": [1, 2, 4]}, "metric": "images/s"}}
+
+
+def test_commands_need_no_tuner_file_and_show_their_gains_and_costs(tuning, partune):
+    partune.write("batch.json", COMMANDS)
+    winners = partune.run("batch", "batch.json").stdout.split("Winners")[1].splitlines()[2:]
+    assert [re.search(r"workers=4 +(\S+) .* worker-hours$", row)[1] for row in winners] == \
+        ["4.00x", "2.00x"]
+    script = (partune.folder / "batch_sweeps/workers-2/job.sh").read_text()
+    assert "for name in workers-1;" in script and '--warm_start "$folder/tune.db"' in script
+    launches = len(tuning.runs())
+    partune.run("batch", "batch.json")
+    assert len(tuning.runs()) == launches
+    assert "4.00x" in partune.run("compare", "batch_sweeps").stdout
+
+
+@pytest.mark.parametrize("keys, words", [
+    ({"tune": {"vray": "workers=1,2"}}, "--vray"),
+    ({"tune": {"sweep_dir": "x"}}, "is set by the batch"),
+    ({"matrix": {"workers": [1], "task_limit": [1]}}, "tune.task_limit"),
+    ({"launch": {"nproc_per_node": 2}}, 'needs a "tuner" file'),
+    ({"tuner": "batch.json", "command": "train.py"}, "remove one of the two"),
+    ({"command": "partune tune -- python3 train.py {{workers}}"}, 'under "tune"'),
+    ({"command": "absent {{workers}}"}, "no script or program absent"),
+    ({"nodes": 2}, "needs 2 nodes")])
+def test_a_wrong_batch_of_commands_starts_nothing(tuning, partune, keys, words):
+    partune.write("batch.json", {**COMMANDS, **keys})
+    assert words in partune.run("batch", "batch.json", expect=2).stderr
+    assert not (partune.folder / "batch_sweeps").exists()
+
+
+def test_a_command_that_only_its_job_can_find_is_no_error(tuning, partune):
+    partune.write("batch.json", {**COMMANDS, "command": "in_module {{workers}}", "slurm": {}})
+    result = partune.run("batch", "batch.json", "--dry_run")
+    assert "cannot be checked" in result.stderr and result.stdout.count("#!/bin/bash") == 2

@@ -95,6 +95,17 @@ def kubelet(cluster, network):  # noqa: F811
     stand_in.close()
 
 
+def test_a_commands_launcher_finds_the_other_pods(cluster, kubelet):
+    cluster.partune.write("train.sh", "torchrun --nnodes $NNODES --node_rank $NODE_RANK "
+                          "--master_addr $MASTER_ADDR --master_port $MASTER_PORT train.py --mbs 1")
+    cluster.configure("bare", {"name": "script", "command": "bash train.sh"}, tuner=None,
+                      command="torchrun train.py --mbs 1",
+                      tune={"vary": "mbs=1,4", "metric": "ips", "task_limit": 2})
+    result = cluster.run("--wait")
+    assert result.stdout.count(" 2.00x ") == 2 and "warning" not in result.stderr
+    assert {run["env"]["WORLD_SIZE"] for run in cluster.sweep.records("settings")} == {"2"}
+
+
 def test_sweeps_end_their_jobs_and_only_the_failed_ones_run_again(cluster, kubelet):
     odd = "it's \"$(PARTUNE_JOB_UID)\" $$ `touch hit` #1 \\ {a: [b]}"
     cluster.folder = cluster.sweep.folder / "o'dd, $(JOB_COMPLETION_INDEX) $$ \"*\""

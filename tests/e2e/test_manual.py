@@ -234,7 +234,7 @@ def test_the_example_tuner_files_have_candidates_and_no_warning(partune):
 
 
 def test_the_example_batch_has_six_sweeps(partune):
-    partune.write("llama.yaml", code_blocks("batch.md", "yaml")[0])
+    partune.write("llama.yaml", code_blocks("batch.md", "yaml")[1])
     partune.write("tuner.json", code_blocks("tuner-file.md", "json")[0])
     partune.write("train.py", "")
     scripts = partune.run("batch", "llama.yaml", "--dry_run").stdout

@@ -290,6 +290,15 @@ def test_a_batchs_scripts_keep_text_as_text_and_tokens_private(slurm, sweep):
     assert not (sweep.folder / "hit").exists()
 
 
+def test_a_batch_of_commands_tunes_each_on_its_nodes(slurm, sweep):
+    sweep.partune.write("batch.json", {
+        "command": "torchrun --nproc_per_node 1 train.py --mbs 1", "matrix": {"nodes": [1, 2]},
+        "tune": {"vary": "mbs=1,4", "metric": "ips", "task_limit": 2}, "slurm": {"max_jobs": 1}})
+    result = slurm.run(sweep.partune, BINARY, "batch", "batch.json", "--wait")
+    assert result.stdout.count(" 2.00x ") == 2
+    assert [run["env"]["WORLD_SIZE"] for run in sweep.launches()] == ["1", "1", "2", "2"]
+
+
 def test_a_batch_inside_an_allocation_runs_its_sweeps_as_steps(slurm, sweep):
     write_batch(sweep, matrix={"nodes": [1, 2]})
     result = slurm.run(sweep.partune, "salloc", "--nodes=2", BINARY, "batch", "batch.json")

@@ -17,12 +17,13 @@ using Flags = std::map<std::string, std::vector<std::string>>;
 
 struct BatchSweep {
   std::string name;                       // and that of its folder
+  bool is_tune = false;                   // `partune tune` on the command, with no tuner file
   std::string tuner_json;                 // the base file with the changes made
   std::vector<std::string> changed_keys;  // of the tuner file, where nothing else uses the value
   std::string metric;  // as JSON; only sweeps that share it learn from each other
   int nodes = 1;
-  std::vector<std::string> command;  // the script and its arguments
-  Flags launch;
+  std::vector<std::string> command;  // the script and its arguments, or all that follows `tune --`
+  Flags flags;                       // of `partune launch` or `partune tune`
   std::map<std::string, std::string> env;
   std::vector<std::string> setup;  // shell lines
   Flags sbatch;                    // with hyphens, as sbatch spells them
@@ -48,12 +49,15 @@ Batch load_batch(const std::filesystem::path& file, const std::filesystem::path&
 // Of a batch given by its file or its folder. Works even if the rest of the file is wrong by now.
 std::filesystem::path batch_folder(const std::filesystem::path& file_or_folder);
 
-// What lies in one sweep's folder.
+// What lies in one sweep's folder. The job's files have the same names in both kinds of sweep.
 struct BatchSweepFiles : SweepFiles {
-  BatchSweepFiles(const std::filesystem::path& batch_folder, const std::string& name)
-      : SweepFiles{batch_folder / name, "tuner"} {}
+  BatchSweepFiles(const std::filesystem::path& batch_folder, const std::string& name,
+                  bool is_tune = false)
+      : SweepFiles{batch_folder / name, is_tune ? "tune" : "tuner"} {}
+  BatchSweepFiles(const Batch& batch, const BatchSweep& sweep)
+      : BatchSweepFiles(batch.folder, sweep.name, sweep.is_tune) {}
 
-  std::filesystem::path tuner_file() const { return folder / "tuner.json"; }
+  std::filesystem::path tuner_file() const { return folder / (stem + ".json"); }
   std::filesystem::path script() const { return folder / "job.sh"; }
   std::filesystem::path manifest() const { return folder / "job.json"; }
   std::filesystem::path log() const { return folder / "job.log"; }

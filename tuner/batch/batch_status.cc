@@ -7,6 +7,7 @@
 
 #include "storage/sweep_lock.h"
 #include "tuner/batch/batch.h"
+#include "tuner/report/gain.h"
 #include "tuner/report/json_report.h"
 #include "tuner/report/wording.h"
 #include "tuner/text/display.h"
@@ -59,7 +60,7 @@ std::string progress_of(const BatchSweepStatus& status) {
 
 BatchSweepStatus read_sweep_status(const fs::path& folder, const BatchIndex::Entry& entry,
                                    std::span<const QueuedJob> jobs) {
-  const BatchSweepFiles files(folder, entry.name);
+  const BatchSweepFiles files(folder, entry.name, entry.is_tune);
   BatchSweepStatus status{.name = entry.name};
   try {
     if (fs::exists(files.database())) status.sweep = read_status(files.database());
@@ -123,9 +124,15 @@ std::string render_text(const BatchStatus& status) {
                       count_of(std::ssize(status.sweeps), "sweep")),
       .columns = {
           {"Sweep"}, {"State"}, {"Job", true}, {"Trials", true}, {"Spent", true}, {"Note"}}};
-  Section winners{
-      .title = "Winners",
-      .columns = {{"Sweep"}, {"Hardware"}, {"Winner"}, {"Score", true}, {"Metric"}, {"Note"}}};
+  Section winners{.title = "Winners",
+                  .columns = {{"Sweep"},
+                              {"Hardware"},
+                              {"Winner"},
+                              {"Gain", true},
+                              {"Score", true},
+                              {"Metric"},
+                              {"Cost", true},
+                              {"Note"}}};
   for (const BatchSweepStatus& each : status.sweeps) {
     const std::optional<SweepStatus>& sweep = each.sweep;
     states.rows.push_back({each.name, name_of(each.state), each.job_id,
@@ -136,7 +143,9 @@ std::string render_text(const BatchStatus& status) {
     if (best == nullptr) continue;
     const storage::Run& run = sweep->report.run;
     winners.rows.push_back({each.name, describe_hardware(run.hardware), best->config.summary(),
+                            format_gain(sweep->report),
                             format_score(best->score, best->score_error), run.metric_name,
+                            format_gpu_hours(sweep->report.gpu_hours, run.hardware),
                             each.state == State::kFinished ? "" : "best yet"});
   }
   return to_text({.sections = {states, winners}});

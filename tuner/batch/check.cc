@@ -31,7 +31,7 @@ std::string value_of(const Flags& flags, const std::string& name) {
 
 // The devices that a node of the job will show, where the file says.
 std::optional<std::string> expected_devices(const BatchSweep& sweep) {
-  if (sweep.launch.contains("devices")) return value_of(sweep.launch, "devices");
+  if (sweep.flags.contains("devices")) return value_of(sweep.flags, "devices");
   static const RE2 kCounted(R"((?:^|:)(\d+)$)");
   static const RE2 kGres(R"((?:^|,)gpu(?::[^,]*)?:(\d+)(?:,|$))");
   int count = 0;
@@ -42,12 +42,22 @@ std::optional<std::string> expected_devices(const BatchSweep& sweep) {
   } else if (!RE2::PartialMatch(value_of(sweep.sbatch, "gpus-per-node"), kCounted, &count) &&
              !RE2::PartialMatch(value_of(sweep.sbatch, "gpus-per-task"), kCounted, &count) &&
              !RE2::PartialMatch(value_of(sweep.sbatch, "gres"), kGres, &count)) {
-    return sweep.launch.contains("nproc_per_node") ? std::optional("") : std::nullopt;
+    return sweep.flags.contains("nproc_per_node") ? std::optional("") : std::nullopt;
   }
   std::string labels;
   for (int label = 0; label < std::min(count, kMostGpusPerNode); ++label)
     labels += fmt::format("{}{}", label > 0 ? "," : "", label);
   return labels;
+}
+
+bool runs_elsewhere(Engine engine) { return submits_jobs(engine) || engine == Engine::kSrun; }
+
+// A command may need what only its job has: an image, a module, or the scheduler's variables.
+bool may_work_in_job(const BatchSweep& sweep, Engine engine, const std::string& error) {
+  static const RE2 kJobNotFound(
+      R"(^there is no script or program |ended with exit code [1-9]\d* before it started )");
+  return sweep.is_tune && (runs_elsewhere(engine) || !sweep.setup.empty()) &&
+         RE2::PartialMatch(error, kJobNotFound);
 }
 
 launcher::Program dry_run_of(const Batch& batch, const BatchSweep& sweep,
@@ -57,20 +67,32 @@ launcher::Program dry_run_of(const Batch& batch, const BatchSweep& sweep,
   launcher::overlay(environment, sweep.env);
   std::vector<std::string> words = launch_words(sweep, tuner_file, engine);
   words.emplace_back("--dry_run");
-  if (engine == Engine::kKubernetes) words.emplace_back("--rank=0");  // we may be in a pod too
-  if (submits_jobs(engine) || engine == Engine::kSrun) {
-    if (!sweep.launch.contains("master"))
-      words.emplace_back("--master=127.0.0.1:1");  // never contacted
-    words.push_back(fmt::format("--nnodes={}", sweep.nodes));
+  if (runs_elsewhere(engine)) {
+    const std::string first_node = "127.0.0.1:1";  // never contacted
+    if (sweep.is_tune) {
+      launcher::overlay(environment, placement_variables(sweep.nodes, first_node));
+      environment["NODE_RANK"] = environment["JOB_COMPLETION_INDEX"] = "0";
+    } else {
+      if (engine == Engine::kKubernetes) words.emplace_back("--rank=0");  // we may be in a pod too
+      if (!sweep.flags.contains("master")) words.push_back("--master=" + first_node);
+      words.push_back(fmt::format("--nnodes={}", sweep.nodes));
+    }
     if (const auto devices = expected_devices(sweep))
       environment["CUDA_VISIBLE_DEVICES"] = *devices;
   }
+  if (sweep.is_tune) words.emplace_back("--");
   words.insert(words.end(), sweep.command.begin(), sweep.command.end());
   words.insert(words.begin(), {"/bin/bash", "-c", R"(cd "$0" && exec "$@")", batch.work_dir});
   return {words.front(), words, launcher::assignments(environment)};
 }
 
 void check_placement(const Batch& batch, const BatchSweep& sweep, Engine engine) {
+  if (sweep.is_tune && !runs_elsewhere(engine) && sweep.nodes > 1) {
+    throw InputError(fmt::format(
+        "it needs {} nodes, which can be simulated only with a tuner file; add \"slurm\" or "
+        "\"kubernetes\" to the file, or run the batch inside an allocation",
+        sweep.nodes));
+  }
   if (engine == Engine::kHere && sweep.nodes > 1) {
     throw InputError(fmt::format(
         "it needs {} nodes; add \"slurm\" or \"kubernetes\" to the file, run the batch inside an "
@@ -98,7 +120,7 @@ void check_placement(const Batch& batch, const BatchSweep& sweep, Engine engine)
 // Returns the warnings.
 std::vector<std::string> try_out(const Batch& batch, const BatchSweep& sweep,
                                  const fs::path& tuner_file, Engine engine) {
-  write_file_atomically(tuner_file, sweep.tuner_json);
+  if (!sweep.is_tune) write_file_atomically(tuner_file, sweep.tuner_json);
   const auto answer = launcher::capture(dry_run_of(batch, sweep, tuner_file, engine), kTimeLimitS);
   if (!answer) throw InputError(fmt::format("checking it took over {:g} s", kTimeLimitS));
   std::string output = answer->output;
@@ -108,8 +130,11 @@ std::vector<std::string> try_out(const Batch& batch, const BatchSweep& sweep,
   constexpr std::string_view kError = "partune: error: ";
   if (answer->code != 0) {
     const std::size_t start = output.find(kError);
-    throw InputError(std::string(launcher::trim(
-        start == std::string::npos ? output : output.substr(start + kError.size()))));
+    const std::string error(
+        launcher::trim(start == std::string::npos ? output : output.substr(start + kError.size())));
+    if (!may_work_in_job(sweep, engine, error)) throw InputError(error);
+    return {fmt::format("{} cannot be checked before its job starts: {}", sweep.name,
+                        error.substr(0, error.find(". Its own messages")))};
   }
   std::vector<std::string> warnings;
   static const RE2 kWarning(R"((?m)^partune: warning: (.*(?:\n .*)*))", RE2::Latin1);
@@ -143,7 +168,8 @@ void check_sweeps(const Batch& batch, Engine engine) {
   for (const BatchSweep& sweep : batch.sweeps) {
     try {
       check_placement(batch, sweep, engine);
-      warn_once(try_out(batch, sweep, scratch.path() / "tuner.json", engine));
+      warn_once(try_out(batch, sweep,
+                        BatchSweepFiles(scratch.path(), "", sweep.is_tune).tuner_file(), engine));
     } catch (const InputError& error) {
       if (++bad_count <= kMostListed)
         problems += fmt::format("\n  {}: {}", sweep.name, error.what());

@@ -75,7 +75,7 @@ Engine choose_engine(const BatchRequest& request, const Batch& batch) {
 std::string definition_of(const BatchSweep& sweep) {
   std::string text =
       fmt::format("{}\n{}\n{}", sweep.tuner_json, sweep.nodes, shell_join(sweep.command));
-  for (const auto& [name, values] : sweep.launch)
+  for (const auto& [name, values] : sweep.flags)
     text += fmt::format("\n--{} {}", name, shell_join(values));
   for (const auto& [name, value] : sweep.env)
     text += fmt::format("\n{}={}", name, shell_quote(value));
@@ -212,7 +212,7 @@ class Driver {
   }
 
  private:
-  BatchSweepFiles files_of(const BatchSweep& sweep) const { return {batch_.folder, sweep.name}; }
+  BatchSweepFiles files_of(const BatchSweep& sweep) const { return {batch_, sweep}; }
 
   std::optional<int> take_stop(launcher::SignalQueue& signals) const {
     if (const std::optional<int> signal = signals.take()) return signal;
@@ -276,7 +276,8 @@ class Driver {
       const storage::SweepLock lock(files.database());
       archive(files);
     }
-    BatchIndex::Entry& entry = *index_.find(sweep.name) = {sweep.name, definition_of(sweep)};
+    BatchIndex::Entry& entry =
+        *index_.find(sweep.name) = {sweep.name, definition_of(sweep), sweep.is_tune};
     if (const auto status = read_sweep_status(batch_.folder, entry, {}).sweep)
       entry.earlier_run = status->report.run.id;
   }
@@ -287,7 +288,7 @@ class Driver {
     make_ignored_folder(files.folder);
     // These may hold the batch file's variables, and whatever the job prints.
     launcher::open_log(files.log(), false, launcher::Readers::kOwner);
-    write_file_atomically(files.tuner_file(), sweep.tuner_json, kPrivateMode);
+    if (!sweep.is_tune) write_file_atomically(files.tuner_file(), sweep.tuner_json, kPrivateMode);
     write_file_atomically(files.script(),
                           write_script(batch_, sweep, {engine_, name, request_.allow_changes}),
                           kPrivateMode);

@@ -31,6 +31,7 @@ BatchIndex read_index(const fs::path& folder) {
                         place["storage"].text()};
   for (const Field& sweep : reader.root()["sweeps"].members()) {
     index.sweeps.push_back({sweep.key(), sweep["definition"].text(),
+                            sweep["is_tune"].maybe_boolean().value_or(false),
                             sweep["earlier_run"].integer(0), sweep["is_started"].boolean(),
                             sweep["is_cancelled"].boolean()});
   }
@@ -51,6 +52,7 @@ void write_index(const fs::path& folder, const BatchIndex& index) {
   for (const BatchIndex::Entry& entry : index.sweeps) {
     Node& sweep = sweeps.set(entry.name, Node::object());
     sweep.set("definition", Node::from_value(entry.definition));
+    sweep.set("is_tune", Node::from_value(entry.is_tune));
     sweep.set("earlier_run", Node::from_value(entry.earlier_run));
     sweep.set("is_started", Node::from_value(entry.is_started));
     sweep.set("is_cancelled", Node::from_value(entry.is_cancelled));

@@ -15,6 +15,7 @@ struct BatchIndex {
   struct Entry {
     std::string name;
     std::string definition;  // a checksum of what the sweep runs
+    bool is_tune = false;
     // The database's last run when the sweep was last started. Only a later one speaks for it.
     std::int64_t earlier_run = 0;
     bool is_started = false;

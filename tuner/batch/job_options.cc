@@ -78,12 +78,20 @@ std::vector<std::string> split_words(const Field& field) {
 void set_launch_flag(const Change& entry, const Fill& fill, BatchSweep& sweep) {
   const std::string name = flag_name(entry, '_');
   if (std::ranges::count(kOwnLaunchFlags, name) > 0)
-    entry.value.fail(name == "nnodes" ? "is set by the batch; write \"nodes\" beside \"launch\""
+    entry.value.fail(name == "nnodes" ? "is set by the batch; write \"nodes\" beside \"command\""
                                       : "is set by the batch; remove it");
-  std::vector<std::string>& values = sweep.launch[name] = {};
+  std::vector<std::string>& values = sweep.flags[name] = {};
   for (const std::string& text : entry.value.texts()) values.push_back(fill(text));
   if (name == "devices" && !values.empty()) values = {join(values)};
-  if (values.empty()) sweep.launch.erase(name);
+  if (values.empty()) sweep.flags.erase(name);
+}
+
+void set_tune_flag(const Change& entry, const Fill& fill, BatchSweep& sweep) {
+  if (!entry.value.node().is_object()) return set_launch_flag(entry, fill, sweep);
+  std::vector<std::string> values;  // {workers: [2, 4]} stands for workers=2,4
+  for (const auto& [name, value] : changes_in(entry.value))
+    values.push_back(fill(name + "=" + join(value.texts())));
+  sweep.flags[flag_name(entry, '_')] = std::move(values);
 }
 
 void set_variable(const Change& entry, const Fill& fill, BatchSweep& sweep) {

@@ -1,4 +1,5 @@
-// A batch file's command, and the entries of its "launch", "env" and "slurm". Null takes one back.
+// A batch file's command, and the entries of its "launch", "tune", "env" and "slurm". Null takes
+// one back.
 #pragma once
 
 #include <functional>
@@ -15,6 +16,7 @@ using Fill = std::function<std::string(const std::string&)>;  // in a text's pla
 
 // All throw InputError.
 void set_launch_flag(const Change& entry, const Fill& fill, BatchSweep& sweep);
+void set_tune_flag(const Change& entry, const Fill& fill, BatchSweep& sweep);
 void set_variable(const Change& entry, const Fill& fill, BatchSweep& sweep);
 void set_slurm_option(const Change& entry, const Fill& fill, BatchSweep& sweep);
 

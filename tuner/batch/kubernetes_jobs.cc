@@ -61,7 +61,7 @@ class KubernetesJobs : public Scheduler {
   }
 
   std::string preview(const Batch& batch, const BatchSweep& sweep) const override {
-    return fmt::format("# {}\n{}", BatchSweepFiles(batch.folder, sweep.name).manifest().string(),
+    return fmt::format("# {}\n{}", BatchSweepFiles(batch, sweep).manifest().string(),
                        dump_json(write_manifest(batch, sweep, kubernetes_job_name(batch, sweep))));
   }
 
@@ -70,7 +70,7 @@ class KubernetesJobs : public Scheduler {
   std::string submit(const Batch& batch, const BatchSweep& sweep) override {
     std::string name = kubernetes_job_name(batch, sweep);
     const Json manifest = write_manifest(batch, sweep, name);
-    write_file_atomically(BatchSweepFiles(batch.folder, sweep.name).manifest(), dump_json(manifest),
+    write_file_atomically(BatchSweepFiles(batch, sweep).manifest(), dump_json(manifest),
                           kPrivateMode);
     remove({name});  // what an earlier run has left
     // The Service first and alone: a Job without it would wait for its first pod in vain.

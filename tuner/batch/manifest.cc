@@ -204,7 +204,7 @@ Json write_manifest(const Batch& batch, const BatchSweep& sweep, const std::stri
   const Json service_spec{{"clusterIP", "None"},
                           {"publishNotReadyAddresses", true},
                           {"selector", {{kJobLabel, job_name}}}};
-  const fs::path script = BatchSweepFiles(batch.folder, sweep.name).script();
+  const fs::path script = BatchSweepFiles(batch, sweep).script();
   const Json job_spec{
       {"completionMode", "Indexed"},
       {"completions", sweep.nodes},

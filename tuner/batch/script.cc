@@ -47,7 +47,7 @@ std::string directives(const Batch& batch, const BatchSweep& sweep, const std::s
     std::vector<std::string>& others = options["dependency"];
     others = {others.empty() ? "singleton" : others.front() + ",singleton"};
   }
-  const fs::path log = BatchSweepFiles(batch.folder, sweep.name).log();
+  const fs::path log = BatchSweepFiles(batch, sweep).log();
   std::string lines =
       directive("job-name", job_name) + directive("nodes", std::to_string(sweep.nodes)) +
       directive("ntasks-per-node", "1") +
@@ -69,10 +69,11 @@ std::string warm_start_lines(const Batch& batch, const BatchSweep& sweep) {
   std::vector<std::string> earlier;
   for (const BatchSweep* other = batch.sweeps.data(); batch.warm_start && other != &sweep;
        ++other) {
-    if (other->metric == sweep.metric) earlier.push_back(other->name);
+    if (other->is_tune == sweep.is_tune && other->metric == sweep.metric)
+      earlier.push_back(other->name);
   }
   if (earlier.empty()) return "";
-  const SweepFiles files{"$folder", BatchSweepFiles({}, {}).stem};
+  const SweepFiles files{"$folder", BatchSweepFiles(batch, sweep).stem};
   return fmt::format(
       "warm=()\nfor name in {}; do\n  folder={}/$name\n"
       "  if [[ -e {} ]]; then warm+=(--warm_start \"{}\"); fi\ndone\n",
@@ -117,10 +118,19 @@ std::string pod_flags(const Batch& batch, const BatchSweep& sweep) {
   std::string flags = fmt::format("--nnodes={} ", sweep.nodes);
   if (sweep.nodes == 1) return flags;
   flags += "--rank=\"$JOB_COMPLETION_INDEX\" ";
-  if (!sweep.launch.contains("master"))
+  if (!sweep.flags.contains("master"))
     flags += fmt::format("--master={} ", first_pod_endpoint(kubernetes_job_name(batch, sweep)));
-  if (!sweep.launch.contains("join_timeout")) flags += fmt::format("--join_timeout={} ", kPodWaitS);
+  if (!sweep.flags.contains("join_timeout")) flags += fmt::format("--join_timeout={} ", kPodWaitS);
   return flags;
+}
+
+constexpr char kOnlyThisNode[] = "127.0.0.1:29500";
+
+std::string export_lines(const std::map<std::string, std::string>& variables) {
+  std::string lines;
+  for (const auto& [name, value] : variables)
+    lines += fmt::format("export {}={}\n", name, shell_quote(value));
+  return lines;
 }
 
 constexpr double kPollS = 0.2;
@@ -130,14 +140,25 @@ constexpr double kLeftoverGraceS = 3;
 
 std::vector<std::string> launch_words(const BatchSweep& sweep, const fs::path& tuner_file,
                                       Engine engine) {
-  std::vector<std::string> words{fs::read_symlink("/proc/self/exe"), "launch", "--auto_tuner_json",
-                                 tuner_file};
+  std::vector<std::string> words{fs::read_symlink("/proc/self/exe")};
+  if (sweep.is_tune) {
+    words.insert(words.end(), {"tune", "--sweep_dir", tuner_file.parent_path()});
+  } else {
+    words.insert(words.end(), {"launch", "--auto_tuner_json", tuner_file});
+  }
   if (engine == Engine::kSimulated && sweep.nodes > 1)
     words.push_back(fmt::format("--simulate_nodes={}", sweep.nodes));
-  for (const auto& [name, values] : sweep.launch) {
+  for (const auto& [name, values] : sweep.flags) {
     for (const std::string& value : values) words.push_back(fmt::format("--{}={}", name, value));
   }
   return words;
+}
+
+std::map<std::string, std::string> placement_variables(int nodes, const std::string& first_node) {
+  const std::size_t colon = first_node.rfind(':');
+  return {{"NNODES", std::to_string(nodes)},
+          {"MASTER_ADDR", first_node.substr(0, colon)},
+          {"MASTER_PORT", first_node.substr(colon + 1)}};
 }
 
 std::string write_script(const Batch& batch, const BatchSweep& sweep,
@@ -148,13 +169,18 @@ std::string write_script(const Batch& batch, const BatchSweep& sweep,
   script += fmt::format("# Sweep {}. `partune batch` writes this file anew for each run.\nset -e\n",
                         sweep.name);
   if (engine == Engine::kSbatch) script += end_time_line(sweep);
-  const BatchSweepFiles files(batch.folder, sweep.name);
+  const BatchSweepFiles files(batch, sweep);
   const bool in_pod = engine == Engine::kKubernetes;
   if (in_pod) script += pod_log_lines(files);
   script += fmt::format("cd {}\n", shell_quote(batch.work_dir.string()));
+  if (in_pod && sweep.is_tune) {
+    const std::string first_node =
+        sweep.nodes > 1 ? first_pod_endpoint(kubernetes_job_name(batch, sweep)) : kOnlyThisNode;
+    script += export_lines(placement_variables(sweep.nodes, first_node)) +
+              "export NODE_RANK=$JOB_COMPLETION_INDEX\n";
+  }
   for (const std::string& line : sweep.setup) script += line + "\n";
-  for (const auto& [name, value] : sweep.env)
-    script += fmt::format("export {}={}\n", name, shell_quote(value));
+  script += export_lines(sweep.env);
   const bool under_srun = engine == Engine::kSbatch || engine == Engine::kSrun;
   if (under_srun) script += kMakeToken;
   const std::string warm_starts = warm_start_lines(batch, sweep);
@@ -162,9 +188,10 @@ std::string write_script(const Batch& batch, const BatchSweep& sweep,
   std::vector<std::string> words = launch_words(sweep, files.tuner_file(), engine);
   if (options.allow_changes) words.emplace_back("--allow_changes");
   if (in_pod) words.front() = pod_program(sweep);
-  const std::string launch =
-      fmt::format("{} {}{}\\\n  {}", shell_join(words), in_pod ? pod_flags(batch, sweep) : "",
-                  warm_starts.empty() ? "" : "\"${warm[@]}\" ", shell_join(sweep.command));
+  const std::string launch = fmt::format("{} {}{}{}\\\n  {}", shell_join(words),
+                                         in_pod && !sweep.is_tune ? pod_flags(batch, sweep) : "",
+                                         warm_starts.empty() ? "" : "\"${warm[@]}\" ",
+                                         sweep.is_tune ? "-- " : "", shell_join(sweep.command));
   if (in_pod) return script + warm_starts + launch + kPassOnTerm + "\n";
   return script + warm_starts + "exec " + (under_srun ? srun_line(sweep) : "") + launch + "\n";
 }

@@ -28,9 +28,14 @@ struct ScriptOptions {
   bool allow_changes = false;
 };
 
-// The words of `partune launch` up to the script, for a sweep whose tuner file is at that path.
+// The words of `partune launch` or `partune tune` up to the user's, for a sweep whose tuner file is
+// at that path.
 std::vector<std::string> launch_words(const BatchSweep& sweep,
                                       const std::filesystem::path& tuner_file, Engine engine);
+
+// What tells the launcher in a sweep's command, or its shell script, where the other nodes are. The
+// endpoint is HOST:PORT.
+std::map<std::string, std::string> placement_variables(int nodes, const std::string& first_node);
 
 std::string write_script(const Batch& batch, const BatchSweep& sweep, const ScriptOptions& options);
 

@@ -46,13 +46,20 @@ class SweepBuilder {
   }
 
   BatchSweep build() {
-    load_base(last("tuner"));
+    sweep_.is_tune = !last("tuner");
+    if (!sweep_.is_tune) load_base(last("tuner"));
     for (const Change& change : changes_) {
       if (!is_sweep_key(change.key)) change_tuner(change);
     }
     read_command(last("command"));
     for (const Change& change : changes_) {
       if (is_sweep_key(change.key)) change_sweep(change);
+    }
+    if (sweep_.is_tune) {
+      for (const char* flag : {"framework", "metric", "direction"}) {
+        if (sweep_.flags.contains(flag)) sweep_.metric += flag + join(sweep_.flags.at(flag));
+      }
+      return std::move(sweep_);
     }
     warn_if_unheard();
     sweep_.tuner_json = write_document(tuner_, Syntax::kJson);
@@ -88,7 +95,6 @@ class SweepBuilder {
   }
 
   void load_base(const Field& field) {
-    if (!field) field.expected("the path of the tuner file that the sweeps start from");
     const fs::path path = (batch_.work_dir / filled(field.text(), field)).lexically_normal();
     std::error_code absent;
     if (!fs::is_regular_file(path, absent))
@@ -114,6 +120,13 @@ class SweepBuilder {
   }
 
   void change_tuner(const Change& change) {
+    if (sweep_.is_tune) {
+      if (quoted_keys_.contains(change.key)) return;
+      change.value.fail(fmt::format(
+          "changes nothing, since there is no \"tuner\" file. Write {{{{{0}}}}} in the command, or "
+          "tune.{0} for a flag of `partune tune`",
+          change.key));
+    }
     const bool is_model_key = change.key == "global_batch_size" || change.key == "seq_length";
     const std::string key = is_model_key ? "model_cfg." + change.key : change.key;
     const bool is_variable =
@@ -177,6 +190,11 @@ class SweepBuilder {
     append_words(field, sweep_.command);
     if (sweep_.command.empty()) field.expected("the training script and its arguments");
     const std::string program = fs::path(sweep_.command.front()).filename();
+    if (sweep_.is_tune) {
+      if (program != "partune" || sweep_.command.size() < 2 || sweep_.command[1] != "tune") return;
+      field.fail(
+          "starts with `partune tune`; keep what follows its --, and put its flags under \"tune\"");
+    }
     const bool is_launcher = program == "partune" || program == "torchrun" || program == "srun" ||
                              (program.starts_with("python") && !program.ends_with(".py"));
     if (is_launcher || (program.starts_with('-') && program != "-m")) {
@@ -190,7 +208,14 @@ class SweepBuilder {
   void change_sweep(const Change& change) {
     const auto& [key, value] = change;
     const std::string section = section_of(key);
-    if (section == "launch" || section == "env" || section == "slurm" || section == "kubernetes") {
+    if (value && section == (sweep_.is_tune ? "launch" : "tune")) {
+      value.fail(
+          sweep_.is_tune
+              ? "needs a \"tuner\" file; name one, or put the launcher and its flags in the command"
+              : "is for a command without a \"tuner\" file; remove one of the two");
+    }
+    if (section == "launch" || section == "tune" || section == "env" || section == "slurm" ||
+        section == "kubernetes") {
       if (section == "kubernetes" && value && !batch_.kubernetes)
         value.fail("changes a section that the file lacks; add a top-level \"kubernetes\"");
       const auto entries = key == section
@@ -199,6 +224,7 @@ class SweepBuilder {
       for (const Change& entry : entries) {
         const auto fill = [&](const std::string& text) { return filled(text, entry.value); };
         if (section == "launch") set_launch_flag(entry, fill, sweep_);
+        if (section == "tune") set_tune_flag(entry, fill, sweep_);
         if (section == "env") set_variable(entry, fill, sweep_);
         if (section == "slurm") set_slurm_option(entry, fill, sweep_);
         if (section == "kubernetes") set_pod_option(entry, fill, batch_.work_dir, sweep_.pod);
@@ -227,7 +253,7 @@ class SweepBuilder {
   BatchSweep sweep_;
   std::map<std::string, std::string> values_;  // for placeholders
   std::set<std::string> quoted_keys_;          // those that some placeholder names
-  Node tuner_;
+  Node tuner_ = Node::object();
 };
 
 }  // namespace
