@@ -84,6 +84,7 @@ struct Lease {
   Holder state = Holder::kOutOfSight;
   std::string holder;
   double renewed_unix_s = 0;
+  bool is_copy = false;
 
   double age_s() const { return std::abs(unix_now_s() - renewed_unix_s); }
 };
@@ -107,13 +108,12 @@ std::optional<Lease> read_lease(const fs::path& path) {
   ino_t inode = 0;
   std::string start;
   std::string space;
+  lease.is_copy = note >> process >> inode && inode != file.st_ino;
   if (is_locked) {
     lease.state = Lease::Holder::kAlive;
-  } else if (note >> process >> inode >> start >> space && process > 0 &&
-             space == process_space()) {
-    const bool is_copy = inode != file.st_ino;
-    if (is_copy || start_of(process) == start) {
-      lease.state = is_copy ? Lease::Holder::kDead : Lease::Holder::kAlive;
+  } else if (note >> start >> space && process > 0 && space == process_space()) {
+    if (lease.is_copy || start_of(process) == start) {
+      lease.state = lease.is_copy ? Lease::Holder::kDead : Lease::Holder::kAlive;
     } else if (kill(process, 0) == 0 || errno != EPERM) {  // /proc may hide other users' processes
       lease.state = Lease::Holder::kDead;
     }
@@ -211,6 +211,11 @@ SweepLock::~SweepLock() {
   renewal_ = {};
   if (is_still_named(descriptor_, path_)) unlink(path_.c_str());
   close(descriptor_);
+}
+
+bool SweepLock::was_abandoned(const fs::path& database) {
+  const std::optional<Lease> lease = read_lease(lock_path(database));
+  return lease && !lease->is_copy;
 }
 
 std::optional<std::string> SweepLock::holder(const fs::path& database) {

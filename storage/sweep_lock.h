@@ -27,6 +27,10 @@ class SweepLock {
   // of a file drops the process's locks on it.
   static std::optional<std::string> holder(const std::filesystem::path& database);
 
+  // Whether a sweep died at this very place, as opposed to the place that its files were copied
+  // from.
+  static bool was_abandoned(const std::filesystem::path& database);
+
  private:
   std::filesystem::path path_;
   int descriptor_ = -1;

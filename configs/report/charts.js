@@ -18,6 +18,10 @@ const guide = (label, data, name, dash = [6, 4]) => line(label, data, name, {bor
 const winnerMark = (data) => dots(sweep.bestName, data, "text",
                                   {pointStyle: "rectRot", pointRadius: 7, pointHoverRadius: 9, order: 1});
 
+const ownMark = (data) => dots("Your settings", data, "text", {
+  pointStyle: "circle", backgroundColor: "transparent", borderWidth: 1.5, pointRadius: 9, pointHoverRadius: 10, order: 1});
+const barredMark = (data) => dots("Cannot win", data, "warn", {pointStyle: "triangle", pointRadius: 5});
+
 function axis(title, more = {}) {
   return {type: "linear", title: {display: true, text: title}, grace: "4%",
           grid: {color: colour("line"), drawBorder: false, tickLength: 6},
@@ -28,8 +32,9 @@ const scoreAxis = (more) => axis(sweep.maximize ? sweep.metric : [sweep.metric, 
 
 function describePoint({raw}) {
   if (!raw.trial) return `${formatNumber(raw.x)}: ${formatNumber(raw.y)}`;
-  const {id, config, outcome, detail} = raw.trial;
-  return [`Trial ${id}: ${config}`, `${outcome}, ${detail}`.slice(0, 70)];
+  const {id, config, outcome, detail, score, measured} = raw.trial;
+  const scaled = score === measured ? [] : [`${formatNumber(score)} for equal work`];
+  return [`Trial ${id}: ${config}`, `${outcome}, ${detail}`.slice(0, 70), ...scaled];
 }
 
 // A limit is named along its line: the first on its right, the second on its left.
@@ -101,7 +106,9 @@ function drawProgress() {
   draw("progress", [
     winnerMark(winner ? [at(winner)] : []),
     line("Best so far", best, "accent", {stepped: true}),
-    dots("Trial", ranked.map(at), "dot"),
+    ownMark(ranked.filter(isOwn).map(at)),
+    dots("Trial", safe.map(at), "dot"),
+    barredMark(ranked.filter((trial) => !trial.safe).map(at)),
     dots("Failed", failures, "warn", {pointStyle: "crossRot", borderWidth: 1.5, pointRadius: 5, yAxisID: "floor"}),
   ], {
     x: axis(lastS > 0 ? `${unit} of trials` : "trial", {min: 0, max: 1.04 * largest(trials.map(xOf))}),
@@ -121,6 +128,7 @@ function drawPareto() {
     if (!(byPlace.get(trial.place)?.memory >= trial.memory)) byPlace.set(trial.place, trial);
   }
   const all = [...byPlace.values()].sort((a, b) => a.memory - b.memory || a.place - b.place);
+  const safe = all.filter((trial) => trial.safe);
   const mostMib = largest([sweep.deviceMemory ?? 0, sweep.memoryLimit ?? 0, all.at(-1)?.memory ?? 0]);
   const unit = memoryUnit(mostMib);
   const at = (trial) => ({x: trial.memory / unit.mib, y: trial.pooled, trial});
@@ -129,10 +137,12 @@ function drawPareto() {
     return {...guide(label, ends, "warn", dash), yAxisID: "full", pointHitRadius: 0, isLimit: true};
   };
   draw("pareto", [
-    winnerMark(all.filter((trial) => trial.place === 1).map(at)),
-    line("Pareto front", records(all, (trial) => trial.pooled).map(at), "accent",
+    winnerMark(all.filter((trial) => trial.place === 1 && sweep.winnerId !== null).map(at)),
+    line("Pareto front", records(safe, (trial) => trial.pooled).map(at), "accent",
          {stepped: true, pointRadius: 4, pointStyle: "rect"}),
-    dots("Configuration", all.map(at), "dot"),
+    dots("Configuration", safe.map(at), "dot"),
+    barredMark(all.filter((trial) => !trial.safe).map(at)),
+    ownMark(all.filter(isOwn).map(at)),
     limit("Device's memory", sweep.deviceMemory),
     limit("Limit for the winner", sweep.memoryLimit === sweep.deviceMemory ? null : sweep.memoryLimit, [2, 3]),
   ], {
@@ -167,17 +177,17 @@ function drawCurve() {
   for (let at = 0; at < curve.length; at += 3) {
     if (curve[at + 1] !== null) points.push({x: curve[at], y: curve[at + 1], steady: curve[at + 2]});
   }
-  const ends = points.length > 0 && chosen.score !== null ? [points[0], points.at(-1)] : [];
+  const ends = points.length > 0 && chosen.measured !== null ? [points[0], points.at(-1)] : [];
   const steps = axis("step", {grace: 0, offset: true});
   steps.ticks.precision = 0;
-  const margin = 0.05 * Math.abs(chosen?.score);
-  const aroundScore = margin ? {suggestedMin: chosen.score - margin, suggestedMax: chosen.score + margin} : {};
+  const margin = 0.05 * Math.abs(chosen?.measured);
+  const aroundScore = margin ? {suggestedMin: chosen.measured - margin, suggestedMax: chosen.measured + margin} : {};
   draw("curve", [
     line("Counted", points.filter((point) => point.steady), "accent",
          {pointStyle: "circle", pointRadius: points.length > 60 ? 0 : 3}),
     dots("Left out", points.filter((point) => !point.steady), "dot",
          {pointStyle: "triangle", pointRadius: 5}),
-    guide("Score", ends.map(({x}) => ({x, y: chosen.score})), "muted"),
+    guide("Score", ends.map(({x}) => ({x, y: chosen.measured})), "muted"),
   ], {x: steps, y: axis("score", aroundScore)}, "No steps are on record.");
 }
 

@@ -6,6 +6,8 @@ const sweep = JSON.parse(byId("data").textContent);
 const trials = sweep.trials;
 const ranked = trials.filter((trial) => trial.place !== null);
 const winner = trials.find((trial) => trial.id === sweep.winnerId);
+const own = trials.find((trial) => trial.id === sweep.ownId);
+const isOwn = (trial) => trial.config === own?.config;
 
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -20,7 +22,8 @@ const formatMemory = (mib) => mib < 1e4 ? `${mib.toFixed(0)} MiB` : `${(mib / 10
 const formatSeconds = (s) => s < 120 ? `${s.toFixed(1)} s` : `${(s / 60).toFixed(1)} min`;
 
 const isBetter = (score, other) => sweep.maximize ? score > other : score < other;
-const hasFailed = (trial) => !["ok", "running", "unfinished"].includes(trial.outcome);
+const isUnfinished = (trial) => ["running", "unfinished", "interrupted"].includes(trial.outcome);
+const hasFailed = (trial) => trial.outcome !== "ok" && !isUnfinished(trial);
 const largest = (values) => values.reduce((most, value) => Math.max(most, value), -Infinity);
 
 // 1 for the winner's speed, 0.5 for half of it.
@@ -31,14 +34,31 @@ function relativeSpeed(score) {
 
 const naturally = new Intl.Collator("en", {numeric: true}).compare;
 
-// A test of a text in lower case with a space at both ends. A term that ends in a digit must be a
-// whole word, so that mbs1 does not find mbs16.
+// What matcher() searches: lower case, with underscores for hyphens and a space at both ends.
+const searchable = (...texts) => ` ${texts.filter(Boolean).join(" ")} `.toLowerCase().replaceAll("-", "_");
+
+// A label spells a dimension as mp4, sp or recompute=full, and leaves out some that are neutral.
+function settingTest(name, value) {
+  const known = Object.entries(sweep.dimensions).find(([key, [label]]) => name === key || name === label);
+  const [label, neutral] = known?.[1] ?? [name];
+  const isNamed = new RegExp(` ${label.replace(/\W/g, "\\$&")}[\\d= ]`);
+  const spellings = [`${name}=`, `${label === "granularity" ? "recompute" : label}=`, label].map((start) => ` ${start}${value} `);
+  const isSwitch = neutral === "False";
+  return (words) => spellings.some((each) => words.includes(each)) || (isNamed.test(words) ?
+    isSwitch && ["true", "1", "on"].includes(value) :
+    isSwitch ? ["false", "0", "off"].includes(value) : /\d/.test(neutral) && value === neutral);
+}
+
+// A test of a searchable text. A setting may be written as mbs4, micro_batch_size=4 or --mbs 4. A term that
+// ends in a digit must be a whole word, so that mbs1 does not find mbs16.
 function matcher(query) {
-  const terms = query.toLowerCase().split(/\s+/).filter(Boolean).map((term) => {
-    const short = term.replace("micro_batch_size", "mbs").replace(/(_degree)?=/, "");  // as labels spell it
-    return /\d$/.test(term) ? [` ${term} `, ` ${short} `] : [term];
+  const plain = query.replace(/(^|\s)--([\w.-]+)\s+(?=[^\s-])/g, "$1$2=").replace(/(^|\s)--/g, "$1");
+  const tests = searchable(plain).split(/\s+/).filter(Boolean).map((term) => {
+    const [, name, value] = term.match(/^([^=]+)=(.+)$/) ?? [];
+    const isWhole = name ? settingTest(name, value) : (words) => words.includes(` ${term} `);
+    return (words) => isWhole(words) || (!/\d$/.test(term) && words.includes(term));
   });
-  return (words) => terms.every((spellings) => spellings.some((each) => words.includes(each)));
+  return (words) => tests.every((test) => test(words));
 }
 
 // Keeps one page of a long list in the table, so that its length does not matter. Returns the
@@ -67,8 +87,8 @@ function useArrowKeys(grid, start = grid.flat().find(Boolean)) {
   const MOVES = {ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1]};
   let stop = start;
   function neighbour(row, column, key) {
-    const own = grid[row].length > 1 ? grid[row] : grid.flat();
-    if (key === "Home" || key === "End") return own.filter(Boolean).at(key === "Home" ? 0 : -1);
+    const line = grid[row].length > 1 ? grid[row] : grid.flat();
+    if (key === "Home" || key === "End") return line.filter(Boolean).at(key === "Home" ? 0 : -1);
     const [down, right] = MOVES[key];
     if (down === 0) return (right > 0 ? grid[row].slice(column + 1) : grid[row].slice(0, column).reverse()).find(Boolean);
     const distance = (item) => Math.abs(grid[row + down].indexOf(item) - column);

@@ -1,15 +1,16 @@
 // The details of one trial, or of a candidate that was not run. Once the reader chooses one, they
 // dock at the bottom of the window, so that both they and the reader's place stay in view.
 
-let chosen = winner ?? trials[0];
+let chosen = winner ?? own ?? trials[0];
 
 function describeChosen() {
   if (!chosen) return;
   const isTrial = chosen.id !== undefined;
   byId("detail-title").replaceChildren(isTrial ? `Trial ${chosen.id} ` : "Not run ",
                                        element("span", {className: "muted"}, chosen.config));
-  const lines = !isTrial ? [`${chosen.rule}: ${chosen.reason}`] : [
+  const lines = !isTrial ? [chosen.reason] : [
     [chosen.outcome, chosen.detail].filter(Boolean).join(": "),
+    chosen.score !== chosen.measured && `For equal work, its score counts as ${formatNumber(chosen.score)}`,
     chosen.place && `Place ${chosen.place}, by its candidate's pooled score of ${formatNumber(chosen.pooled)}`,
     chosen.remarks && `Remarks: ${chosen.remarks}`,
     chosen.reason && `Why it ran: ${chosen.reason}`,

@@ -7,7 +7,7 @@ const MOST_MAP_COLUMNS = 16;
 const [LAYOUT, RECOMPUTE, MICRO_BATCH] = [0, 1, 2];
 const RECOMPUTE_ORDER = ["no recompute", "recompute=core_attn", "recompute=full_attn", "recompute=full"];
 
-const notRun = sweep.pruned.map(([config, rule, reason, position]) => ({config, rule, reason, position}));
+const notRun = sweep.pruned.map(([config, rule, reason, position, settings]) => ({config, rule, reason, position, settings}));
 
 // Of the trials of one candidate, the first in this order speaks for it.
 function precedence(entry) {
@@ -16,7 +16,7 @@ function precedence(entry) {
 }
 
 const mapped = [
-  ...trials.filter((trial) => trial.place !== null || trial.outcome === "running" || hasFailed(trial)),
+  ...trials.filter((trial) => trial.place !== null || trial.outcome !== "ok"),
   ...notRun.filter((entry) => entry.position),
 ].sort((a, b) => precedence(a) - precedence(b));
 
@@ -51,12 +51,13 @@ function mapButton(entry) {
   const speed = entry.place ? relativeSpeed(entry.pooled) : 0;
   const [kind, text] = !isTrial ? ["pruned", "·"] :
     entry.place === 1 && sweep.winnerId !== null ? ["ok winner", "★"] :
-    entry.place ? [entry.safe ? "ok" : "ok barred", sweep.winnerId === null ? "✓" : (100 * speed).toFixed(0)] :
-    entry.outcome === "running" ? ["running", "…"] :
+    entry.place ? [entry.safe ? "ok" : "ok barred", sweep.winnerId === null ? "ok" : (100 * speed).toFixed(0)] :
+    isUnfinished(entry) ? ["running", "…"] :
     entry.outcome === "oom" ? ["oom", "OOM"] : ["failed", "✕"];
   const title = !isTrial ? `Not run, ${entry.config}: ${entry.reason}` :
-    `Trial ${entry.id}, ${entry.config}: ${[entry.outcome, entry.detail, entry.remarks].filter(Boolean).join(", ")}`;
+    `Trial ${entry.id}, ${entry.config}: ${[isOwn(entry) && "your settings", entry.outcome, entry.detail, entry.remarks].filter(Boolean).join(", ")}`;
   const button = element("button", {type: "button", className: `cell ${kind}`, title}, text);
+  button.classList.toggle("own", isOwn(entry));
   button.setAttribute("aria-label", title);
   button.style.setProperty("--heat", 0.06 + 0.5 * Math.min(Math.max(speed, 0), 1) ** 3);
   button.onclick = () => {
@@ -99,5 +100,6 @@ byId("map-columns").append(...columnChoices.map(
     (facet) => element("option", {value: facet, selected: facet === firstAcross}, sweep.facets[facet])));
 byId("map-choice").hidden = columnChoices.length < 2;
 byId("map-columns").onchange = (event) => drawMap(arrangeMap(Number(event.target.value)), FIRST_MAP_ROWS);
+byId("own-key").hidden = !own;
 byId("map-card").hidden = mapped.length === 0;
 drawMap(arrangeMap(firstAcross), FIRST_MAP_ROWS);

@@ -1,9 +1,9 @@
 // The searchable list of the configurations that were not run.
 
-for (const entry of notRun) entry.words = ` ${entry.config} ${entry.rule} ${entry.reason} `.toLowerCase();
+for (const entry of notRun) entry.words = searchable(entry.settings ?? entry.config, entry.rule, entry.reason);
 
-function notRunRow({config, rule, reason}) {
-  const cells = Object.entries({Configuration: config, Rule: rule, Why: reason}).map(([label, text]) => {
+function notRunRow({config, reason}) {
+  const cells = Object.entries({Configuration: config, Why: reason}).map(([label, text]) => {
     const cell = element("td", {className: label === "Configuration" ? "config" : ""}, text);
     cell.dataset.label = label;
     return cell;

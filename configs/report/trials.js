@@ -1,9 +1,9 @@
 // The table of trials.
 
-const OUTCOME_MARKS = {ok: "✓", running: "…", unfinished: "…"};
+const OUTCOME_MARKS = {ok: "✓", running: "…", unfinished: "…", interrupted: "…"};
 
 const COLUMNS = [
-  {title: "#", key: "place", kind: "number", show: (place) => place === 1 ? "★ 1" : place},
+  {title: "#", key: "place", kind: "number", show: (place) => place === 1 && sweep.winnerId !== null ? "★ 1" : place},
   {title: "Trial", key: "id", kind: "number"},
   {title: "Configuration", key: "config", kind: "config"},
   {title: "Outcome", key: "outcome", kind: "outcome", show: (name) => `${OUTCOME_MARKS[name] ?? "✕"} ${name}`},
@@ -15,9 +15,12 @@ const COLUMNS = [
 ];
 
 for (const trial of trials) {
-  const purpose = trial.purpose === "search" ? null : trial.purpose.replace("_", "-");
-  trial.remark = trial.place === null ? trial.detail : trial.safe ? purpose : trial.remarks;
-  trial.words = ` ${trial.id} ${trial.config} ${trial.outcome} ${trial.remark ?? ""} `.toLowerCase();
+  const purpose = ["search", "baseline"].includes(trial.purpose) ? null : trial.purpose.replace("_", "-");
+  const remarks = trial.place === null ? [trial.detail] : [trial.remarks, trial.notes, purpose];
+  trial.remark = [isOwn(trial) && "your settings", ...remarks].filter(Boolean).join(", ") || null;
+  trial.words = searchable(trial.id, trial.settings ?? trial.config, trial.outcome, trial.remark,
+                           hasFailed(trial) && "failed", trial.outcome === "oom" && "out of memory",
+                           isOwn(trial) && "baseline");
 }
 
 const view = {column: null, descends: false};

@@ -172,7 +172,7 @@ def test_every_candidate_has_a_cell_and_can_be_searched_for(show, custom):
     assert len(page.texts("#map .cell")) == 48
     page.find("#not-run-filter").send_keys("dp2 mp_degree=1 mbs=4 bucket=40")
     assert page.texts("#not-run td") == \
-        ["dp2 mp1 pp1 mbs4 bucket=40", "task_limit", "task_limit (4) was reached first"]
+        ["dp2 mp1 pp1 mbs4 bucket=40", "task_limit (4) was reached first"]
 
 
 def is_in_view(page, element, above="innerHeight"):
@@ -246,3 +246,51 @@ def test_a_phone_shows_the_verdict(show, database, partune):
     verdict = page.find("tr:nth-child(2) td[data-label=Verdict]")
     assert verdict.text == "within noise" and verdict.rect["x"] + verdict.rect["width"] <= 360
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_search_takes_settings_as_a_file_or_a_command_spells_them(show, database, partune):
+    page = show("report", edited(database, partune.folder, """
+        UPDATE trials SET config = json_set(config, '$.use_recompute', json('true'))
+        WHERE id = 3"""))
+    for query, ids in {"use_recompute=True": "3", "use_recompute=False mp1": "54", "--mp 2": "12",
+                       "--micro-batch-size=4": "5", "vpp_degree=1 mbs2": "42", "failed": "2",
+                       "recompute_granularity=full": "3", "--mp 3": ""}.items():
+        page.find("#filter").clear()
+        page.find("#filter").send_keys(query)
+        assert "".join(page.texts(IDS)) == ids, query
+    assert page.find("#user-command").text.endswith("train.py --mp 1 --mbs 4")
+
+
+def test_an_interrupted_trial_has_not_failed(show, database, partune):
+    page = show("report", edited(database, partune.folder, """
+        UPDATE results SET outcome = 'interrupted', cause = 'signal' WHERE trial_id = 2"""))
+    assert "Failed" not in series(page, "progress") and page.texts("#trials .failure") == []
+    assert page.texts("#map .running") == ["…"]
+
+
+def test_a_candidate_that_cannot_win_is_not_on_the_front(show, database, partune):
+    page = show("report", edited(database, partune.folder, """
+        UPDATE runs SET memory_limit_mib = 3000"""))
+    assert [x for x, _ in series(page, "pareto")["Pareto front"]] == [500, 1000, 2000]
+    assert series(page, "pareto")["Cannot win"] == [[4000, 2000]]
+
+
+def test_without_a_winner_the_closest_is_named_and_nothing_is_starred(show, tuning):
+    refusal = tuning.run("--vary workers=1,4 --metric images/s --require 'p99_ms <= 10' "
+                         "-- python3 train.py --workers 4", expect=1).stderr
+    page = show("report", "sweep/tune.db")
+    for text in (refusal, page.find(".notice").text):
+        assert "closest is workers=1 (trial 2), which breaks p99_ms <= 10 (it reached 50)" in text
+    assert "★" not in page.find("main").text
+
+
+def test_step_times_are_drawn_for_equal_work_with_the_users_own_marked(show, tuning):
+    tuning.run("--vary batch_size=32,128 --metric step_time -- python3 train.py --batch_size 32")
+    page = show("report", "sweep/tune.db", width=360, height=640)
+    progress = series(page, "progress")
+    assert progress["Winner"][0][1] == pytest.approx(0.228 / 4)
+    assert progress["Your settings"][0][1] == pytest.approx(0.132)
+    assert series(page, "curve")["Score"][0][1] == pytest.approx(0.228)
+    assert "against 0.132" in page.find("#scores").text and len(page.texts("#map .own")) == 1
+    page.find("#map .own").click()
+    assert is_in_view(page, "document.getElementById('curve')")

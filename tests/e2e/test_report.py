@@ -60,8 +60,8 @@ def test_says_what_was_not_run_and_why(sweep):
     sweep.configure(task_limit=2, invalid_strategy=["mbs4"])
     sweep.run()
     text = sweep.partune.run("report", "tuner.db").stdout.split("Not run\n")[1]
-    assert re.search(r"2 +task_limit +dp2 mp1 pp1 mbs1 +task_limit \(2\) was reached", text)
-    assert re.search(r"2 +\S+ +dp1 mp2 pp1 mbs4 .*invalid_strategy", text)
+    assert re.search(r"2 +dp2 mp1 pp1 mbs1 +task_limit \(2\) was reached", text)
+    assert re.search(r"2 +dp1 mp2 pp1 mbs4 .*invalid_strategy", text)
     only = sweep.partune.json("report", "tuner.db", "--format", "json", "--where", "mbs=2")
     assert [layout(each) for each in only["pruned"]] == [(1, 2)]
 
@@ -80,7 +80,7 @@ def test_bad_flags(report, flags, message):
 
 def test_the_extension_chooses_the_format(report, partune):
     report("-o", "out/r.md")
-    assert (partune.folder / "out" / "r.md").read_text().startswith("# Sweep tuner\n")
+    assert (partune.folder / "out" / "r.md").read_text().startswith("# train.py in ")
 
 
 class Markup(html.parser.HTMLParser):

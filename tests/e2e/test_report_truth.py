@@ -36,6 +36,11 @@ def test_a_running_sweep_differs_from_a_killed_one(sweep):
     assert (row["id"], row["sweep_state"]) == ("4", "running")
     sweep.partune.write("live.json", live)
     assert "it is still running" in sweep.partune.run("compare", "tuner.db", "live.json").stdout
+    for names in (["tuner.db"], ["tuner.db", "tuner.db.lock"]):
+        for name in names:
+            sweep.partune.write("copy/" + name, (sweep.folder / name).read_bytes())
+        copied = sweep.partune.run("report", "copy/tuner.db").stdout
+        assert copied.startswith("This sweep had not finished when its record was copied")
 
     process.kill()
     process.wait()

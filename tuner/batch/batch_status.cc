@@ -40,8 +40,8 @@ void read_ending(const BatchSweepFiles& files, const BatchIndex::Entry& entry,
   } else if (has_run && sweep->report.state != storage::kRunFinished &&
              sweep->report.state != storage::kRunFailed) {
     status.state = State::kInterrupted;
-    status.detail =
-        sweep->report.state == kKilled ? "killed" : first_line(sweep->report.run.ending_reason);
+    status.detail = sweep->report.run.ending.empty() ? sweep->report.state
+                                                     : first_line(sweep->report.run.ending_reason);
   } else {
     status.state = State::kFailed;
     status.detail = fs::exists(files.log()) ? "see " + fs::proximate(files.log()).string()
@@ -142,8 +142,8 @@ std::string render_text(const BatchStatus& status) {
     const search::Standing* best = sweep ? sweep->report.winner() : nullptr;
     if (best == nullptr) continue;
     const storage::Run& run = sweep->report.run;
-    winners.rows.push_back({each.name, describe_hardware(run.hardware), best->config.summary(),
-                            format_gain(sweep->report),
+    winners.rows.push_back({each.name, describe_hardware(run.hardware),
+                            sweep->report.label(best->config), format_gain(sweep->report),
                             format_score(best->score, best->score_error), run.metric_name,
                             format_gpu_hours(sweep->report.gpu_hours, run.hardware),
                             each.state == State::kFinished ? "" : "best yet"});

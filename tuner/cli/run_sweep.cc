@@ -9,6 +9,7 @@
 #include "tuner/cli/paddle_files.h"
 #include "tuner/record/job_inputs.h"
 #include "tuner/record/resume.h"
+#include "tuner/report/caveats.h"
 #include "tuner/report/report.h"
 #include "tuner/report/wording.h"
 #include "tuner/run/live_runner.h"
@@ -253,10 +254,11 @@ int decide(Sweep& sweep, Machines& machines) {
   if (!exit_code) {
     if (report.winner() == nullptr) {
       std::filesystem::remove(sweep.files().best_json());
-      throw std::runtime_error(
-          fmt::format("no trial {}; `partune report {}` shows why each failed",
-                      report.ranking.standings.empty() ? "succeeded" : "met the requirements",
-                      shell_quote(report.database.string())));
+      throw std::runtime_error(fmt::format(
+          "no trial {}; `partune report {}` shows why each failed",
+          report.closest() ? "met the requirements. The closest is " + describe_closest(report)
+                           : "succeeded",
+          shell_quote(report.database.string())));
     }
     require_a_rival(report);
     write_file_atomically(sweep.files().best_json(), render_best_json(report));

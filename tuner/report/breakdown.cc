@@ -137,7 +137,7 @@ Section breakdown_section(const Report& report) {
   };
   for (const Breakdown& each : all) {
     section.columns.push_back({title_of(report, each.role), true});
-    section.facts.push_back({title_of(report, each.role), each.config.summary()});
+    section.facts.push_back({title_of(report, each.role), report.label(each.config)});
   }
   const auto in_words = [in_ms = all[0].step.total_s() < 1](double seconds) {
     return in_ms ? fmt::format("{:.1f} ms", 1000 * seconds) : fmt::format("{:.2f} s", seconds);

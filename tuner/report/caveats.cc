@@ -60,6 +60,23 @@ std::string why_it_cannot_train(const Report& report, const Standing& standing) 
              longest_trial(report, standing).id);
 }
 
+// The winner's other trials may have been stopped before their end.
+std::optional<std::string> describe_crash_at_exit(const Report& report, const Standing& winner) {
+  const storage::Trial* crashed = nullptr;
+  for (const auto* trials : {&report.trials, &report.rehearsals}) {
+    for (const storage::Trial& trial : *trials) {
+      if (!trial.evidence.has(storage::Flag::kFailedAtExit)) continue;
+      if (crashed == nullptr || trial.config.identity() == winner.config.identity())
+        crashed = &trial;
+    }
+  }
+  if (crashed == nullptr) return std::nullopt;
+  return fmt::format(
+      "a worker crashed after its last step in trial {} ({}); check that the real job saves its "
+      "result before that",
+      crashed->id, report.label(crashed->config));
+}
+
 void add_caveats_of_winner(const Report& report, const Standing& winner,
                            std::vector<std::string>& lines) {
   if (!winner.within_memory_limit) {
@@ -70,11 +87,7 @@ void add_caveats_of_winner(const Report& report, const Standing& winner,
     lines.emplace_back("its score rests on fewer than 5 steps; give the trials more steps or time");
   }
   if (winner.failed_on_repeat) lines.emplace_back("it failed when it was run again");
-  if (report.trial(winner.typical_trial_id).evidence.has(storage::Flag::kFailedAtExit)) {
-    lines.emplace_back(
-        "a worker crashed after its last step; check that the real job saves its result before "
-        "that");
-  }
+  if (auto crash = describe_crash_at_exit(report, winner)) lines.push_back(std::move(*crash));
   if (!winner.can_train()) {
     lines.push_back("no candidate was found that can train, not even this one: " +
                     why_it_cannot_train(report, winner));
@@ -163,7 +176,7 @@ std::optional<std::string> late_overtaking(const Report& report, const Standing&
   return fmt::format(
       "the scores had not settled: in its later steps {} was {:.0f}% better than the winner in its "
       "own; raise min_steps, and the script's steps, to see whether that lasts",
-      rival.config.summary(), 100 * late_lead(rival));
+      report.label(rival.config), 100 * late_lead(rival));
 }
 
 std::string why_it_lost(const Report& report, const Standing& loser) {
@@ -224,6 +237,25 @@ std::vector<std::string> remarks_on(const Standing& standing) {
   return remarks;
 }
 
+std::string describe_figures(const Report& report, const Standing& standing) {
+  std::vector<std::string> parts;
+  for (const search::Requirement& each : report.run.goal.requirements) {
+    const std::optional<double> value = report.figure(standing, each);
+    parts.push_back(
+        value && each.is_met_by(*value)
+            ? fmt::format("keeps {} (it reached {})", each.text(), format_number(*value))
+            : describe_breach({each, value}));
+  }
+  return join(parts, ", and ");
+}
+
+std::string describe_closest(const Report& report) {
+  const Standing* closest = report.closest();
+  if (closest == nullptr) return "";
+  return fmt::format("{} (trial {}), which {}", report.label(closest->config),
+                     closest->typical_trial_id, describe_figures(report, *closest));
+}
+
 std::vector<std::string> caveats(const Report& report) {
   std::vector<std::string> lines;
   const Standing* winner = report.winner();
@@ -238,7 +270,7 @@ std::vector<std::string> caveats(const Report& report) {
     if (each.can_train() ||
         !search::is_better(report.run.goal.direction, each.score, winner->score))
       continue;
-    lines.push_back(fmt::format("{} is faster but cannot win: {}", each.config.summary(),
+    lines.push_back(fmt::format("{} is faster but cannot win: {}", report.label(each.config),
                                 why_it_cannot_train(report, each)));
   }
   // The majority can be the one that is wrong.
@@ -253,7 +285,7 @@ std::vector<std::string> caveats(const Report& report) {
     lines.push_back(
         fmt::format("the loss of {} of {} candidates, such as {}, is far from the winner's; check "
                     "in `partune report` which is right, or set \"check_loss\": false",
-                    off_level, standings.size(), slower->config.summary()));
+                    off_level, standings.size(), report.label(slower->config)));
   }
   if (const auto doubt = find_unlike_work(report.run, report.trials))
     lines.push_back(doubt->message);
@@ -285,7 +317,7 @@ std::vector<std::string> faster_losers(const Report& report) {
   std::vector<std::string> lines;
   for (const auto& [reason, losers] : by_reason) {
     const Standing* best = std::ranges::max(losers, {}, lead);
-    lines.push_back(fmt::format("{} scored {:.1f}% better, but {}", best->config.summary(),
+    lines.push_back(fmt::format("{} scored {:.1f}% better, but {}", report.label(best->config),
                                 100 * lead(best), why_it_lost(report, *best)));
     if (losers.size() > 1)
       lines.back() +=
@@ -311,13 +343,14 @@ std::vector<std::string> unmeasured_rivals(const Report& report) {
         (result.score && trial->counts());
     if (is_settled) continue;
     const std::string how =
-        result.score
-            ? "was set aside and not run again"
+        result.score ? "was set aside and not run again"
+        : result.outcome == Outcome::kInterrupted && !report.has_finished()
+            ? "was interrupted, and runs again when the sweep goes on"
             : fmt::format(
                   "ended in {}{}, and --retry {} tries again", to_string(result.outcome),
                   result.cause == search::Cause::kNone ? "" : " (" + result.cause.name() + ")",
                   to_string(result.outcome));
-    names[how + remedy_for(result)].push_back(trial->config.summary());
+    names[how + remedy_for(result)].push_back(report.label(trial->config));
   }
   std::vector<std::string> lines;
   lines.reserve(names.size());

@@ -13,6 +13,12 @@ namespace partune::tuner {
 // Why the candidate cannot win, or deserves a second look; empty if nothing does.
 std::vector<std::string> remarks_on(const search::Standing& standing);
 
+// "keeps p99_ms <= 300 (it reached 250)", for each requirement; empty without any.
+std::string describe_figures(const Report& report, const search::Standing& standing);
+
+// The candidate that came nearest to the requirements, if none met them; otherwise empty.
+std::string describe_closest(const Report& report);
+
 // Each is something to act on.
 std::vector<std::string> caveats(const Report& report);
 

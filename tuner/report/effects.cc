@@ -78,6 +78,7 @@ std::vector<Effect> dimension_effects(const std::vector<std::string>& names,
                                       const search::Ranking& ranking, search::Direction direction) {
   const std::vector<Standing>& standings = ranking.standings;
   const std::vector<const storage::Trial*> failures = failed_candidates(trials, ranking);
+  const bool has_winner = !standings.empty() && !standings.front().breach;
   std::vector<Effect> effects;
   for (const std::string& name : names) {
     std::map<Value, Level> levels;
@@ -86,7 +87,8 @@ std::vector<Effect> dimension_effects(const std::vector<std::string>& names,
       if (level.succeeded++ > 0) continue;
       level.best_score = each.score;
       level.best_can_win = each.is_safe();
-      level.best_change = search::margin_between(each, standings.front(), direction).lead;
+      if (has_winner)
+        level.best_change = search::margin_between(each, standings.front(), direction).lead;
     }
     for (const storage::Trial* each : failures) {
       Level& level = levels[effective_value(each->config, name)];
@@ -95,7 +97,7 @@ std::vector<Effect> dimension_effects(const std::vector<std::string>& names,
     }
     levels.erase(Value{});
     if (levels.size() < 2) continue;
-    if (!standings.empty()) add_paired_changes(name, standings, direction, levels);
+    if (has_winner) add_paired_changes(name, standings, direction, levels);
     Effect& effect = effects.emplace_back(Effect{name});
     for (const auto& [value, level] : levels) effect.levels.emplace_back(level).value = value;
   }

@@ -28,7 +28,8 @@ std::string describe_saving(const Report& report) {
                      format_duration(3600 * share_saved(*report.ranking.gain)));
 }
 
-std::string why_baseline_stays(const search::Ranking& ranking) {
+std::string why_baseline_stays(const Report& report) {
+  const search::Ranking& ranking = report.ranking;
   constexpr double kLossThatMatters = -0.03;
   if (ranking.standings.size() == 1) return "Only your own settings have a score";
   const std::optional<search::Margin>& margin = ranking.margin;
@@ -36,7 +37,7 @@ std::string why_baseline_stays(const search::Ranking& ranking) {
   return fmt::format(
       "Nothing has beaten your settings beyond the noise, although {} measured {:.2f}x as fast; "
       "more or longer trials may settle it",
-      ranking.standings[1].config.summary(), 1 / (1 + margin->lead));
+      report.label(ranking.standings[1].config), 1 / (1 + margin->lead));
 }
 
 std::string why_baseline_has_no_score(const search::Result& result) {
@@ -58,7 +59,7 @@ std::string describe_gain(const Report& report) {
   if (!ranking.gain) return why_baseline_has_no_score(Report::result_of(*baseline));
   if (ranking.baseline_place == 0 && (!report.has_finished() || describe_early_stop(report)))
     return "Nothing has beaten your settings so far";
-  if (ranking.baseline_place == 0) return why_baseline_stays(ranking);
+  if (ranking.baseline_place == 0) return why_baseline_stays(report);
   const search::Margin& gain = *ranking.gain;
   std::string interval =
       fmt::format("({:.2f} to {:.2f}{}{})", 1 + gain.low.value_or(0), 1 + gain.high.value_or(0),
@@ -75,6 +76,16 @@ std::string describe_gain(const Report& report) {
   return fmt::format("{:.2f}x {} than your command {}{}", 1 + gain.lead,
                      measures_speed(report) ? "faster" : "better", interval,
                      describe_saving(report));
+}
+
+std::string describe_scores(const Report& report) {
+  const search::Standing* own = report.own();
+  const search::Standing* winner = report.winner();
+  if (own == nullptr || winner == nullptr || own == winner) return "";
+  return fmt::format("{} {} over {}, against {} with your settings over {}",
+                     format_score(winner->score, winner->score_error), report.run.metric_name,
+                     count_of(winner->trial_ids.size(), "trial"),
+                     format_score(own->score, own->score_error), own->trial_ids.size());
 }
 
 std::string format_gain(const Report& report) {

@@ -16,6 +16,9 @@ namespace partune::tuner {
 // such figure.
 std::string describe_gain(const Report& report);
 
+// "1,414 ± 42 ips over 3 trials, against 500 ± 15 with your settings over 2"; empty if those won.
+std::string describe_scores(const Report& report);
+
 std::string format_gain(const Report& report);  // "1.41x", for a table
 
 // Or else the settings that its command states, and that the user's has by default.

@@ -93,7 +93,7 @@ std::string to_html(const Outline& outline) { return render(page_of(outline, Jso
 
 std::string render_html(const Report& report) {
   mustache::data data = page_of(
-      {"Sweep " + report.run.name, {not_run_section(report), setup_section(report)}},
+      {report.title(), {not_run_section(report), setup_section(report)}},
       {{"sweep", page_summary(report)},
        {"explanations", sections_json({target_section(report), breakdown_section(report)})}});
   data.set("data", script_safe(page_data(report)));

@@ -12,6 +12,7 @@
 #include "tuner/report/caveats.h"
 #include "tuner/report/gain.h"
 #include "tuner/report/json_report.h"
+#include "tuner/report/not_run.h"
 #include "tuner/report/progress.h"
 #include "tuner/report/sections.h"
 #include "tuner/report/throughput.h"
@@ -44,9 +45,24 @@ Json margin_tile(const search::Margin& margin) {
   return tile("Over the runner-up", margin.tie ? "A tie" : format_change(margin.lead), note);
 }
 
-Json chips(const search::Config& config) {
+Json offers_for_page(const Report& report) {
   Json all = Json::array();
-  for (const search::Config::Word& word : config.summary_words()) all.push_back(word.text);
+  for (const Offer& offer : offers(report)) {
+    all.push_back({{"number", all.size()},
+                   {"offer", describe(offer)},
+                   {"offer_command", offer.user_command}});
+  }
+  return all;
+}
+
+// So that a search can name a dimension as a tuner file does: its label, and its value where a
+// summary leaves it out.
+Json dimension_spellings(const Report& report) {
+  Json all = Json::object();
+  if (!report.trials.empty() && !report.trials.front().config.has_layout()) return all;
+  for (const search::Dimension& row : search::dimensions()) {
+    all[std::string(row.key)] = {row.label, search::to_text(search::decode(row.dim, row.neutral))};
+  }
   return all;
 }
 
@@ -56,6 +72,10 @@ Json tiles(const Report& report) {
     all.push_back(tile(report.run.metric_name, format_number(winner->score),
                        fmt::format("± {} over {}", format_error(winner->score_error.value_or(0)),
                                    count_of(winner->trial_ids.size(), "trial"))));
+    for (const search::Requirement& each : report.run.goal.requirements) {
+      all.push_back(tile(each.figure(), format_number(report.figure(*winner, each).value_or(NAN)),
+                         "the limit is " + each.text()));
+    }
     if (report.ranking.margin) all.push_back(margin_tile(*report.ranking.margin));
     const Throughput figures = winners_throughput(report);
     if (winner->peak_memory_mib) {
@@ -106,12 +126,15 @@ Json effects(const Report& report) {
 // recompute, the micro batch, and then each further dimension.
 class Facets {
  public:
+  explicit Facets(const Report& report) : report_(report) {}
+
   Json position(const search::Config& config) {
     using Kind = search::Config::Word::Kind;
     Json labels = config.has_layout() ? Json{"", "no recompute"} : Json::array();
     std::string layout;
     for (const auto& [kind, subject, text] : config.summary_words()) {
       if (kind == Kind::kLayout) {
+        if (report_.unvaried_words.contains(text)) continue;
         labels[0] = layout.append(layout.empty() ? "" : " ").append(text);
         continue;
       }
@@ -132,6 +155,7 @@ class Facets {
   }
 
  private:
+  const Report& report_;
   // A custom dimension's name ends in a space, so that it can be any word.
   std::vector<std::string> names_{"layout", "recompute", "micro batch"};
 };
@@ -171,7 +195,7 @@ Json loss_curves(const Report& report) {
     const search::Result result =
         ScoreScale(report.run, report.trials).comparable(longest_trial(report, *each));
     for (const auto& [step, loss] : result.loss) points.push_back({{"x", step}, {"y", loss}});
-    all.push_back({{"config", printable(each->config.summary())},
+    all.push_back({{"config", printable(report.label(each->config))},
                    {"isSound", each->loss_fault == search::LossFault::kNone},
                    {"points", std::move(points)}});
   }
@@ -180,6 +204,7 @@ Json loss_curves(const Report& report) {
 
 Json trials(const Report& report, Facets& facets) {
   const auto ends_s = end_times_s(report.trials);
+  const ScoreScale scale(report.run, report.trials);
   const std::size_t most_points = std::clamp(kCurvePointsInAll / (report.listed.size() + 1),
                                              kLeastCurvePoints, kMostCurvePoints);
   Json all = Json::array();
@@ -190,10 +215,12 @@ Json trials(const Report& report, Facets& facets) {
     const auto samples = report.samples.find(id);
     Json& json = all.emplace_back(Json::object());
     auto& members = json.get_ref<Json::object_t&>();
-    members.reserve(22);
+    members.reserve(25);
     members.emplace_back("id", id);
     members.emplace_back("place", or_null(report.place(id)));
-    members.emplace_back("config", printable(trial.config.summary()));
+    members.emplace_back("config", printable(report.label(trial.config)));
+    if (!report.unvaried_words.empty())
+      members.emplace_back("settings", printable(trial.config.summary()));
     members.emplace_back("position", facets.position(trial.config));
     members.emplace_back("outcome", trial.result || report.is_running(trial)
                                         ? report.outcome_name(trial)
@@ -202,7 +229,10 @@ Json trials(const Report& report, Facets& facets) {
     members.emplace_back("counts", trial.counts());
     members.emplace_back("safe", standing && standing->is_safe());
     members.emplace_back("remarks", standing ? launcher::join(remarks_on(*standing), ", ") : "");
-    members.emplace_back("score", or_null(result.score));
+    members.emplace_back("notes", launcher::join(describe_flags(trial), ", "));
+    members.emplace_back("score",
+                         result.score ? Json(*result.score * scale.factor(trial)) : Json());
+    members.emplace_back("measured", or_null(result.score));
     members.emplace_back("pooled", standing ? Json(standing->score) : Json());
     members.emplace_back("memory", or_null(result.peak_memory_mib));
     members.emplace_back("duration", trial.result || report.is_running(trial)
@@ -228,9 +258,7 @@ Json page_summary(const Report& report) {
   const search::Standing* winner = report.winner();
   std::vector<std::string> notes = caveats(report);
   for (std::string& note : notes) note.insert(0, "Warning: ");
-  for (const Offer& offer : offers(report)) notes.push_back(describe(offer));
-  if (const std::vector<std::string> left = unrehearsed_phases(report); !left.empty())
-    notes.push_back("not rehearsed: " + launcher::join(left, ", "));
+  if (report.closest()) notes.push_back("The closest is " + describe_closest(report) + ".");
   for (const std::string& line : faster_losers(report)) notes.push_back(line);
   for (const std::string& line : unmeasured_rivals(report)) notes.push_back("No score: " + line);
   for (const auto& [topic, note] : run.notes) {
@@ -246,6 +274,12 @@ Json page_summary(const Report& report) {
   for (const SettingChange& change : winners_changes(report)) changes.push_back(describe(change));
   return {{"gain", describe_gain(report)},
           {"changes", std::move(changes)},
+          {"scores", describe_scores(report)},
+          {"offers", offers_for_page(report)},
+          {"rehearsed", launcher::join(rehearsed_phases(report), ", ")},
+          {"not_rehearsed", launcher::join(unrehearsed_phases(report), ", ")},
+          {"step", winner ? describe_probe(report) : ""},
+          {"untried", describe_untried(report)},
           {"user_command", report.user_command()},
           {"state", unfinished.title},
           {"state_text", unfinished.remark},
@@ -253,21 +287,21 @@ Json page_summary(const Report& report) {
           {"ending", report.has_finished() ? run.ending_reason : ""},
           {"target", describe_target(report)},
           {"runner_up",
-           second ? fmt::format("{} (trial {}), with {} {}", second->config.summary(),
+           second ? fmt::format("{} (trial {}), with {} {}", report.label(second->config),
                                 second->typical_trial_id,
                                 format_score(second->score, second->score_error), run.metric_name)
                   : ""},
           {"has_not_run", !report.pruned.empty()},
           {"subtitle", describe_hardware(run.hardware) + (model.empty() ? "" : " · " + model)},
           {"winner_id", winner ? Json(winner->typical_trial_id) : Json()},
-          {"chips", winner ? chips(winner->config) : Json::array()},
+          {"chips", winner ? Json(report.label_words(winner->config)) : Json::array()},
           {"tiles", tiles(report)},
           {"notes", notes},
           {"noise", report.ranking.margin ? describe_noise(report) : ""},
           {"has_losses", !loss_curves_to_show(report).empty()},
           {"command", shell_join(report.best_command())},
           {"reproduce", report.reproduce_command()},
-          {"has_effects", !report.effects.empty()},
+          {"has_effects", !report.effects.empty() && report.closest() == nullptr},
           {"effects", effects(report)}};
 }
 
@@ -279,6 +313,10 @@ Json page_data(const Report& report) {
       {"bestName", report.has_finished() ? "Winner" : "Leader"},
       {"winnerId", report.winner() ? Json(report.winner()->typical_trial_id) : Json()},
       {"winnerScore", report.winner() ? Json(report.winner()->score) : Json()},
+      {"ownId", report.baseline()
+                    ? Json(report.own() ? report.own()->typical_trial_id : report.baseline()->id)
+                    : Json()},
+      {"dimensions", dimension_spellings(report)},
       {"deviceMemory", run.hardware.memory_mib > 0 ? Json(run.hardware.memory_mib) : Json()},
       {"memoryLimit", or_null(run.goal.memory_limit_mib)},
       {"losses", loss_curves(report)},
@@ -290,7 +328,7 @@ Json page_data(const Report& report) {
       {"unlisted", 0},
       {"facets", nullptr},
       {"trials", nullptr}};
-  Facets facets;
+  Facets facets(report);
   data["trials"] = trials(report, facets);
   Json& pruned = data["pruned"];
   std::map<std::string, std::int64_t> listed_by_rule;
@@ -301,8 +339,9 @@ Json page_data(const Report& report) {
       if (++listed_by_rule[each.rule] > most && !report.lists_not_run) continue;
       // What a static rule removes was never a candidate, and has no place in the map.
       pruned.push_back(
-          Json::array({printable(each.config.summary()), printable(each.rule),
+          Json::array({printable(report.label(each.config)), printable(each.rule),
                        printable(each.reason), is_static ? Json() : facets.position(each.config)}));
+      if (!report.unvaried_words.empty()) pruned.back().push_back(printable(each.config.summary()));
     }
   }
   std::int64_t stored = report.is_filtered ? std::ssize(report.pruned) : 0;

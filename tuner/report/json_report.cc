@@ -167,6 +167,23 @@ Json offers_json(const Report& report) {
   return all;
 }
 
+// Of each figure that a requirement names.
+Json figures_json(const Report& report, const search::Standing& standing) {
+  Json all = Json::array();
+  for (const search::Requirement& each : report.run.goal.requirements)
+    all.push_back({{"require", each.text()}, {"value", or_null(report.figure(standing, each))}});
+  return all;
+}
+
+Json closest_json(const Report& report) {
+  const search::Standing* closest = report.closest();
+  if (closest == nullptr) return nullptr;
+  return {{"id", closest->typical_trial_id},
+          {"config", to_json(closest->config)},
+          {"score", closest->score},
+          {"limits", figures_json(report, *closest)}};
+}
+
 Json effects_json(const Report& report) {
   Json effects = Json::object();
   for (const Effect& effect : report.effects) {
@@ -193,6 +210,7 @@ Json sweep_json(const Report& report) {
   for (const search::Requirement& each : run.goal.requirements) requirements.push_back(each.text());
   return {
       {"name", run.name},
+      {"title", report.title()},
       {"metric", run.metric_name},
       {"direction", run.goal.direction == search::Direction::kMaximize ? "maximize" : "minimize"},
       {"memory_limit_mib", or_null(run.goal.memory_limit_mib)},
@@ -358,6 +376,7 @@ Json best_json(const Report& report) {
           {"flags", names_of(report.trial(winner->typical_trial_id).evidence.flags)},
           {"tokens_per_s", or_null(figures.tokens_per_s)},
           {"mfu", or_null(figures.mfu)},
+          {"limits", figures_json(report, *winner)},
           {"margin", margin_json(report.ranking.margin)},
           {"runner_up", runner_up_json(report)},
           {"faster_losers", faster_losers(report)},
@@ -386,12 +405,14 @@ std::string render_json(const Report& report) {
       {"ending_reason", or_null(report.run.ending_reason)},
       {"notes", report.run.notes},
       {"best", best_json(report)},
+      {"closest", closest_json(report)},
       {"baseline", baseline_json(report)},
       {"sweep", sweep_json(report)},
       {"effects", effects_json(report)},
       {"estimated_split", breakdowns_json(report)},
       {"rules", rules_json(report)},
       {"ruled_out", report.static_rule_counts},
+      {"untried", count_untried(report)},
       {"trials", Json::array()},
       {"rehearsals", Json::array()},
       {"pruned", Json::array()}};

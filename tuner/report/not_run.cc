@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "search/space/rules.h"
 #include "tuner/text/csv.h"
@@ -44,26 +45,56 @@ std::vector<RuleGroup> rule_groups(const Report& report) {
   return groups;
 }
 
+std::int64_t count_untried(const Report& report) {
+  if (report.has_finished()) return 0;
+  std::set<std::string> tried;
+  for (const storage::Trial& trial : report.trials) {
+    if (!trial.out_of_space) tried.insert(trial.config.identity());
+  }
+  return std::max<std::int64_t>(
+      0, report.run.candidate_count - std::ssize(tried) - count_left_out(report));
+}
+
+std::int64_t count_left_out(const Report& report) {
+  std::int64_t sum = 0;
+  for (const auto& [rule, count] : report.pruned_counts) {
+    if (!report.static_rule_counts.contains(rule) && rule != "same_command") sum += count;
+  }
+  return sum;
+}
+
+std::string describe_untried(const Report& report) {
+  const std::int64_t count = count_untried(report);
+  if (count == 0) return "";
+  return fmt::format("The search has not come to {} yet, so {} not listed.",
+                     count_of(count, "candidate"), count == 1 ? "it is" : "they are");
+}
+
 Section not_run_section(const Report& report) {
-  Section section{.title = "Not run",
-                  .columns = {{"Count", true}, {"Rule"}, {"For example"}, {"Why"}}};
+  Section section{.title = "Not run", .columns = {{"Count", true}, {"For example"}, {"Why"}}};
   if (!report.pruned.empty() && !report.lists_not_run)
     section.remark =
         "`partune report --not_run` lists each with its reason, and --where NAME=VALUE finds some "
         "of them.";
+  if (const std::int64_t count = count_untried(report); count > 0 && !report.is_filtered)
+    section.rows.push_back({std::to_string(count), "", "the search has not come to them yet"});
   for (const RuleGroup& group : rule_groups(report)) {
-    section.rows.push_back({std::to_string(group.count), group.rule,
-                            group.example ? group.example->config.summary() : "", group.reason});
+    section.rows.push_back({std::to_string(group.count),
+                            group.example ? report.label(group.example->config) : "",
+                            group.reason});
   }
   return section;
 }
 
 Section not_run_list_section(const Report& report) {
   Section section{.title = "Each configuration that was not run",
-                  .columns = {{"Configuration"}, {"Rule"}, {"Why"}}};
+                  .columns = {{"Configuration"}, {"Why"}}};
   if (!report.lists_not_run && !report.is_filtered) return section;
   if (report.lists_not_run || (report.pruned.empty() && report.listed.empty())) {
-    section.remark = std::string(report.pruned.empty() ? "There is none on record. " : "") +
+    const std::string untried = describe_untried(report);
+    section.remark = (!untried.empty()        ? untried + " "
+                      : report.pruned.empty() ? "There is none on record. "
+                                              : "") +
                      "partune does not list values that the tuner file does not offer, layouts "
                      "that do not use every GPU, "
                      "or settings that only repeat another candidate.";
@@ -74,7 +105,7 @@ Section not_run_list_section(const Report& report) {
                                    kMostListedUnasked, report.pruned.size());
       break;
     }
-    section.rows.push_back({each.config.summary(), each.rule, each.reason});
+    section.rows.push_back({report.label(each.config), each.reason});
   }
   return section;
 }

@@ -20,6 +20,13 @@ struct RuleGroup {
 // Those of the search first, then the static ones. They point into the report.
 std::vector<RuleGroup> rule_groups(const Report& report);
 
+std::int64_t count_left_out(const Report& report);  // the candidates that the search ruled out
+
+// The candidates that an unfinished sweep has neither tried nor ruled out. The record only counts
+// them.
+std::int64_t count_untried(const Report& report);
+std::string describe_untried(const Report& report);  // empty if there is none
+
 Section not_run_section(const Report& report);       // a row for each rule
 Section not_run_list_section(const Report& report);  // a row for each, if the user asked for them
 

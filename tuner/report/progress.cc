@@ -39,6 +39,9 @@ Section unfinished_section(const Report& report) {
   if (report.state == kKilled)
     return {"This sweep was killed before it finished, or its machine was lost",
             "Run the same command to go on."};
+  if (report.state == kUnfinished)
+    return {"This sweep had not finished when its record was copied",
+            "It may still be running. `partune status` on the original tells."};
   return {};
 }
 

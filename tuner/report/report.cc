@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "storage/sweep_lock.h"
 #include "tuner/plan/sweep_kind.h"
@@ -13,8 +14,26 @@
 #include "tuner/text/display.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/files.h"
+#include "tuner/text/spelling.h"
 
 namespace partune::tuner {
+namespace {
+
+// Without the user's own settings, a reader could not tell what a shortened label leaves out.
+std::set<std::string> find_unvaried_words(const Report& report) {
+  if (report.baseline() == nullptr) return {};
+  std::set<std::string> words;
+  for (const auto& word : report.baseline()->config.summary_words()) words.insert(word.text);
+  for (const storage::Trial& trial : report.trials) {
+    const auto own = trial.config.summary_words();
+    std::erase_if(words, [&](const std::string& word) {
+      return std::ranges::count(own, word, &search::Config::Word::text) == 0;
+    });
+  }
+  return words;
+}
+
+}  // namespace
 
 const search::Standing* Report::winner() const {
   return ranking.standings.empty() || ranking.standings.front().breach ? nullptr
@@ -27,6 +46,30 @@ const search::Standing* Report::runner_up() const {
 
 const search::Standing* Report::own() const {
   return ranking.baseline_place ? &ranking.standings[*ranking.baseline_place] : nullptr;
+}
+
+const search::Standing* Report::closest() const {
+  if (winner() != nullptr || ranking.standings.empty()) return nullptr;
+  const auto distance = [&](const search::Standing& each) {
+    double sum = 0;
+    for (const search::Requirement& requirement : run.goal.requirements) {
+      const std::optional<double> value = figure(each, requirement);
+      sum += value ? std::max(0.0, requirement.excess(*value)) : HUGE_VAL;
+    }
+    return sum;
+  };
+  return &*std::ranges::min_element(ranking.standings, {}, distance);
+}
+
+std::optional<double> Report::figure(const search::Standing& standing,
+                                     const search::Requirement& requirement) const {
+  std::optional<double> worst;
+  for (const std::int64_t id : standing.trial_ids) {
+    const std::optional<double> value = requirement.worst_in(*trial(id).result);
+    if (!value) return std::nullopt;
+    if (!worst || requirement.excess(*value) > requirement.excess(*worst)) worst = value;
+  }
+  return worst;
 }
 
 const search::Standing* Report::standing(std::int64_t trial_id) const {
@@ -66,6 +109,30 @@ std::vector<std::string> Report::dimension_names() const {
     }
   }
   return names;
+}
+
+std::vector<std::string> Report::label_words(const search::Config& config) const {
+  std::vector<std::string> all;
+  std::vector<std::string> varied;
+  for (const search::Config::Word& word : config.summary_words()) {
+    all.push_back(word.text);
+    if (!unvaried_words.contains(word.text)) varied.push_back(word.text);
+  }
+  const bool has_all_unvaried = varied.size() + unvaried_words.size() == all.size();
+  return has_all_unvaried && !varied.empty() ? varied : all;
+}
+
+std::string Report::label(const search::Config& config) const {
+  return unvaried_words.empty() ? config.summary() : join(label_words(config), " ");
+}
+
+std::string Report::title() const {
+  if (run.script.empty()) return "Sweep " + run.name;
+  const auto last_part = [](const std::filesystem::path& path) { return path.filename().string(); };
+  const std::string folder = last_part(run.working_dir);
+  const bool is_usual_name = run.name == "tune" || run.name == "tuner";
+  return fmt::format("{}{}{}", last_part(run.script), folder.empty() ? "" : " in " + folder,
+                     is_usual_name ? "" : " (" + run.name + ")");
 }
 
 const search::Result& Report::result_of(const storage::Trial& trial) {
@@ -132,6 +199,7 @@ void analyse(Report& report) {
     if (trial.is_rehearsal()) report.rehearsals.push_back(trial);
   }
   std::erase_if(report.trials, std::mem_fn(&storage::Trial::is_rehearsal));
+  report.unvaried_words = find_unvaried_words(report);
   int place = 0;
   for (const search::Standing& standing : report.ranking.standings) {
     ++place;
@@ -201,7 +269,9 @@ Report read_report(const std::filesystem::path& database, const Detail& detail) 
   report.holder = storage::SweepLock::holder(database);
   if (!report.run.ending.empty()) return report;
   if (!report.holder) report.holder = holder_before;
-  report.state = report.holder ? kStillRunning : kKilled;
+  report.state = report.holder                                 ? kStillRunning
+                 : storage::SweepLock::was_abandoned(database) ? kKilled
+                                                               : kUnfinished;
   return report;
 }
 

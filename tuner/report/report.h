@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -17,6 +18,7 @@ namespace partune::tuner {
 // The values of Report::state beside those of storage::Run::ending.
 inline constexpr std::string_view kStillRunning = "running";
 inline constexpr std::string_view kKilled = "killed";  // it never ended, and nothing runs it
+inline constexpr std::string_view kUnfinished = "unfinished";  // a copy, made before it ended
 
 // Of the candidates that were not run, those that a page lists for each rule.
 inline constexpr std::int64_t kMostListedByRule = 1000;
@@ -34,6 +36,7 @@ struct Report {
   search::Ranking ranking;
   std::unordered_map<std::int64_t, int> places;  // of the trials behind the standings; 1 won
   std::vector<Effect> effects;
+  std::set<std::string> unvaried_words;  // of the user's own settings, which every trial kept
   double gpu_hours = 0;
   std::vector<storage::Launch> best_launches;  // as the real job, by node
   std::optional<storage::Launch>
@@ -56,6 +59,7 @@ struct Report {
   const search::Standing* winner() const;     // null if none succeeded and met the requirements
   const search::Standing* runner_up() const;  // null unless it could have won as well
   const search::Standing* own() const;        // the user's own settings; null without a score
+  const search::Standing* closest() const;    // to the requirements; null unless all break them
   const search::Standing* standing(std::int64_t trial_id) const;  // null if it is not ranked
   const storage::Trial* baseline()
       const;  // the latest first run of the user's own settings, if any
@@ -63,6 +67,15 @@ struct Report {
   double measured_score(const search::Standing& standing) const;  // its own may be scaled
   std::optional<int> place(std::int64_t trial_id) const;
   std::vector<std::string> dimension_names() const;  // of any trial
+
+  // Like the configuration's summary, but without what never varied.
+  std::vector<std::string> label_words(const search::Config& config) const;
+  std::string label(const search::Config& config) const;
+  std::string title() const;  // "sft.py in llama"
+
+  // The value of its trials that comes nearest to breaking it; nothing if one never logged it.
+  std::optional<double> figure(const search::Standing& standing,
+                               const search::Requirement& requirement) const;
 
   // The result, which for a trial without one says that it is unfinished.
   static const search::Result& result_of(const storage::Trial& trial);

@@ -38,6 +38,8 @@ std::string memory_text(const Report& report, const Throughput& figures) {
 std::vector<Fact> winner_facts(const Report& report, const Standing& winner) {
   std::vector<Fact> facts{
       {"Score", format_score(winner.score, winner.score_error) + " " + report.run.metric_name}};
+  if (const std::string kept = describe_figures(report, winner); !kept.empty())
+    facts.push_back({"Limits", "it " + kept});
   if (const std::string target = describe_target(report); !target.empty())
     facts.push_back({"Target", target});
   if (const std::int64_t steps = longest_trial(report, winner).result->steps; steps > 0) {
@@ -49,7 +51,7 @@ std::vector<Fact> winner_facts(const Report& report, const Standing& winner) {
   }
   if (report.ranking.margin) {
     facts.push_back({"Margin", fmt::format("{}, {}", describe_margin(*report.ranking.margin),
-                                           report.ranking.standings[1].config.summary())});
+                                           report.label(report.ranking.standings[1].config))});
     facts.push_back({"Noise", describe_noise(report)});
   }
   if (const std::string step = describe_probe(report); !step.empty())
@@ -95,11 +97,14 @@ Section ranking_section(const Report& report) {
     std::vector<std::string> remarks = remarks_on(each);
     if (report.ranking.baseline_place == *place - 1)
       remarks.insert(remarks.begin(), "your settings");
-    section.rows.push_back(
-        {std::to_string(*place), each.config.summary(), format_score(each.score, each.score_error),
-         *place == 1 ? "" : format_change(gap.lead) + (gap.tie ? " (tie)" : ""),
-         each.peak_memory_mib ? format_memory(*each.peak_memory_mib) : "",
-         fmt::format("{}", fmt::join(each.trial_ids, ", ")), join(remarks, ", ")});
+    section.rows.push_back({std::to_string(*place), report.label(each.config),
+                            format_score(each.score, each.score_error),
+                            *place == 1 || report.winner() == nullptr
+                                ? ""
+                                : format_change(gap.lead) + (gap.tie ? " (tie)" : ""),
+                            each.peak_memory_mib ? format_memory(*each.peak_memory_mib) : "",
+                            fmt::format("{}", fmt::join(each.trial_ids, ", ")),
+                            join(remarks, ", ")});
   }
   return section;
 }
@@ -143,6 +148,8 @@ Section gain_section(const Report& report) {
   for (const SettingChange& change : winners_changes(report, /*only_restated=*/true))
     restated.push_back(change.name + " " + change.after);
   if (!restated.empty()) section.facts.push_back({"Spelt out", join(restated, ", "), true});
+  if (const std::string scores = describe_scores(report); !scores.empty())
+    section.facts.push_back({"Measured", scores});
   if (report.best_launches.empty()) {
     section.remark = "No command is on record.";
   } else {
@@ -171,14 +178,15 @@ Section logs_section(const Report& report) {
 Section headline_section(const Report& report) {
   Section section{.title = headline_of(report) + "."};
   if (const Standing* winner = report.winner()) {
-    section.title = fmt::format("{}: {} (trial {})", headline_of(report), winner->config.summary(),
-                                winner->typical_trial_id);
+    section.title = fmt::format("{}: {} (trial {})", headline_of(report),
+                                report.label(winner->config), winner->typical_trial_id);
     section.facts = winner_facts(report, *winner);
   }
+  if (report.closest()) section.facts.push_back({"Closest", describe_closest(report)});
   for (const Trial& trial : report.trials) {
     if (report.is_running(trial))
       section.facts.push_back(
-          {"Running", fmt::format("{} (trial {})", trial.config.summary(), trial.id)});
+          {"Running", fmt::format("{} (trial {})", report.label(trial.config), trial.id)});
   }
   const storage::Run& run = report.run;
   section.facts.push_back(
@@ -217,7 +225,7 @@ Section loss_section(const Report& report) {
   for (std::size_t column = 0; column < shown.size(); ++column) {
     const Trial& trial = longest_trial(report, *shown[column]);
     section.columns.push_back(
-        {trial.config.summary() + (!shown[column]->is_safe() ? " (cannot win)" : ""), true});
+        {report.label(trial.config) + (!shown[column]->is_safe() ? " (cannot win)" : ""), true});
     for (const auto& [step, loss] : ScoreScale(report.run, report.trials).comparable(trial).loss) {
       std::vector<std::string>& row = rows.try_emplace(step, shown.size() + 1).first->second;
       row[0] = std::to_string(step);
@@ -240,7 +248,7 @@ Section failures_section(const Report& report) {
     const Trial& trial = report.trial(id);
     if (report.place(id) || report.is_running(trial)) continue;
     section.rows.push_back(
-        {std::to_string(id), trial.config.summary(),
+        {std::to_string(id), report.label(trial.config),
          std::string(trial.result ? to_string(trial.result->outcome) : "unfinished"),
          describe_result(trial)});
   }
@@ -248,7 +256,7 @@ Section failures_section(const Report& report) {
 }
 
 Outline outline_of(const Report& report) {
-  return {"Sweep " + report.run.name,
+  return {report.title(),
           {unfinished_section(report), gain_section(report), headline_section(report),
            target_section(report), ranking_section(report), loss_section(report),
            failures_section(report), breakdown_section(report), not_run_section(report),
@@ -306,6 +314,8 @@ Section setup_section(const Report& report) {
   if (const std::string model = describe_model(run.model); !model.empty()) {
     section.facts.push_back({"Model", model});
   }
+  if (const storage::Trial* own = report.baseline(); own && !report.unvaried_words.empty())
+    section.facts.push_back({"Your settings", own->config.summary()});
   if (!run.tuner_file.empty()) section.facts.push_back({"Tuner file", run.tuner_file});
   section.facts.push_back({"Last run", format_time(run.started_unix_s)});
   add_pairs("Versions", run.versions, " ");

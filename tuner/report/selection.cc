@@ -3,12 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <unordered_set>
 
 #include "launcher/text.h"
+#include "tuner/record/score_scale.h"
 #include "tuner/report/caveats.h"
 #include "tuner/report/gain.h"
 #include "tuner/report/report.h"
+#include "tuner/report/training.h"
 #include "tuner/text/csv.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
@@ -171,9 +174,12 @@ void sort_by(const std::string& order, Report& report) {
       name == "score" && report.run.goal.direction == search::Direction::kMaximize;
   const bool descends = way.empty() ? higher_is_first : way == "desc";
 
+  const ScoreScale scale(report.run, report.trials);
   std::vector<std::pair<Value, std::int64_t>> keyed;
   for (const std::int64_t id : report.listed) {
-    const Value value = field_value(report, report.trial(id), name);
+    const Trial& trial = report.trial(id);
+    Value value = field_value(report, trial, name);
+    if (name == "score" && !is_null(value)) value = *as_number(value) * scale.factor(trial);
     keyed.emplace_back(as_number(value) ? Value(*as_number(value)) : value, id);
   }
   std::ranges::stable_sort(keyed, [&](const auto& a, const auto& b) {
@@ -182,6 +188,37 @@ void sort_by(const std::string& order, Report& report) {
   });
   std::ranges::transform(keyed, report.listed.begin(),
                          [](const auto& each) { return each.second; });
+}
+
+// The last columns of the CSV report, which only some sweeps have. Each has its cells by trial.
+struct ExtraColumn {
+  std::string name;
+  std::map<std::int64_t, Value> cells;
+};
+
+std::vector<ExtraColumn> extra_columns(const Report& report) {
+  ExtraColumn rehearsed{"rehearsed"};
+  ExtraColumn not_rehearsed{"not_rehearsed"};
+  ExtraColumn offered{"offer"};
+  ExtraColumn offer_command{"offer_command"};
+  ExtraColumn limits{"limits"};
+  if (const search::Standing* winner = report.winner()) {
+    rehearsed.cells[winner->typical_trial_id] = value_of(join(rehearsed_phases(report), "; "));
+    not_rehearsed.cells[winner->typical_trial_id] =
+        value_of(join(unrehearsed_phases(report), "; "));
+    limits.cells[winner->typical_trial_id] = describe_figures(report, *winner);
+  } else if (const search::Standing* closest = report.closest()) {
+    limits.cells[closest->typical_trial_id] =
+        "the closest: it " + describe_figures(report, *closest);
+  }
+  for (const Offer& offer : offers(report)) {
+    offered.cells[offer.standing->typical_trial_id] = describe(offer);
+    offer_command.cells[offer.standing->typical_trial_id] = value_of(offer.user_command);
+  }
+  std::vector<ExtraColumn> columns;
+  if (report.baseline() != nullptr) columns = {rehearsed, not_rehearsed, offered, offer_command};
+  if (!report.run.goal.requirements.empty()) columns.push_back(std::move(limits));
+  return columns;
 }
 
 void keep_top(std::int64_t count, Report& report) {
@@ -236,6 +273,8 @@ std::string render_csv(const Report& report) {
   if (summary.empty()) header.clear();
   const std::size_t leading_count = header.size();
   header.insert(header.end(), names.begin(), names.end());
+  const std::vector<ExtraColumn> extras = extra_columns(report);
+  for (const ExtraColumn& column : extras) header.emplace_back(column.name);
   std::string csv = csv_line(header);
   for (const std::int64_t id : report.listed) {
     const storage::Trial& trial = report.trial(id);
@@ -248,6 +287,8 @@ std::string render_csv(const Report& report) {
     }
     cells.reserve(header.size());
     for (const std::string& name : names) cells.push_back(field_value(report, trial, name));
+    for (const ExtraColumn& column : extras)
+      cells.push_back(column.cells.contains(id) ? column.cells.at(id) : Value{});
     csv += csv_line(cells);
   }
   return csv;

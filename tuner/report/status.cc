@@ -7,6 +7,7 @@
 #include "storage/records.h"
 #include "tuner/report/caveats.h"
 #include "tuner/report/json_report.h"
+#include "tuner/report/not_run.h"
 #include "tuner/report/wording.h"
 #include "tuner/text/outline.h"
 #include "tuner/text/spelling.h"
@@ -37,6 +38,7 @@ void count_trials(SweepStatus& status) {
 std::string state_text(const Report& report) {
   if (report.state == kStillRunning) return fmt::format("running ({})", report.holder.value_or(""));
   if (report.state == kKilled) return "killed, or its machine was lost; the same command goes on";
+  if (report.state == kUnfinished) return "unfinished when this copy was made";
   std::string text = fmt::format("{} ({})", report.state, report.run.ending_reason);
   if (report.state == storage::kRunInterrupted) text += "; the same command goes on";
   if (report.has_finished() && report.holder)
@@ -48,10 +50,7 @@ std::string state_text(const Report& report) {
 
 SweepStatus read_status(const std::filesystem::path& database) {
   SweepStatus status{read_report(database)};
-  for (const auto& [rule, count] : status.report.pruned_counts) {
-    if (!status.report.static_rule_counts.contains(rule) && rule != "same_command")
-      status.pruned_count += count;
-  }
+  status.pruned_count = count_left_out(status.report);
   count_trials(status);
   return status;
 }
@@ -85,9 +84,10 @@ std::string render_text(const SweepStatus& status) {
   if (const search::Standing* best = report.winner()) {
     section.facts.push_back(
         {report.has_finished() ? "Winner" : "Best so far",
-         fmt::format("{} (trial {}), {} {}", best->config.summary(), best->typical_trial_id,
+         fmt::format("{} (trial {}), {} {}", report.label(best->config), best->typical_trial_id,
                      format_score(best->score, best->score_error), report.run.metric_name)});
   }
+  if (report.closest()) section.facts.push_back({"Closest", describe_closest(report)});
   for (std::string& warning : caveats(report))
     section.facts.push_back({"Warning", std::move(warning)});
   return to_text({.sections = {section}});

@@ -3,11 +3,34 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "tuner/spec/run_cmd.h"
 
 namespace partune::tuner {
+namespace {
+
+// Empty for those that only tell how the score was worked out; the JSON report has them all.
+std::string_view words_for(storage::Flag flag) {
+  using storage::Flag;
+  switch (flag) {
+    case Flag::kFewSamples: return "few steps";
+    case Flag::kSharedDevice: return "others used its devices";
+    case Flag::kThrottled: return "throttled";
+    case Flag::kTimeLimit: return "stopped at its time limit";
+    case Flag::kCannotWin: return "stopped as clearly slower";
+    case Flag::kLingering: return "a worker outlived the others";
+    case Flag::kOneOffDropped: return "one odd step left out";
+    case Flag::kStepsSkipped: return "skipped steps left out";
+    case Flag::kFailedAtExit: return "a worker crashed at exit";
+    case Flag::kNoMetricFile: return "nothing was written to metric_cfg.file";
+    case Flag::kNoStepTime: return "its log has no step time";
+    default: return "";
+  }
+}
+
+}  // namespace
 
 std::string format_gpu_hours(double hours, const search::Hardware& hardware) {
   const int decimals = hours < 0.1 ? 3 : hours < 10 ? 2 : 1;
@@ -62,6 +85,16 @@ std::string describe_margin(const search::Margin& margin) {
   return margin.tie ? "a tie: " + text : text;
 }
 
+std::vector<std::string> describe_flags(const storage::Trial& trial) {
+  std::vector<std::string> texts;
+  for (const storage::Flag flag : trial.evidence.flags) {
+    const bool is_the_cause = flag == storage::Flag::kTimeLimit && trial.result &&
+                              trial.result->cause == search::Cause::kTimeLimit;
+    if (!is_the_cause && !words_for(flag).empty()) texts.emplace_back(words_for(flag));
+  }
+  return texts;
+}
+
 std::string describe_result(const storage::Trial& trial) {
   if (!trial.result) return "";
   const search::Result& result = *trial.result;
@@ -73,9 +106,7 @@ std::string describe_result(const storage::Trial& trial) {
   if (result.peak_memory_mib) parts.push_back(format_memory(*result.peak_memory_mib));
   if (result.cause != search::Cause::kNone) parts.push_back(result.cause.name());
   if (result.memory_growing) parts.emplace_back("memory still growing");
-  for (const std::string& flag : names_of(evidence.flags)) {
-    if (flag != result.cause.name()) parts.push_back(flag);
-  }
+  std::ranges::move(describe_flags(trial), std::back_inserter(parts));
   if (result.stall_period > 0)
     parts.push_back(fmt::format("a slow step about every {} steps", result.stall_period));
   if (is_paired(trial.config)) parts.emplace_back("measures overlap only");

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "search/strategy/ranking.h"
 #include "storage/records.h"
@@ -23,6 +24,9 @@ std::string describe_headroom(double headroom_mib, const search::Hardware& hardw
 
 // "4.2% ahead of the runner-up (95% interval 3.1% to 5.3%)"
 std::string describe_margin(const search::Margin& margin);
+
+// What a reader should know of how a trial went: "a worker crashed at exit".
+std::vector<std::string> describe_flags(const storage::Trial& trial);
 
 // What a trial showed, after its outcome: its score and memory, or the line that decided it.
 std::string describe_result(const storage::Trial& trial);

@@ -3,6 +3,8 @@
 #include "tuner/report/breakdown.h"
 #include "tuner/report/caveats.h"
 #include "tuner/report/gain.h"
+#include "tuner/report/html_data.h"
+#include "tuner/report/wording.h"
 
 namespace partune::tuner {
 namespace {
@@ -133,6 +135,74 @@ TEST_F(ReportFindings, ASweepThatDidNotFinishHasNoWinnerYet) {
     expect_said(words);
     expect_said("Best so far");
   }
+}
+
+TEST_F(ReportFindings, ALimitIsShownWithTheWinnersFigureOrTheClosestCandidate) {
+  for (const auto& [id, p99] : {std::pair(1, 400), {3, 350}, {4, 500}, {5, 900}})
+    trial(id).result->figures["p99"] = {1, 1.0 * p99};
+  run.goal.requirements = {*search::Requirement::parse("p99 <= 360")};
+  EXPECT_THAT(render_text(report()), HasSubstr("it keeps p99 <= 360 (it reached 350)"));
+  EXPECT_EQ(json()["best"]["limits"].at(0)["value"], 350);
+  EXPECT_EQ(page_summary(report())["tiles"][1]["value"], "350");
+
+  run.goal.requirements = {*search::Requirement::parse("p99 <= 300")};
+  expect_said("dp1 mp2 pp1 mbs4 (trial 3), which breaks p99 ");
+  EXPECT_EQ(json()["closest"]["id"], 3);
+  EXPECT_THAT(render_csv(report()),
+              HasSubstr("the closest: it breaks p99 <= 300 (it reached 350)"));
+  EXPECT_THAT(render_text(report()), testing::Not(HasSubstr("winner")));
+}
+
+TEST_F(ReportFindings, BesideTheUsersSettingsOnlyWhatVariesIsShown) {
+  trial(1).purpose = search::Purpose::kBaseline;
+  run.script = "src/sft.py";
+  run.working_dir = "/home/ann/llama";
+  EXPECT_THAT(render_text(report()), HasSubstr("Winner: dp2 mp1 mbs2 (trial 5)"));
+  expect_said("with your settings over 1");
+  expect_said("dp1 mp2 pp1 mbs1");
+  EXPECT_THAT(render_html(report()), HasSubstr("<h1>sft.py in llama</h1>"));
+  EXPECT_THAT(render_markdown(report()), StartsWith("# sft.py in llama"));
+}
+
+TEST_F(ReportFindings, FlagsArePutIntoWordsAndACrashAtExitIsAWarning) {
+  trial(4).evidence.flags = {storage::Flag::kScoreTight, storage::Flag::kFailedAtExit};
+  EXPECT_EQ(describe_result(trial(4)), "1,000, 1000 MiB, a worker crashed at exit");
+  expect_said("a worker crashed after its last step in trial 4");
+  EXPECT_THAT(render_html(report()), testing::Not(HasSubstr("score_tight")));
+}
+
+TEST_F(ReportFindings, AnOfferAndTheRehearsalAreInEveryFormat) {
+  trial(1).purpose = search::Purpose::kBaseline;
+  for (const std::int64_t id : {1, 3, 4, 5}) {
+    const double samples = id == 5 ? 64 : 16;
+    trial(id).result->training.probed = {.samples_per_step = samples,
+                                         .samples = {{1, samples}, {2, samples}, {3, samples}}};
+  }
+  const search::Config winner = report().winner()->config;
+  storage::Trial& rehearsal = add(1, 1);
+  rehearsal.config = winner;
+  rehearsal.purpose = search::Purpose::kRehearsal;
+  rehearsal.result->training.phases = {.evaluation = true};
+  for (const char* format : {"text", "md", "html", "csv", "json"}) {
+    EXPECT_THAT(render(report(), format),
+                testing::AllOf(HasSubstr("a step has 64 samples, not 16"),
+                               HasSubstr("train.py --mp 1 --mbs 2"), HasSubstr("an evaluation"),
+                               HasSubstr("the end of the job")))
+        << format;
+  }
+}
+
+TEST_F(ReportFindings, AnUnfinishedSweepCountsWhatItHasNotTriedYet) {
+  run.ending = "interrupted";
+  run.candidate_count = 10;
+  trial(6).result = {.outcome = Outcome::kInterrupted};
+  expect_said("the search has not come to them yet");
+  expect_said("was interrupted, and runs again");
+  EXPECT_EQ(json()["untried"], 3);
+  Report made = report();
+  made.lists_not_run = true;
+  made.pruned.clear();
+  EXPECT_THAT(render_text(made), HasSubstr("The search has not come to 3 candidates yet"));
 }
 
 TEST_F(ReportFindings, OnlyARunningSweepHasARunningTrial) {

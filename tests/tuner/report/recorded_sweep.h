@@ -64,8 +64,11 @@ class RecordedSweep : public testing::Test {
       store.begin_trial(stored, each, {&real, 1});
       const search::Sample samples[] = {{.step = 1, .value = 7},
                                         {.step = 2, .value = 9, .steady = true}};
-      if (each.result)
-        store.finish_trial(stored, each, samples, {{storage::kLossSeries, each.result->loss}});
+      if (!each.result) continue;
+      storage::Series series{{storage::kLossSeries, each.result->loss}};
+      for (const auto& [name, range] : each.result->figures)
+        series[name] = {{1, range.low}, {2, range.high}};
+      store.finish_trial(stored, each, samples, series);
     }
     return make_report(store, "/sweeps/tuner.db", {.samples = true, .all_pruned = true});
   }
