@@ -6,7 +6,7 @@
 # on_cpu, workers, has_layout, has_fp8, streams and has_batch_norm. `suits` is an expression over the
 # candidate. search/space/knob.h explains `part`, `chance`, `gain`, `doubt`, `risk`, `start_up_s` and `memory`.
 
-not_of_training: '(^|[._])(val|valid|validation|eval|evaluation|test|predict|infer|rollout|ref|teacher)([._]|$)'
+not_of_training: '(^|[._])(val|valid|validation|eval|evaluation|test|predict|infer|teacher)([._]|$)|(^|\.)(rollout|ref)[._]|_rollout_(micro_)?batch'
 
 batch:
   micro: '(\w+_)?micro_?(train_)?(batch|bs|bsz)(_size)?(_per_(gpu|device))?|mbs'

@@ -18,7 +18,8 @@ constexpr std::string_view kGeneratedMark = "generated ";
 
 // Released names never change. A name that ends in a space is followed by a key or a position.
 void each_setting(RunSettings& settings, auto& rows) {
-  auto& [measuring, writing, line, digests, typed, script_sources, inputs] = settings;
+  auto& [measuring, writing, line, digests, typed, script_sources, inputs, price] = settings;
+  rows.one("gpu_hour_price", price);
   rows.one("metric_regex", measuring.metric_regex);
   rows.one("metric_file", measuring.metric_file);
   rows.one("metric_average_window", measuring.metric_average_window);

@@ -106,6 +106,7 @@ struct RunSettings {
   TypedCommand typed;
   std::string script_sources;  // a short digest of what the typed command had to go on
   InputStamps inputs;
+  std::optional<double> gpu_hour_price;
   bool operator==(const RunSettings&) const = default;
 };
 

@@ -211,6 +211,9 @@ offers:
       - {flag: --fp8-format, value: hybrid, when: "fp8 and not ${fp8-format}"}
 
 variants:
+  few_key_value_heads:
+    when: ${installed:megatron_core>=0.16}
+    rules: {replicates_kv_heads: true}
   distributed_optimizer:
     when: not (${use-torch-fsdp2} or ${use-megatron-fsdp})
     constraints:

@@ -4,6 +4,7 @@ dp_degree: auto
 sharding_degree: auto
 rules:
   pads_vocab: true
+  replicates_kv_heads: true
   uneven_pipeline: true
   interleaves_two_stages: true
 constraints:

@@ -8,6 +8,7 @@
 
 #include "search/model/statistics.h"
 #include "search/strategy/forecast.h"
+#include "search/strategy/pay_off.h"
 #include "search/strategy/plain_probe.h"
 #include "search/strategy/run_off.h"
 
@@ -96,7 +97,7 @@ class Guided : public Strategy {
     const std::vector<Outlook>& outlooks = forecast.outlooks;
     const std::vector<Decision> round =
         affordable_repeats(history, ranking, forecast.disappointments, problem_, budget);
-    auto ending = reason_to_stop(history, ranking, forecast);
+    auto ending = reason_to_stop(history, ranking, forecast, budget);
     if (!ending && is_reserved(round, history, budget)) {
       ending = {"budget", "the rest of the budget is kept for the run-off"};
     }
@@ -157,7 +158,7 @@ class Guided : public Strategy {
   }
 
   std::optional<Ending> reason_to_stop(const History& history, const Ranking& ranking,
-                                       const Forecast& forecast) const {
+                                       const Forecast& forecast, const Budget& budget) const {
     const std::vector<Outlook>& outlooks = forecast.outlooks;
     if (outlooks.empty()) return Ending{.reason = "every candidate has been tried"};
     if (!problem_.options.stop_rule) return std::nullopt;
@@ -167,9 +168,9 @@ class Guided : public Strategy {
       return Ending{"unlikely_to_run", "no untried candidate is likely to fit in memory and run"};
     }
     if (is_loss_in_doubt(ranking) && history.size() < kLeastTrialsToGiveUp) return std::nullopt;
-    if (auto ending = reason_not_to_pay(history, ranking.standings.front(), outlooks)) {
-      return ending;
-    }
+    const double saving = std::ranges::max(outlooks, {}, &Outlook::expected_saving).expected_saving;
+    if (auto why = reason_not_to_pay(problem_, history, budget, ranking.standings.front(), saving))
+      return Ending{"not_worth_a_trial", std::move(*why)};
     if (custom_values_are_idle(ranking, problem_, config_of(outlooks.front())))
       return Ending{"nothing_helps", "none of the values tried so far has made the job faster"};
     const double bar = bar_after(history);
@@ -184,21 +185,6 @@ class Guided : public Strategy {
                   fmt::format("no untried candidate is likely to beat the best by more than {:g}% "
                               "(the highest chance is {})",
                               100 * problem_.options.tolerance, percent(chance))};
-  }
-
-  std::optional<Ending> reason_not_to_pay(const History& history, const Standing& best,
-                                          std::span<const Outlook> outlooks) const {
-    const auto trial = std::ranges::find(history, best.typical_trial_id, &Observation::trial_id);
-    const std::optional<double> training_s = planned_training_s(problem_.goal, *trial->result);
-    if (!training_s || !problem_.options.must_pay_off) return std::nullopt;
-    const double saving_s =
-        *training_s * std::ranges::max(outlooks, {}, &Outlook::expected_saving).expected_saving;
-    const double cost_s = typical_duration_s(history);
-    if (saving_s >= cost_s) return std::nullopt;
-    return Ending{"not_worth_a_trial",
-                  fmt::format("another trial would take {:.3g} s and is expected to save only "
-                              "{:.3g} s of the planned training",
-                              cost_s, saving_s)};
   }
 
   Decision propose(const History& history, std::span<const Outlook> outlooks,

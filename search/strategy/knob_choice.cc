@@ -185,9 +185,13 @@ bool KnobChoice::was_tried(const Places& places) const {
 }
 
 Decision KnobChoice::trial_of(const Places& places, std::string reason) const {
+  const ChangeEffects::Prospect seen =
+      effects_->prospect(changes_of(setting_.places), changes_of(places), 0);
   return {.action = Decision::Action::kRun,
           .config = KnobSetting{setting_.candidate, places}.config(knobs_),
           .reason = std::move(reason),
+          // What a trial teaches is worth something too.
+          .expected_saving = -std::expm1(-std::max(seen.excess, seen.doubt / 2)),
           .trials_left = 3};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "search/strategy/knob_choice.h"
+#include "search/strategy/pay_off.h"
 #include "search/strategy/run_off.h"
 
 namespace partune::search {
@@ -54,10 +55,18 @@ class KnobSearch : public Strategy {
     const Standing* leader = fastest_safe(ranking, problem_.goal.direction);
     std::optional<KnobChoice> choice;
     if (leader != nullptr) choice.emplace(problem_, history, ranking, *leader);
+    std::optional<std::string> too_dear;
+    const auto if_it_pays = [&](std::optional<Decision> trial) {
+      if (!trial) return trial;
+      auto why = reason_not_to_pay(problem_, history, budget, *leader, trial->expected_saving);
+      if (!why) return trial;
+      if (!too_dear) too_dear = std::move(why);
+      return std::optional<Decision>();
+    };
     const auto other = std::ranges::find_if_not(
         history, [&](const Observation& trial) { return has_own_candidate(trial); });
     if (other == history.end() && choice && is_early(history, *leader)) {
-      if (auto decision = choice->for_speed()) return *decision;
+      if (auto decision = if_it_pays(choice->for_speed())) return *decision;
     }
     const Config& base = other != history.end() ? other->config
                          : leader != nullptr    ? leader->config
@@ -65,11 +74,14 @@ class KnobSearch : public Strategy {
     Decision ending = next_candidate(history, split(base).places, budget);
     if (ending.action == Decision::Action::kRun) return ending;
 
-    std::optional<Decision> decision = choice ? choice->for_speed() : to_make_room(history);
-    if (!decision && choice) decision = with_freed_memory(history, *leader, split(base));
-    if (!decision && choice) decision = choice->without_idle_knobs();
-    if (!decision && choice) decision = choice->to_offer();
-    if (choice) ending.reason = "no other setting is likely to be faster";
+    std::optional<Decision> decision =
+        choice ? if_it_pays(choice->for_speed()) : to_make_room(history);
+    if (!decision && choice && !too_dear)
+      decision = with_freed_memory(history, *leader, split(base));
+    if (!decision && choice && !too_dear) decision = choice->without_idle_knobs();
+    if (!decision && choice) decision = if_it_pays(choice->to_offer());
+    if (choice && !ending.reason.starts_with(kNotWorthATrial))
+      ending.reason = too_dear.value_or("no other setting is likely to be faster");
     return decision.value_or(std::move(ending));
   }
 

@@ -26,11 +26,16 @@ constexpr Entry kStrategies[] = {
 
 }  // namespace
 
+std::optional<std::int64_t> planned_steps_of(const Goal& goal, const Result& result) {
+  const std::optional<Probed>& probed = result.training.probed;
+  if (goal.planned_steps || goal.planned_seconds || !probed || probed->job_steps <= 0)
+    return goal.planned_steps;
+  return static_cast<std::int64_t>(probed->job_steps);
+}
+
 std::optional<double> planned_training_s(const Goal& goal, const Result& result) {
-  const Training& training = result.training;
-  const double seen = training.probed ? training.probed->job_steps : 0;
-  const double steps = goal.planned_steps.value_or(goal.planned_seconds ? 0 : seen);
-  return steps > 0 && result.step_s ? steps * *result.step_s : goal.planned_seconds;
+  const std::optional<std::int64_t> steps = planned_steps_of(goal, result);
+  return steps && result.step_s ? *steps * *result.step_s : goal.planned_seconds;
 }
 
 std::span<const std::string_view> strategy_names() {

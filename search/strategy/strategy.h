@@ -32,6 +32,9 @@ struct Goal {
   std::vector<std::string> allowed;  // kinds of TrainingChange, and dimensions that may make any
 };
 
+// The steps of the real training, if the user or the probe tells them.
+std::optional<std::int64_t> planned_steps_of(const Goal& goal, const Result& result);
+
 // How long the real training would take at a trial's speed, if anything tells.
 std::optional<double> planned_training_s(const Goal& goal, const Result& result);
 
@@ -63,6 +66,7 @@ struct SearchOptions {
   double tolerance = 0.02;   // a gain smaller than this is not worth a trial
   bool stop_rule = true;     // false: go on until the candidates run out
   bool must_pay_off = true;  // no trial may cost more than it is expected to save of the training
+  double planned_runs = 1;   // of that training
 
   bool finds_knobs = false;     // needs a baseline
   std::optional<bool> run_off;  // unless said, only under guided
@@ -88,6 +92,7 @@ struct Problem {
 struct Budget {
   std::optional<std::int64_t> trials;
   std::optional<double> seconds;
+  double spent_s = 0;
 };
 
 struct Prediction {
@@ -103,6 +108,7 @@ struct Decision {
   Purpose purpose = Purpose::kSearch;  // with kRun
   Prediction prediction;               // with kRun, from strategies that predict
   std::string reason;                  // why this candidate, or why the search is over
+  double expected_saving = 0;          // of a trial of knobs, as a share of the leader's time
   // Newly ruled out. With kStop this may explain every candidate that was not tried.
   std::vector<RuledOut> ruled_out;
   std::int64_t trials_left = 0;  // an estimate that includes this one, for the progress bar

@@ -12,6 +12,7 @@
 #include "tuner/spec/model_config.h"
 #include "tuner/spec/preset.h"
 #include "tuner/text/display.h"
+#include "tuner/text/duration.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/files.h"
 #include "tuner/text/own_folders.h"
@@ -283,6 +284,33 @@ std::string checksum_of(Node root) {
   return checksum(to_compact_json(root));
 }
 
+void add_limits(const TuneRequest& request, TunerDraft& draft) {
+  if (request.task_limit) draft.set("task_limit", *request.task_limit);
+  if (!request.max_search_time.empty()) {
+    const std::optional<double> seconds = parse_duration_s(request.max_search_time);
+    if (!seconds)
+      throw InputError(fmt::format("--max_search_time must be {}, not \"{}\"", kDurationHint,
+                                   request.max_search_time));
+    draft.set("max_search_time", *seconds);
+  }
+  for (const auto& [key, value] :
+       {std::pair{"max_gpu_hours", request.max_gpu_hours}, {"price", request.gpu_hour_price}}) {
+    if (value && *value <= 0)
+      throw InputError(fmt::format("--{} must be above 0, not {:g}", key, *value));
+    if (value) draft.set(key, *value);
+  }
+  // Whoever sets a limit, or lists all that is to be tried, has said what the search is worth.
+  const bool is_bounded = request.task_limit || !request.max_search_time.empty() ||
+                          request.max_gpu_hours || draft.root.find("find_knobs") == nullptr;
+  if (request.planned_runs < 1 && request.planned_runs)
+    throw InputError(fmt::format("--runs must be 1 or more, not {}", *request.planned_runs));
+  if (request.planned_runs) {
+    draft.section("search_algo").set("planned_runs", Node::from_value(*request.planned_runs));
+  } else if (is_bounded) {
+    draft.section("search_algo").set("must_pay_off", Node::from_value(false));
+  }
+}
+
 }  // namespace
 
 TunerDraft infer_tuner_file(const TuneRequest& request, const JobCommand& job,
@@ -306,15 +334,11 @@ TunerDraft infer_tuner_file(const TuneRequest& request, const JobCommand& job,
     throw InputError("--vary_only needs --vary NAME=A,B or --vary_env NAME=A,B to say what to try");
   add_variations(request, job, command, framework, draft);
   add_metric(request, framework, command, draft);
-  if (planned_steps) {
+  if (planned_steps)
     draft.section("search_algo").set("planned_steps", Node::from_value(*planned_steps));
-    // The user has asked for a search, perhaps with a short run that stands for a long one.
-    draft.section("search_algo").set("must_pay_off", Node::from_value(false));
-  }
+  add_limits(request, draft);
   if (!request.allowed.empty())
     draft.root.set("allow", list_of({request.allowed.begin(), request.allowed.end()}));
-  if (request.task_limit) draft.set("task_limit", *request.task_limit);
-  if (request.max_search_time_s) draft.set("max_search_time", *request.max_search_time_s);
   draft.set("output_in_trial_folder", true);
   draft.set("run_best", false);
   return draft;

@@ -29,7 +29,10 @@ struct TuneRequest {
   bool probe_may_see = false;
 
   std::optional<std::int64_t> task_limit;
-  std::optional<double> max_search_time_s;
+  std::string max_search_time;
+  std::optional<double> max_gpu_hours;
+  std::optional<double> gpu_hour_price;
+  std::optional<std::int64_t> planned_runs;
 };
 
 }  // namespace partune::tuner

@@ -219,6 +219,45 @@ void add_custom_dimension(const Variation& variation, const GivenSetting& given,
   draft.section("baseline").set(name, Node::from_value(own));
 }
 
+// `A:B=4:8,8:4` is one dimension, each of whose values sets both.
+void add_tied_dimension(const Variation& variation, const Invocation& command, TunerDraft& draft) {
+  const Words names = launcher::split(variation.name, ':');
+  std::vector<GivenSetting> settings;
+  Words own;
+  for (std::size_t at = 0; at < names.size(); ++at) {
+    Variation part{variation.flag, without_dashes(names[at])};
+    for (const std::string& value : variation.values) {
+      const Words words = launcher::split(value, ':');
+      if (words.size() != names.size() || std::ranges::count(words, "") > 0) {
+        throw InputError(
+            fmt::format("{}: \"{}\" must be {} values with colons between them, one for each name",
+                        variation.flag, value, names.size()));
+      }
+      part.values.push_back(words[at]);
+    }
+    const Node& given = settings.emplace_back(setting_for(part, command, draft)).value;
+    own.push_back(given.is_null() ? "unset" : given.text);
+  }
+  Node rules{.kind = Node::Kind::kList};
+  for (std::size_t at = 0; at < names.size(); ++at) {
+    Node map = Node::object();
+    for (const std::string& value : variation.values)
+      map.set(value, Node::from_value(typed_value(launcher::split(value, ':')[at])));
+    map.set(join(own, ":"), Node::from_value(typed_value(settings[at].value)));
+    Node rule = rule_for(settings[at], command);
+    if (!rule.is_object()) {
+      throw InputError(fmt::format("{}: {} is a pair of flags, which cannot be tied. Vary it alone",
+                                   variation.flag, names[at]));
+    }
+    rule.set("map", std::move(map));
+    rules.children.push_back(std::move(rule));
+  }
+  draft.section("custom_search_dim")
+      .set(variation.name, list_of({variation.values.begin(), variation.values.end()}));
+  draft.section("run_cmd").set(variation.name, std::move(rules));
+  draft.section("baseline").set(variation.name, Node::from_value(join(own, ":")));
+}
+
 // An option that the preset sets itself is varied through its dimension.
 bool restrict_dimension(const Variation& variation, const Framework& framework, TunerDraft& draft) {
   const Words readers = search::find_dimension(variation.name)
@@ -282,6 +321,10 @@ void add_variations(const TuneRequest& request, const JobCommand& job, const Inv
                     const std::optional<Framework>& framework, TunerDraft& draft) {
   for (const std::string& text : request.vary) {
     const Variation variation = parse_variation("--vary", text);
+    if (variation.name.find(':') != std::string::npos) {
+      add_tied_dimension(variation, command, draft);
+      continue;
+    }
     if (framework && (restrict_dimension(variation, *framework, draft) ||
                       ask_for_knob(variation, *framework, command, draft)))
       continue;
@@ -312,7 +355,9 @@ void settle_work_of_step(const Invocation& command, TunerDraft& draft) {
   };
   Words sizes;
   for (const Node& dimension : varied->children) {
-    if (names_batch(dimension.key)) sizes.push_back(dimension.key);
+    // Settings are tied so as to keep the work of a step.
+    if (dimension.key.find(':') == std::string::npos && names_batch(dimension.key))
+      sizes.push_back(dimension.key);
   }
   const bool fixes_batch =
       std::ranges::any_of(names_in(command), is_global) && std::ranges::none_of(sizes, is_global);

@@ -10,7 +10,8 @@
 #include "tuner/record/job_inputs.h"
 #include "tuner/record/resume.h"
 #include "tuner/report/caveats.h"
-#include "tuner/report/report.h"
+#include "tuner/report/price.h"
+#include "tuner/report/sections.h"
 #include "tuner/report/wording.h"
 #include "tuner/run/live_runner.h"
 #include "tuner/sweep/pod_restarts.h"
@@ -80,6 +81,26 @@ class KnobNotice : public SweepListener {
   Console& console_;
 };
 
+// The first estimate comes with the trial after the user's own.
+class PriceNotice : public SweepListener {
+ public:
+  explicit PriceNotice(Console& console) : console_(console) {}
+
+  void trial_started(const SweepState& state, const storage::Trial& trial) override {
+    const std::optional<double>& left_s = state.estimated_seconds_left;
+    if (!left_s || !state.leader() || trial.purpose != search::Purpose::kSearch ||
+        std::exchange(has_said_, true))
+      return;
+    console_.say(fmt::format(
+        "The rest of the search is likely to take about {}, or {}", format_duration(*left_s),
+        describe_cost(*left_s * state.run.hardware.gpu_count() / 3600, state.run)));
+  }
+
+ private:
+  Console& console_;
+  bool has_said_ = false;
+};
+
 // So that a later run notices when one of the files has changed.
 class InputRecorder : public SweepListener {
  public:
@@ -114,15 +135,15 @@ std::optional<Searched> run_once(Sweep& sweep, Machines& machines, const RepeatR
   });
   std::string replanning;
   SweepRules rules{sweep.kind().limits(sweep.spec()),
-                         !sweep.flags().keep_going,
-                         sweep.withheld().mask(),
-                         !sweep.flags().confinement.is_off,
-                         [&](storage::Trial& trial, const Verdict& verdict, bool is_own) {
-                           sweep.study(trial, verdict.options, is_own);
-                         },
-                         [&](const storage::Trial& trial) {
-                           return !(replanning = sweep.why_overturned_by(trial)).empty();
-                         }};
+                   !sweep.flags().keep_going,
+                   sweep.withheld().mask(),
+                   !sweep.flags().confinement.is_off,
+                   [&](storage::Trial& trial, const Verdict& verdict, bool is_own) {
+                     sweep.study(trial, verdict.options, is_own);
+                   },
+                   [&](const storage::Trial& trial) {
+                     return !(replanning = sweep.why_overturned_by(trial)).empty();
+                   }};
   if (repeats) {
     rules.repeats_baseline = [&, &record = store] {
       return repeats(make_report(record, sweep.files().database()));
@@ -131,7 +152,8 @@ std::optional<Searched> run_once(Sweep& sweep, Machines& machines, const RepeatR
   DiscardNotice discards(runner, console);
   InputRecorder inputs(runner, store);
   KnobNotice knobs(sweep, console);
-  const SweepListeners listeners{&inputs, &console, &discards, &knobs, &paddle_files};
+  PriceNotice price(console);
+  const SweepListeners listeners{&inputs, &price, &console, &discards, &knobs, &paddle_files};
   const SweepState state = run_loop(sweep.plan().problem, rules, runner, store, run, listeners);
   paddle_files.search_ended(state);
   if (state.run.ending_reason == kReplanning && !runner.signal()) {

@@ -40,7 +40,8 @@ bool parse_tune_flags(Arguments args, TuneFlags& flags) {
             "show what would be searched and the first trial's command, but run no trial");
   line.flag("--launch", sweep.launches_winner, "run the winner as the real job afterwards");
   line.option("--vary", request.vary,
-              "NAME=A,B or NAME=1..8: try these values of a flag, override or key; repeatable");
+              "NAME=A,B or NAME=1..8: try these values of a flag, override or key; N:M=1:8,2:4 "
+              "ties two; repeatable");
   line.option("--vary_env", request.vary_env,
               "like --vary, for an environment variable; repeatable");
   line.flag("--vary_only", request.vary_only,
@@ -73,8 +74,14 @@ bool parse_tune_flags(Arguments args, TuneFlags& flags) {
             "do not look for a launcher; run the whole command once in each trial");
   add_confinement_flags(line, sweep.confinement);
   line.option("--task_limit", request.task_limit, "the largest number of trials (default 100)");
-  line.option("--max_search_time", request.max_search_time_s,
-              "the time limit for the whole search, in seconds (default: none)");
+  line.option("--max_search_time", request.max_search_time,
+              "the time limit for the whole search, such as 600, 10m or 2h (default: none)");
+  line.option("--max_gpu_hours", request.max_gpu_hours,
+              "the limit of the search's time multiplied by its GPUs (default: none)");
+  line.option("--price", request.gpu_hour_price,
+              "what one GPU-hour costs, to show the sweep's cost");
+  line.option("--runs", request.planned_runs,
+              "how many times the job will be run, which the search has to repay (default 1)");
   line.option("--search_algo", sweep.algorithm, "guided, grid or random (default guided)");
   line.option("--warm_start", sweep.warm_starts,
               "learn from an earlier sweep's database; repeatable");
@@ -114,7 +121,8 @@ Words writable_in_earlier_file(const std::filesystem::path& tuner_file) {
 JobHints hints_of(const TuneFlags& flags) {
   JobHints hints{flags.job_script};
   for (const std::string& each : flags.request.vary)
-    hints.varied.push_back(each.substr(0, each.find('=')));
+    std::ranges::move(launcher::split(each.substr(0, each.find('=')), ':'),
+                      std::back_inserter(hints.varied));
   return hints;
 }
 
@@ -190,7 +198,10 @@ void show_first_trial(Sweep& sweep) {
   std::string text = fmt::format(
       "\n{}:\n{}\n{}. The first trial{} runs this on {}:\n  {}\n", sweep.spec().path.string(),
       read_file(sweep.spec().path), count_of(std::ssize(problem.candidates), "candidate"),
-      problem.baseline ? " has your own settings, " + problem.baseline->summary() + ", and" : "",
+      !problem.baseline ? ""
+      : problem.baseline->has_layout() || !problem.baseline->extras().empty()
+          ? " has your own settings, " + problem.baseline->summary() + ", and"
+          : " has your own settings, and",
       count_of(problem.hardware.gpu_count(), "worker"), shell_join(worker.argv));
   if (const std::string knobs = sweep.describe_knobs(); !knobs.empty())
     text.insert(0, knobs + "\n");

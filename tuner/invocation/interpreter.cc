@@ -43,12 +43,19 @@ fs::path prefix_of(const fs::path& python) {
   return fs::absolute(python).parent_path().parent_path();
 }
 
-std::vector<fs::path> package_folders(const fs::path& python) {
+std::vector<fs::path> package_folders(const fs::path& python,
+                                      const launcher::Environment& environment) {
+  std::vector<fs::path> folders;
+  for (const std::string& each :
+       launcher::split(launcher::lookup(environment, "PYTHONPATH").value_or(""), ':'))
+    folders.emplace_back(each);
   std::error_code unreadable;
   const fs::path name = fs::weakly_canonical(python, unreadable).filename();
   const fs::path prefix = prefix_of(python);
-  return {prefix / "lib" / name / "site-packages", prefix / "local/lib" / name / "dist-packages",
-          prefix / "lib/python3/dist-packages"};
+  folders.insert(folders.end(), {prefix / "lib" / name / "site-packages",
+                                 prefix / "local/lib" / name / "dist-packages",
+                                 prefix / "lib/python3/dist-packages"});
+  return folders;
 }
 
 // "torch-2.4.1.dist-info"
@@ -81,7 +88,8 @@ storage::Facts interpreter_versions(const std::string& program,
                   "#define PY_VERSION ");
   if (version.empty()) version = value_after(prefix_of(*found) / "pyvenv.cfg", "version ");
   facts["python"] = version.empty() ? python.substr(std::strlen("python")) : version;
-  for (const fs::path& packages : package_folders(*found)) add_frameworks(packages, facts);
+  for (const fs::path& packages : package_folders(*found, environment))
+    add_frameworks(packages, facts);
   return facts;
 }
 
@@ -89,7 +97,8 @@ bool is_installed_package(const std::string& python, const launcher::Environment
                           const std::string& name) {
   const auto found = launcher::find_program(python, launcher::lookup(environment, "PATH"));
   std::error_code unreadable;
-  return found && std::ranges::any_of(package_folders(*found), [&](const fs::path& packages) {
+  return found &&
+         std::ranges::any_of(package_folders(*found, environment), [&](const fs::path& packages) {
            return fs::is_directory(packages / name, unreadable);
          });
 }

@@ -76,6 +76,7 @@ void Invocation::list_settings() {
       add({{Place::kOverride, setting.key}, setting.key, setting});
   }
   std::vector<std::size_t> listed_files = files_.recipes();
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows
   for (std::size_t at = 0; at < settings_.size(); ++at) {
     if (settings_[at].value.is_object() || has_document_extension(settings_[at].value.text))
       list_inside(GivenSetting(settings_[at]), listed_files);

@@ -66,7 +66,8 @@ storage::RunSettings settings_of(const Spec& spec) {
                     .early_stop = limits.early_stop,
                     .ignores_hangs = !limits.hang_detection},
       .writing = {.output_options = spec.run_cmd.output_dir_options,
-                  .keeps_trial_output = spec.run_cmd.keeps_trial_output}};
+                  .keeps_trial_output = spec.run_cmd.keeps_trial_output},
+      .gpu_hour_price = limits.gpu_hour_price};
   for (const SettingEcho& echo : spec.echoes)
     settings.measuring.echoes[echo.name] = {echo.regex, echo.expected.text()};
   return settings;

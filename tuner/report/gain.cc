@@ -18,6 +18,16 @@ bool measures_speed(const Report& report) { return MetricName(report.run.metric_
 
 double share_saved(const search::Margin& gain) { return gain.lead / (1 + gain.lead); }
 
+// Of the user's own settings, if a gain in speed and the time of their step are known.
+std::optional<search::Result> own_timed_result(const Report& report) {
+  const search::Ranking& ranking = report.ranking;
+  if (report.winner() == nullptr || !ranking.gain || !measures_speed(report)) return std::nullopt;
+  const storage::Trial& trial =
+      report.trial(ranking.standings[*ranking.baseline_place].typical_trial_id);
+  search::Result result = ScoreScale(report.run, report.trials).comparable(trial);
+  return result.step_s > 0 ? std::optional(std::move(result)) : std::nullopt;
+}
+
 std::string describe_saving(const Report& report) {
   if (!measures_speed(report)) return "";
   if (const std::optional<Saving> saving = time_saved(report)) {
@@ -109,15 +119,18 @@ std::string describe(const SettingChange& change) {
 }
 
 std::optional<Saving> time_saved(const Report& report) {
-  const search::Ranking& ranking = report.ranking;
-  if (report.winner() == nullptr || !ranking.gain || !measures_speed(report)) return std::nullopt;
-  const storage::Trial& trial =
-      report.trial(ranking.standings[*ranking.baseline_place].typical_trial_id);
-  const std::optional<double> step_s =
-      ScoreScale(report.run, report.trials).comparable(trial).step_s;
-  const std::optional<std::int64_t> steps = report.run.goal.planned_steps;
-  if (!steps || !step_s) return std::nullopt;
-  return Saving{*steps, *steps * *step_s * share_saved(*ranking.gain)};
+  const std::optional<search::Result> own = own_timed_result(report);
+  const auto steps = own ? search::planned_steps_of(report.run.goal, *own) : std::nullopt;
+  if (!steps) return std::nullopt;
+  return Saving{*steps, *steps * *own->step_s * share_saved(*report.ranking.gain)};
+}
+
+std::optional<double> steps_to_pay_back(const Report& report) {
+  const std::optional<search::Result> own = own_timed_result(report);
+  if (!own || report.ranking.baseline_place == 0 || report.ranking.gain->lead <= 0 ||
+      report.search_s <= 0)
+    return std::nullopt;
+  return std::ceil(report.search_s / (*own->step_s * share_saved(*report.ranking.gain)));
 }
 
 }  // namespace partune::tuner

@@ -31,4 +31,7 @@ struct Saving {
 };
 std::optional<Saving> time_saved(const Report& report);
 
+// The steps after which the winner has saved as much time as the search took.
+std::optional<double> steps_to_pay_back(const Report& report);
+
 }  // namespace partune::tuner

@@ -222,6 +222,7 @@ Json sweep_json(const Report& report) {
       {"trials", report.trials.size()},
       {"search_s", report.search_s},
       {"gpu_hours", report.gpu_hours},
+      {"steps_to_pay_back", or_null(steps_to_pay_back(report))},
       {"model", Json::parse(storage::to_column(run.model))},
       {"hardware", Json::parse(storage::to_column(run.hardware))},
       {"defining", run.defining},

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "search/strategy/pay_off.h"
 #include "tuner/text/display.h"
 
 namespace partune::tuner {
@@ -47,7 +48,7 @@ Section unfinished_section(const Report& report) {
 
 std::optional<std::string> describe_early_stop(const Report& report) {
   if (!report.has_finished()) return std::nullopt;
-  for (const char* limit : {"task_limit", "max_search_time"}) {
+  for (const char* limit : {"task_limit", "max_search_time", "max_gpu_hours"}) {
     const auto untried = report.pruned_counts.find(limit);
     if (untried != report.pruned_counts.end()) {
       return fmt::format(
@@ -63,6 +64,11 @@ std::optional<std::string> describe_early_stop(const Report& report) {
           "and run the same command to go on",
           limit);
     }
+  }
+  if (report.run.ending_reason.starts_with(search::kNotWorthATrial)) {
+    return "the search stopped early because the job is too short to repay more trials, so faster "
+           "settings may exist; if you will run the job often, say how often with --runs, or give "
+           "its real length with --planned_steps";
   }
   return std::nullopt;
 }

@@ -14,6 +14,7 @@
 #include "tuner/report/caveats.h"
 #include "tuner/report/gain.h"
 #include "tuner/report/not_run.h"
+#include "tuner/report/price.h"
 #include "tuner/report/progress.h"
 #include "tuner/report/throughput.h"
 #include "tuner/report/training.h"
@@ -193,10 +194,12 @@ Section headline_section(const Report& report) {
       {"Search", fmt::format("{} over {}{}, {}; {}", count_of(report.trials.size(), "trial"),
                              count_of(run.candidate_count, "candidate"),
                              report.search_s > 0 ? " in " + format_duration(report.search_s) : "",
-                             format_gpu_hours(report.gpu_hours, run.hardware),
+                             describe_cost(report.gpu_hours, run),
                              run.ending.empty()      ? "not finished"
                              : report.has_finished() ? run.ending_reason
                                                      : run.ending)});
+  if (const std::string payback = describe_payback(report); !payback.empty())
+    section.facts.push_back({"Cost", payback});
   for (std::string& line : caveats(report)) section.facts.push_back({"Warning", std::move(line)});
   for (const Offer& offer : offers(report)) {
     section.facts.push_back({"Offer", describe(offer)});

@@ -8,6 +8,7 @@
 #include "tuner/report/caveats.h"
 #include "tuner/report/json_report.h"
 #include "tuner/report/not_run.h"
+#include "tuner/report/price.h"
 #include "tuner/report/wording.h"
 #include "tuner/text/outline.h"
 #include "tuner/text/spelling.h"
@@ -69,7 +70,7 @@ std::string render_text(const SweepStatus& status) {
                                       count_of(report.run.candidate_count, "candidate"),
                                       report.run.algorithm, status.pruned_count)},
                 {"Spent", format_duration(report.search_s) + ", " +
-                              format_gpu_hours(report.gpu_hours, report.run.hardware)}}};
+                              describe_cost(report.gpu_hours, report.run)}}};
   if (status.seconds_left) {
     section.facts.push_back(
         {"Left", fmt::format("about {}, {}", count_of(report.run.trials_left, "trial"),

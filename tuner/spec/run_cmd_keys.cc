@@ -221,7 +221,9 @@ class RunCmdReader {
       edit.expression = expression(formula);
     } else if (value.is_written()) {
       const bool is_steps = value.node().text == "{trial_steps}";
-      edit.constant = is_steps ? Node::from_value(spec_.limits.steps_to_allow()) : value.node();
+      const std::int64_t most = spec_.limits.steps_to_allow();
+      const std::int64_t steps = std::min(most, spec_.goal.planned_steps.value_or(most));
+      edit.constant = is_steps ? Node::from_value(steps) : value.node();
     } else if (!take_value_from_name(entry.key(), edit)) {
       object.fail("needs a value or an expr, as its key is not a dimension" + advice(entry));
     }

@@ -43,6 +43,7 @@ void read_guided_options(const Field& section, search::SearchOptions& options, s
   options.run_off = section["run_off"].maybe_boolean();
   options.stop_rule = section["stop_rule"].maybe_boolean().value_or(options.stop_rule);
   options.must_pay_off = section["must_pay_off"].maybe_boolean().value_or(options.must_pay_off);
+  if (const Field runs = section["planned_runs"]) options.planned_runs = runs.integer(1);
   if (const Field steps = section["planned_steps"])
     goal.planned_steps = steps.integer(1, kLargestCount);
   if (const Field seconds = section["planned_seconds"]) goal.planned_seconds = seconds.positive();
@@ -131,9 +132,10 @@ Limits read_limits(const Field& root) {
   const Field warmup = root["warmup_time"];
   limits.first_trial_s =
       warmup && warmup.number() > 0 ? warmup.number() : limits.max_time_per_task_s;
-  if (const Field time = root["max_search_time"]; time && time.number() > 0) {
-    limits.max_search_time_s = time.number();
-  }
+  if (const Field time = root["max_search_time"]; time && time.seconds() > 0)
+    limits.max_search_time_s = time.seconds();
+  if (const Field hours = root["max_gpu_hours"]) limits.max_gpu_hours = hours.positive();
+  if (const Field price = root["price"]) limits.gpu_hour_price = price.positive();
   limits.early_stop = root["early_stop"].maybe_boolean().value_or(limits.early_stop);
   limits.hang_detection = root["hang_detection"].maybe_boolean().value_or(limits.hang_detection);
   limits.second_try = root["second_try"].maybe_boolean().value_or(limits.second_try);

@@ -30,6 +30,8 @@ struct Limits {
   double max_time_per_task_s = 1800;
   double first_trial_s = 1800;  // warmup_time
   std::optional<double> max_search_time_s;
+  std::optional<double> max_gpu_hours;
+  std::optional<double> gpu_hour_price;
   bool early_stop = true;
   bool hang_detection = true;
   bool second_try = true;  // of a trial that hung or showed only its warm-up

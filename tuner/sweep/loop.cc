@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 #include "search/strategy/eligibility.h"
+#include "search/strategy/run_off.h"
 #include "tuner/plan/sweep_kind.h"
 #include "tuner/record/resume.h"
 #include "tuner/record/score_scale.h"
@@ -88,7 +90,7 @@ class Loop {
     if (count == 0) return;
     const double trial_s = total_s / count;
     const double left_s = trial_s * state_.run.trials_left / runner_.capacity();
-    state_.estimated_seconds_left = std::min(left_s, budget().seconds.value_or(left_s) + trial_s);
+    state_.estimated_seconds_left = std::min(left_s, seconds_left());
   }
 
   bool has_ended() const { return !state_.run.ending.empty(); }
@@ -102,6 +104,16 @@ class Loop {
 
   void heed_halt() {
     if (auto reason = runner_.halt_reason()) end(storage::kRunInterrupted, std::move(*reason));
+  }
+
+  // The first score is awaited, since the time would otherwise be spent for nothing.
+  void heed_time_limit() {
+    const auto limit = time_limit();
+    const double search_s = runner_.now_s() - started_s_;
+    if (!limit || has_ended() || !state_.leader() || earlier_runs_s_ + search_s < limit->first)
+      return;
+    state_.run.search_s = search_s;
+    finish_at(limit->second);
   }
 
   void fill_slots() {
@@ -122,15 +134,43 @@ class Loop {
       for (SweepListener* listener : listeners_) listener->waiting(state_);
       ends = runner_.events(kTickS);
       heed_halt();
+      if (ends.empty()) heed_time_limit();
     }
     for (const TrialEnd& each : ends) record(each);
   }
 
+  // The tighter of the user's two limits on time.
+  std::optional<std::pair<double, Limit>> time_limit() const {
+    const Limits& limits = rules_.limits;
+    const double of_gpus_s =
+        limits.max_gpu_hours.value_or(HUGE_VAL) * 3600 / problem_.hardware.gpu_count();
+    const auto limit = [](double seconds, const char* key, const std::string& value) {
+      return std::pair{seconds, Limit{key, fmt::format("{} ({}) was reached", key, value)}};
+    };
+    if (const auto& seconds = limits.max_search_time_s; seconds && *seconds <= of_gpus_s)
+      return limit(*seconds, "max_search_time", fmt::format("{:g} s", *seconds));
+    if (!limits.max_gpu_hours) return std::nullopt;
+    return limit(of_gpus_s, "max_gpu_hours", fmt::format("{:g}", *limits.max_gpu_hours));
+  }
+
+  double spent_s() const { return earlier_runs_s_ + state_.run.search_s; }
+
+  double seconds_left() const {
+    const auto limit = time_limit();
+    return limit ? std::max(0.0, limit->first - spent_s()) : HUGE_VAL;
+  }
+
+  // The search leaves time for its winner's rehearsal.
   search::Budget budget() const {
     search::Budget left{
-        .trials = std::max<std::int64_t>(0, rules_.limits.task_limit - std::ssize(history_))};
-    if (const auto& limit_s = rules_.limits.max_search_time_s) {
-      left.seconds = std::max(0.0, *limit_s - earlier_runs_s_ - state_.run.search_s);
+        .trials = std::max<std::int64_t>(0, rules_.limits.task_limit - std::ssize(history_)),
+        .spent_s = spent_s()};
+    const auto& leader = state_.leader();
+    const bool will_rehearse = rules_.may_rehearse && problem_.baseline && leader &&
+                               leader->is_probed && leader->config != *problem_.baseline;
+    if (time_limit()) {
+      left.seconds = std::max(
+          0.0, seconds_left() - (will_rehearse ? search::typical_duration_s(history_) : 0));
     }
     return left;
   }
@@ -141,10 +181,9 @@ class Loop {
       return Limit{"task_limit",
                    fmt::format("task_limit ({}) was reached", rules_.limits.task_limit)};
     }
-    if (left.seconds == 0.0) {
-      return Limit{"max_search_time", fmt::format("max_search_time ({:g} s) was reached",
-                                                  *rules_.limits.max_search_time_s)};
-    }
+    if (left.seconds &&
+        (left.seconds == 0.0 || left.seconds < search::typical_duration_s(history_)))
+      return time_limit()->second;
     return std::nullopt;
   }
 
@@ -180,10 +219,10 @@ class Loop {
                   .reason = "it worked before, so a failure now would show that a host is faulty"});
   }
 
-  // Retries may overrun max_search_time: the candidate has been paid for but not yet measured.
   bool start_retry() {
     const Trial* owed = next_retry(state_.trials());
     if (owed == nullptr || (budget().trials == 0 && !owed->is_rehearsal())) return false;
+    if (state_.leader() && seconds_left() <= search::typical_duration_s(history_)) return false;
     return start({.config = owed->config,
                   .purpose = owed->is_rehearsal() ? Purpose::kRehearsal : Purpose::kRetry,
                   .retry_of = owed->id,
@@ -255,7 +294,7 @@ class Loop {
     const search::Ranking ranking = state_.ranking();
     std::optional<Decision> due;
     if (!reached_limit()) due = search::due_rerun(history_, ranking, state_.run.goal);
-    if (!due && rules_.may_rehearse && budget().seconds != 0.0)
+    if (!due && rules_.may_rehearse && seconds_left() > search::typical_duration_s(history_) / 2)
       due = search::due_rehearsal(ranking);
     return due && start({.config = due->config, .purpose = due->purpose, .reason = due->reason});
   }

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "launcher/confine/job_sight.h"
+#include "tuner/text/duration.h"
 #include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
 
@@ -97,6 +98,12 @@ std::int64_t Field::integer(std::int64_t least, std::int64_t most) const {
 double Field::number() const {
   const std::optional<double> value = as_number();
   if (!value || *value < 0) expected("a number, 0 or more");
+  return *value;
+}
+
+double Field::seconds() const {
+  const std::optional<double> value = parse_duration_s(node().text);
+  if (!value) expected(kDurationHint);
   return *value;
 }
 

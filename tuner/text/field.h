@@ -43,6 +43,7 @@ class Field {
                        std::int64_t most = std::numeric_limits<int>::max()) const;
   double number() const;  // zero or more
   double positive() const;
+  double seconds() const;  // also from "10m"
   std::string text() const;
   std::vector<std::string> texts() const;
   std::filesystem::path path() const;  // resolved

@@ -9,6 +9,7 @@
 
 #include "tuner/text/display.h"
 #include "tuner/text/mask.h"
+#include "tuner/text/spelling.h"
 
 namespace partune::tuner {
 namespace {
@@ -87,6 +88,10 @@ bool FailureTracker::read(const ScannedLine& line, std::string_view origin, doub
   const bool top_level = std::exchange(from_top_level_, std::nullopt).value_or(false);
   const bool in_multiprocessing = std::exchange(in_multiprocessing_, false);
   if (in_traceback_) return true;
+  if (held_ && awaits_reason_ && origin == held_origin_ && !trim(line.text()).empty()) {
+    held_->evidence += " " + quote_line(trim(line.text()));
+    awaits_reason_ = false;
+  }
   chained_ |= line.is(Role::kChained);
   const bool raised = line.is(Role::kRaised) || (ends_traceback && line.is(Role::kExceptionName));
   const Rule* rule = line.failure(raised);
@@ -107,6 +112,7 @@ bool FailureTracker::read(const ScannedLine& line, std::string_view origin, doub
     failure.raised |= held_ && held_->raised && held_->outcome == failure.outcome;
     failure.evidence += quote_line(line.text());
     held_ = std::move(failure);
+    awaits_reason_ = raised && trim(line.text()).ends_with(':');
   }
   chained_ &= !raised;
   return raised || rule->failure.outcome == Outcome::kOom;

@@ -52,6 +52,7 @@ class FailureTracker {
   std::optional<bool> from_top_level_;  // of that traceback, once its first frame is seen
   bool in_multiprocessing_ = false;     // its innermost frame so far is in that package
   bool chained_ = false;                // the next exception was raised in handling the last
+  bool awaits_reason_ = false;          // the held exception's line ended in a colon
   bool has_oom_notice_ = false;
   bool stopped_ = false;
   bool dying_at_stop_ = false;
