@@ -61,8 +61,8 @@ def report(parser: Any, namespace: Any) -> None:
                 lines += [{**option, "flags": [each], "switches_to": not each.startswith("--no-")}
                           for each in flags]
             elif flags:
-                is_switch = action.nargs == 0
-                lines.append({**option, "switches_to": plain(action.const)} if is_switch else option)
+                switch = {"switches_to": plain(action.const)} if action.nargs == 0 else {}
+                lines.append({**option, **switch})
         with open(os.environ["PARTUNE_PROBE"], "a") as file:
             file.write("".join(json.dumps({"option": each}) + "\n" for each in lines))
     except Exception:

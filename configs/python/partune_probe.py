@@ -373,7 +373,8 @@ class Probe:
             start, step, _, record = self.unsent.popleft()
             record["seconds"] = self.seconds_between(start, step.end, step.own_s)
             if step.backward_end:
-                record["optimizer_s"] = self.seconds_between(step.backward_end, step.end, step.own_s)
+                record["optimizer_s"] = self.seconds_between(
+                    step.backward_end, step.end, step.own_s)
             self.send({name: finite(float(value)) for name, value in record.items()})
 
     def finish(self) -> None:

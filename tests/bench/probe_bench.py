@@ -1,6 +1,6 @@
 """The probe's cost, the planted faults that it catches, and the honest sweeps that it lets be.
 
-probe_bench.py [cost|faults|honest]... The jobs are tests/e2e/planted.py, in real PyTorch and Paddle.
+probe_bench.py [cost|faults|honest]... The jobs are tests/e2e/planted.py, in PyTorch and Paddle.
 """
 
 import itertools
@@ -86,7 +86,8 @@ def faults():
 
 
 def honest():
-    mixes = ["+".join(each) for size in (1, 2, 4, 5) for each in itertools.combinations(HONEST, size)]
+    mixes = ["+".join(each) for size in (1, 2, 4, 5)
+             for each in itertools.combinations(HONEST, size)]
     count_barred("Honest sweeps", list(itertools.product(PYTHONS, mixes[:5] + mixes[-10:])))
 
 

@@ -300,7 +300,7 @@ import sys
 batch = int(sys.argv[2])
 steps = -(-96 // batch)
 for count in range(30):
-    print(f"epoch {count // steps} step {count % steps + 1}/{steps} step_time {min(batch, 96) + 96}")
+    print(f"epoch {count // steps} step {count % steps + 1}/{steps} step_time", min(batch, 96) + 96)
 """)
     tuning.run("--metric step_time --vary batch_size=32,1024 -- python3 loop.py --batch_size 32")
     assert tuning.report()["best"]["gain"]["lead"] == pytest.approx(3 * 128 / 192 - 1)

@@ -216,9 +216,12 @@ TEST_F(GuidedTest, TheWinnerRespectsTheMemoryLimit) {
 TEST_F(GuidedTest, StopsSoonerForAShortTrainingOrAWideTolerance) {
   const int usual = search().search_trials;
   problem_.goal.planned_steps = 50;
-  const SearchRecord brief = search();
+  const Budget after_an_hour{.spent_s = 3600};
+  const SearchRecord brief = search(after_an_hour);
   EXPECT_LT(brief.search_trials, usual);
-  EXPECT_THAT(brief.last.reason, HasSubstr("planned training"));
+  EXPECT_THAT(brief.last.reason, HasSubstr("cannot pay for itself"));
+  problem_.options.planned_runs = 20'000;
+  EXPECT_EQ(search(after_an_hour).search_trials, usual);
   problem_.goal.planned_steps = 1'000'000;
   EXPECT_EQ(search().search_trials, usual);
   problem_.options.tolerance = 0.25;

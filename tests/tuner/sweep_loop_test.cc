@@ -24,9 +24,10 @@ class ScriptedRunner : public TrialRunner {
     most_at_once = std::max(most_at_once, running_.size());
   }
   std::vector<TrialEnd> events(double /*timeout_s*/) override {
+    clock_s_ += 10;
+    if (ends_only_if_stopped && !stopped_) return {};
     const TrialOrder order = running_.front();
     running_.pop_front();
-    clock_s_ += 10;
     Verdict verdict{
         {.outcome = Outcome::kOk, .score = order.config[search::Dim::kMp], .startup_s = 3}};
     adjust(order, verdict);
@@ -37,6 +38,7 @@ class ScriptedRunner : public TrialRunner {
   double now_s() const override { return clock_s_; }
 
   int slots = 1;
+  bool ends_only_if_stopped = false;
   std::function<void(const TrialOrder&, Verdict&)> adjust = [](const TrialOrder&, Verdict&) {};
   std::vector<TrialOrder> orders;
   std::size_t most_at_once = 0;
@@ -157,12 +159,22 @@ TEST_F(SweepLoop, AHangGetsOneLongerTryUnlessItHadShownThatItCannotWin) {
 }
 
 TEST_F(SweepLoop, SearchTimeAddsUpOverRuns) {
-  rules.limits.max_search_time_s = 15;
+  runner.adjust = [](const TrialOrder&, Verdict& verdict) { verdict.result.duration_s = 10; };
+  rules.limits.max_search_time_s = 25;  // a third trial would end too late
   EXPECT_THAT(sweep().run.ending_reason, HasSubstr("max_search_time"));
   EXPECT_THAT(tried(), ElementsAre(1, 2));
-  rules.limits.max_search_time_s = 25;
+  rules.limits.max_search_time_s = 35;
   sweep();
   EXPECT_THAT(tried(), ElementsAre(1, 2, 3));
+}
+
+TEST_F(SweepLoop, ATrialThatOutlastsTheSearchTimeIsStopped) {
+  rules.limits.max_search_time_s = 45;
+  runner.adjust = [&](const TrialOrder&, Verdict&) { runner.ends_only_if_stopped = true; };
+  const SweepState state = sweep();
+  EXPECT_THAT(tried(), ElementsAre(1, 2));
+  EXPECT_EQ(state.run.ending, storage::kRunFinished);
+  EXPECT_EQ(state.run.search_s, 50);
 }
 
 TEST_F(SweepLoop, ADisturbedTrialIsRetriedOnceAndOutsideTheTaskLimit) {

@@ -23,7 +23,8 @@ class Model(torch.nn.Module):
     def forward(self, tokens):
         hidden = self.embed(tokens)
         for block in self.blocks:
-            hidden = checkpoint(block, hidden, use_reentrant=False) if args.grad_ckpt else block(hidden)
+            hidden = (checkpoint(block, hidden, use_reentrant=False) if args.grad_ckpt
+                      else block(hidden))
         return torch.nn.functional.cross_entropy(self.head(hidden[:, -1]), tokens[:, 0])
 
 

@@ -1,0 +1,105 @@
+"""`partune tune` with no flags on a hand-written PyTorch loop: its knobs and its price."""
+
+import csv
+import re
+
+import pytest
+
+# Its time is in sleeps, so that the gains do not depend on the host.
+LOOP = """
+import argparse, json, os, sys, time, torch
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--bs", type=int, default=2)
+parser.add_argument("--grad-accum", type=int, default=4)
+parser.add_argument("--val-batch-size", type=int, default=2)
+parser.add_argument("--grad-ckpt", type=int, default=0)
+parser.add_argument("--channels-last", action="store_true")
+parser.add_argument("--ignores-accum", action="store_true")
+parser.add_argument("--steps", type=int, default=60)
+args = parser.parse_args()
+with open("runs.jsonl", "a") as runs:
+    print(json.dumps(vars(args)), file=runs)
+if args.channels_last:
+    sys.exit("RuntimeError: required rank 4 tensor to use channels_last format")
+
+torch.manual_seed(0)
+model, data = torch.nn.Linear(4, 1), torch.randn(8 * args.steps, 4)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+passes = 4 if args.ignores_accum else args.grad_accum
+for index, batch in enumerate(torch.utils.data.DataLoader(data, args.bs), 1):
+    (model(batch).pow(2).mean() / passes).backward()
+    time.sleep(0.005 * (1 + args.grad_ckpt))
+    if index % passes == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+"""
+
+
+@pytest.fixture
+def loop(tuning):
+    tuning.partune.write("train.py", LOOP)
+    return tuning
+
+
+def test_settings_that_only_the_parser_shows_are_searched_with_the_batch_kept(loop):
+    result = loop.run("--price 2 -- python3 train.py --grad-ckpt 1", timeout_s=600)
+    best = loop.report()["best"]
+    words = best["user_command"].split()
+    assert "--channels-last" not in words and best["gain"]["lead"] > 2
+    assert [words[words.index(flag) + 1] for flag in ("--bs", "--grad-accum", "--grad-ckpt")] == [
+        "8", "1", "0"]
+    assert all(run["bs"] * run["grad_accum"] == 8 and run["val_batch_size"] == 2
+               for run in loop.runs())
+
+    assert re.search(r"likely to take about .* worker-hours \([\d.]+ at 2 each\)", result.stderr)
+    assert re.search(r"the search pays for itself .*after [\d,]+ ", result.stdout)
+    rows = list(csv.reader(loop.partune.run("report", "sweep/tune.db", "--format", "csv")
+                           .stdout.splitlines()))
+    assert {len(row) for row in rows} == {len(rows[0])}
+
+
+def test_a_name_that_misleads_costs_trials_but_cannot_win(loop):
+    loop.run("--task_limit 4 -- python3 train.py --ignores-accum --steps 200", timeout_s=600)
+    assert any(run["bs"] != 2 for run in loop.runs())
+    assert loop.report()["best"]["user_command"] == "python3 train.py --ignores-accum --steps 200"
+
+
+def test_tied_settings_change_together(tuning):
+    tuning.run("--vary workers:batch_size=4:16,8:8 --metric images/s -- "
+               "python3 train.py --workers 2 --batch_size 32")
+    assert {" ".join(run["argv"][1::2]) for run in tuning.runs()} == {"2 32", "4 16", "8 8"}
+    assert tuning.report()["best"]["user_command"] == "python3 train.py --workers 8 --batch_size 8"
+
+
+@pytest.mark.parametrize("flags, message", [
+    ("--vary workers:batch_size=4:16,8", '"8" must be 2 values with colons between them'),
+    ("--max_search_time soon", "--max_search_time must be seconds, or a time such as 90s"),
+    ("--max_gpu_hours 0", "--max_gpu_hours must be above 0"),
+    ("--runs 0", "--runs must be 1 or more"),
+])
+def test_bad_values_are_refused_before_any_trial(tuning, flags, message):
+    assert message in tuning.run(f"{flags} -- python3 train.py --workers 2", expect=2).stderr
+    assert not (tuning.folder / "runs.jsonl").exists()
+
+
+def test_a_limit_in_gpu_hours_ends_the_search_and_every_summary_says_so(tuning):
+    result = tuning.run("--max_search_time 1h30m --max_gpu_hours 1e-9 --vary workers=2,4 "
+                        "--metric images/s -- python3 train.py")
+    assert tuning.inferred()["max_search_time"] == 5400
+    assert len(tuning.runs()) == 1
+    for text in (result.stdout, tuning.partune.run("status", "sweep/tune.db").stdout):
+        assert "stopped early because of max_gpu_hours" in " ".join(text.split())
+
+
+def test_swifts_megatron_command_keeps_its_spelling(tuning):
+    tuning.partune.write("model/config.json", {
+        "model_type": "llama", "num_hidden_layers": 4, "hidden_size": 256, "vocab_size": 1000,
+        "num_attention_heads": 4, "intermediate_size": 1024})
+    tuning.partune.write("swift/cli/_megatron/pt.py", "")
+    tuning.run("--dry_run -- torchrun --nproc_per_node 2 swift/cli/_megatron/pt.py --model model "
+               "--max_length 256 --pipeline_model_parallel_size 2 --train_iters 90")
+    inferred = tuning.inferred()
+    assert inferred["framework"] == "swift_megatron"
+    assert inferred["model_cfg"]["global_batch_size"] == 16
+    assert (inferred["baseline"]["pp_degree"], inferred["baseline"]["use_recompute"]) == (2, True)
