@@ -43,7 +43,7 @@ def loop(tuning):
 
 
 def test_settings_that_only_the_parser_shows_are_searched_with_the_batch_kept(loop):
-    result = loop.run("--price 2 -- python3 train.py --grad-ckpt 1", timeout_s=600)
+    result = loop.run("--price 2 --runs 9999 -- python3 train.py --grad-ckpt 1", timeout_s=600)
     best = loop.report()["best"]
     words = best["user_command"].split()
     assert "--channels-last" not in words and best["gain"]["lead"] > 2

@@ -130,6 +130,8 @@ void TrialObserver::State::add_training(Verdict& verdict) const {
     training.planned_steps = probe.planned_steps() > 0
                                  ? probe.planned_steps()
                                  : result.total_steps / (counts_passes ? passes : 1);
+    if (training.probed->job_steps == 0 && !trial.stop_reason() && result.score)
+      training.probed->job_steps = probe.steps();  // it has run to its end
     if (scores_by_probe && result.score)
       result.step_s = training.probed->samples_per_step / *result.score;
   } else if (scores_by_probe && (result.score || result.outcome == search::Outcome::kNoMetric)) {

@@ -146,6 +146,9 @@ void score_by_probe(Spec& spec) {
 void read_keys(const Field& root, const Invocation& command, Spec& spec) {
   read_search_keys(root, spec);
   spec.search.finds_knobs = root["find_knobs"].maybe_boolean().value_or(false);
+  // The command of a tuner file is often a short stand-in for the real job.
+  spec.search.must_pay_off &=
+      spec.search.finds_knobs || spec.goal.planned_steps || spec.goal.planned_seconds;
   read_space_keys(root, spec);
   read_run_cmd_keys(root, command, spec);
   read_model_keys(root, spec);

@@ -222,6 +222,12 @@ void Sweep::study(storage::Trial& trial, std::span<const search::DeclaredOption>
     if (!knob.changes.empty() && !search::is_null(trial.config.get(knob.name)))
       training.known_changes.push_back(knob.changes);
   }
+  // The probe then saw the length of the trial, and not that of the job.
+  const auto may_shorten = [](const EditRule& rule) {
+    return rule.preset_entry.empty() || rule.preset_entry == "steps";
+  };
+  if (training.probed && std::ranges::any_of(spec_.run_cmd.search_stage, may_shorten))
+    training.probed->job_steps = 0;
   if (!is_own || trial.is_rehearsal()) return;
   search::ScriptOptions& script = training.script.emplace();
   Words flags = commands_->added_flags();
