@@ -12,6 +12,7 @@ from control_plane import BIN, ControlPlane, Namespace
 from kubelet import Kubelet
 from launching import finish, read_until
 from namespaces import free_port, network  # noqa: F401
+from pages import code_blocks
 from support import BINARY, ROOT, wait_until
 
 
@@ -229,7 +230,7 @@ def test_what_the_cluster_would_refuse_stops_the_whole_batch(cluster, last, mess
 
 
 def test_the_manuals_own_manifest_runs_a_sweep(cluster, kubelet):
-    manual = (ROOT / "docs/kubernetes.md").read_text()
+    manual = (ROOT / "docs/cluster.md").read_text()
     manifest, = (block for block in re.findall(r"```yaml\n(.*?)```", manual, re.S)
                  if "kind: Job" in block)
     subprocess.run([BIN / "kubectl", "create", "--filename=-"], check=True, text=True,
@@ -242,7 +243,7 @@ def test_the_manuals_own_manifest_runs_a_sweep(cluster, kubelet):
 
 
 def test_the_manuals_batch_is_accepted(cluster):
-    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.S)[1]
+    example, = (block for block in code_blocks("batch.md", "yaml") if "kubernetes:" in block)
     cluster.add_claim("training", "ReadWriteMany")
     cluster.partune.write("llama.yaml", example.replace("/mnt/training", str(cluster.sweep.folder)))
     shutil.copy(BINARY, cluster.sweep.folder / "partune")

@@ -200,8 +200,7 @@ def test_the_manual_names_every_flag(flags):
         assert flags[command] - {"--help"} <= set(re.findall(r"--\w+", page("commands.md")))
 
 
-@pytest.mark.parametrize("name", ["launcher.md", "launcher-modes.md", "launcher-nodes.md",
-                                  "launcher-torchrun.md"])
+@pytest.mark.parametrize("name", ["launcher.md", "launcher-modes.md", "launcher-nodes.md"])
 def test_the_launchers_examples_pass_a_dry_run(partune, name):
     partune.write("train.py", "")
     examples = list(commands_in(ROOT / "docs" / name))
@@ -222,7 +221,7 @@ def test_the_readmes_job_can_be_planned(partune):
 
 def test_the_example_tuner_files_have_candidates_and_no_warning(partune):
     whole, constraints = code_blocks("tuner-file.md", "json")
-    estimation, = code_blocks("estimating.md", "json")
+    estimation, = code_blocks("planning.md", "json")
     partune.write("whole.json", whole)
     partune.write("constrained.json",
                   f'{{"custom_search_dim": {{"kernel": ["flash", "eager"]}}, {constraints},'

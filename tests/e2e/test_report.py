@@ -142,7 +142,7 @@ def test_files_that_cannot_be_read(report, partune, command):
 
 
 def test_the_documented_queries_run(finished):
-    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "database.md").read_text(), re.S)
+    queries = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "sweeps.md").read_text(), re.S)
     assert queries
     with closing(sqlite3.connect(finished)) as database:
         assert all(database.execute(query).fetchall() for query in queries)
