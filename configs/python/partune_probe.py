@@ -22,7 +22,9 @@ from typing import Any, Callable, Iterator
 COMPARED_STEPS = 8  # only these get a loss and a norm, since the norm reads every gradient
 REHEARSED_STEPS = 2  # the optimizer's state exists only from the second
 LONGEST_SCAN_S = 10
+LONGEST_SCAN_OF_EQUALS_S = 1
 LONGEST_EVALUATION_S = 30
+SAMPLES_TO_SEE_EQUAL = 200
 SEED = 20_250_101
 
 
@@ -405,10 +407,14 @@ class Probe:
             return None
         if id(dataset) not in self.longest:
             sizes: list[int] = []
-            deadline_s = time.monotonic() + LONGEST_SCAN_S
+            started_s, limit_s = time.monotonic(), LONGEST_SCAN_S
             try:
-                while len(sizes) < len(dataset) and time.monotonic() < deadline_s:
+                while len(sizes) < len(dataset) and time.monotonic() < started_s + limit_s:
                     sizes.append(size_of(dataset[len(sizes)]))
+                    if sizes[-1] != sizes[0]:
+                        limit_s = LONGEST_SCAN_S
+                    elif len(sizes) == SAMPLES_TO_SEE_EQUAL and min(sizes) == max(sizes):
+                        limit_s = LONGEST_SCAN_OF_EQUALS_S
             except Exception:
                 sizes = []  # its keys are not numbers
             self.longest[id(dataset)] = sizes.index(max(sizes)) if sizes else None

@@ -244,7 +244,8 @@ def test_init_writes_a_file_that_plans_without_a_warning(partune, framework, mod
     assert result.stderr == "" and len(configs_of(result)) > 3
     assert ("ep_degree" in written) == \
         ("num_experts" in shape and
-         framework in ("megatron", "megatron_bridge", "paddleformers", "torchtitan"))
+         framework in ("megatron", "megatron_bridge", "paddleformers", "swift_megatron",
+                       "torchtitan"))
 
 
 def test_init_writes_yaml_and_replaces_nothing_unasked(partune):

@@ -244,7 +244,7 @@ def test_the_winner_is_launched_only_when_asked(tuning):
 
 @pytest.mark.parametrize("line, message", [
     ("python3 train.py", "write your command after --"),
-    ("-- python3 train.py", "--vary NAME=A,B"),
+    ("--vary_only -- python3 train.py", "--vary NAME=A,B"),
     ("--vary workers -- python3 train.py", "write a name and its values"),
     ("--vary workers=8..1 -- python3 train.py", "a range such as 1..8"),
     ("--vary workers=2 --metric quality -- python3 train.py", "--direction maximize"),

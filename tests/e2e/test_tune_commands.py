@@ -376,7 +376,8 @@ def test_a_recipe_that_cannot_be_read_is_not_replaced_by_the_frameworks_defaults
     tuning.partune.write("sft.py", TRAINER)
     tuning.partune.write("recipe.yaml", "per_device_train_batch_size: 2\n---\nseed: 1\n")
     command = "--framework hf_trainer -- python3 sft.py --config recipe.yaml"
-    for line in (command, command.removeprefix("--framework hf_trainer")):
-        assert "recipe.yaml, line 2" in tuning.run(f"--dry_run {line}", expect=2).stderr
+    assert "recipe.yaml, line 2" in tuning.run(f"--dry_run {command}", expect=2).stderr
+    unknown = tuning.run("--dry_run" + command.removeprefix("--framework hf_trainer"))
+    assert unknown.stderr.count("recipe.yaml, line 2") == 1
     tuning.run(f"--dry_run --global_batch_size 2 --current micro_batch_size=2 {command}")
     assert tuning.inferred()["baseline"]["micro_batch_size"] == 2

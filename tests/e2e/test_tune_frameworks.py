@@ -86,13 +86,24 @@ def test_vary_takes_the_name_of_a_knob(tuning):
     assert "2 candidates" in shown
 
 
-def test_a_flag_of_ours_that_the_job_refuses_is_not_blamed_on_the_user(tuning):
+def test_flags_that_the_script_lacks_cost_one_trial(tuning):
     tuning.partune.write("strict.py", """import argparse
 parser = argparse.ArgumentParser()
 for name in ("per_device_train_batch_size", "gradient_accumulation_steps"):
-    parser.add_argument("--" + name)
-parser.parse_args()
+    parser.add_argument("--" + name, type=int)
+size = parser.parse_args().per_device_train_batch_size
+for step in range(1, 31):
+    print(f" {step}/30 [00:01<00:01, {size:.2f}it/s]")
 """)
+    result = tuning.run(f"-- python3 strict.py {TRAINER}")
+    assert "The script has no --" in result.stderr
+    report = tuning.report()
+    assert [trial["outcome"] for trial in report["trials"]].count("error") == 1
+    tuning.shell(report["best"]["user_command"])
+
+
+def test_a_flag_of_ours_that_the_job_refuses_is_not_blamed_on_the_user(tuning):
+    tuning.partune.write("strict.py", 'raise ValueError("logging_steps must be 10 or more")')
     result = tuning.run(f"-- python3 strict.py {TRAINER}", expect=1)
     assert "which partune sets in trials" in result.stderr
     assert "your own command" not in result.stderr and "Trial 2" not in result.stderr

@@ -316,10 +316,6 @@ void add_limits(const TuneRequest& request, TunerDraft& draft) {
 TunerDraft infer_tuner_file(const TuneRequest& request, const JobCommand& job,
                             const Invocation& command, const launcher::JobShape& shape) {
   const std::optional<Framework> framework = framework_for(request, command);
-  if (!framework && request.vary.empty() && request.vary_env.empty()) {
-    for (const std::string& cause : command.files().unreadable())
-      warn(cause);  // it may hide the framework
-  }
   TunerDraft draft;
   std::optional<std::int64_t> planned_steps = request.planned_steps;
   if (framework) {

@@ -56,7 +56,7 @@ void measure_as_before(const Node& earlier, const storage::Run& run, TunerDraft&
   }
   if (run.metric_name != kProbeMetric && !find_key(draft.root, "metric_cfg.name"))
     draft.set("probe", false);
-  if (!draft.root.find("baseline")) {  // a sweep needs one dimension
+  if (draft.section("baseline").children.empty()) {  // a sweep needs one dimension
     draft.section("custom_search_dim").set("command", list_of({"unchanged"}));
     draft.section("baseline").set("command", Node::from_value("unchanged"));
   }

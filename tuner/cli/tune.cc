@@ -45,7 +45,7 @@ bool parse_tune_flags(Arguments args, TuneFlags& flags) {
   line.option("--vary_env", request.vary_env,
               "like --vary, for an environment variable; repeatable");
   line.flag("--vary_only", request.vary_only,
-            "keep your parallel layout, and search only what --vary and --vary_env name");
+            "keep all your other settings, and search only what --vary and --vary_env name");
   line.option("--metric", request.metric,
               "the number in the log to rank by (default: the framework's, or the time per step)");
   line.choice("--direction", request.direction, {"maximize", "minimize"},

@@ -102,10 +102,14 @@ bool RunningTrial::read_logs(std::uint64_t max_bytes_each) {
 }
 
 // A scheduler that suspends a job stops us with it, and that time is no part of the trial.
+// The time in which we computed, as in reading a long log, is no suspension.
 void RunningTrial::discount_suspension() {
-  const std::chrono::duration<double> gap(elapsed_s() - advanced_s_);
+  const std::clock_t now = std::clock();
+  const double busy_s = 1.0 * (now - std::exchange(advanced_cpu_, now)) / CLOCKS_PER_SEC;
+  const std::chrono::duration<double> gap(elapsed_s() - advanced_s_ - busy_s);
   if (gap.count() > kSuspensionS)
     launched_ += std::chrono::duration_cast<std::chrono::nanoseconds>(gap);
+  advanced_s_ = elapsed_s();
 }
 
 void RunningTrial::probe_workers() {
@@ -145,7 +149,6 @@ RunningTrial::Progress RunningTrial::advance() {
   start_workers_if_ready();
   if (waiting_options_) return {};
   discount_suspension();
-  advanced_s_ = elapsed_s();
   if (workers_gone()) return {};
   // Exits first: whatever a worker wrote before it ended is then in its log.
   const std::vector<launcher::WorkerExit> exits = job_->poll();
@@ -166,7 +169,7 @@ RunningTrial::Progress RunningTrial::advance() {
   if (!workers_gone() && !stop_reason_ && observer_.has_seen_a_step() &&
       load_meter_.is_due(elapsed_s()))
     load_meter_.add(read_cpu_times(job_->process_ids()), elapsed_s());
-  advanced_s_ = elapsed_s();  // reading a long log is no suspension
+  discount_suspension();
   return {.has_exits = !exits.empty(), .has_backlog = !all_read};
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <ctime>
 #include <optional>
 #include <vector>
 
@@ -61,6 +62,7 @@ class RunningTrial {
 
   std::chrono::steady_clock::time_point launched_ = std::chrono::steady_clock::now();
   double advanced_s_ = 0;
+  std::clock_t advanced_cpu_ = std::clock();
   double probed_s_ = 0;
   double cpu_probed_s_ = 0;
   double cpu_s_ = 0;  // of the workers, at that time

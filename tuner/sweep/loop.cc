@@ -89,7 +89,9 @@ class Loop {
     }
     if (count == 0) return;
     const double trial_s = total_s / count;
-    const double left_s = trial_s * state_.run.trials_left / runner_.capacity();
+    const int rehearsals = expects_rehearsal() ? 2 : 0;  // the winner's and the user's
+    const double left_s =
+        trial_s * (1.0 * state_.run.trials_left / runner_.capacity() + rehearsals);
     state_.estimated_seconds_left = std::min(left_s, seconds_left());
   }
 
@@ -160,14 +162,18 @@ class Loop {
     return limit ? std::max(0.0, limit->first - spent_s()) : HUGE_VAL;
   }
 
+  bool expects_rehearsal() const {
+    const auto& leader = state_.leader();
+    return rules_.may_rehearse && problem_.baseline && leader && leader->is_probed &&
+           !leader->rehearsal;
+  }
+
   // The search leaves time for its winner's rehearsal.
   search::Budget budget() const {
     search::Budget left{
         .trials = std::max<std::int64_t>(0, rules_.limits.task_limit - std::ssize(history_)),
         .spent_s = spent_s()};
-    const auto& leader = state_.leader();
-    const bool will_rehearse = rules_.may_rehearse && problem_.baseline && leader &&
-                               leader->is_probed && leader->config != *problem_.baseline;
+    const bool will_rehearse = expects_rehearsal() && state_.leader()->config != *problem_.baseline;
     if (time_limit()) {
       left.seconds = std::max(
           0.0, seconds_left() - (will_rehearse ? search::typical_duration_s(history_) : 0));

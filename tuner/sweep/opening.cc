@@ -251,19 +251,20 @@ void Sweep::study(storage::Trial& trial, std::span<const search::DeclaredOption>
 std::string Sweep::why_overturned_by(const storage::Trial& trial) const {
   const search::Result& result = *trial.result;
   const std::optional<search::ScriptOptions>& script = result.training.script;
+  Words reasons;
   if (script && script->lacking_flags != lessons_.script.lacking_flags) {
-    return script->lacking_flags.empty()
-               ? "The script's options have changed."
-               : fmt::format("The script has no {}, so trials go without.",
-                             launcher::join(script->lacking_flags, ", "));
+    reasons.push_back(script->lacking_flags.empty()
+                          ? "The script's options have changed."
+                          : fmt::format("The script has no {}, so trials go without.",
+                                        launcher::join(script->lacking_flags, ", ")));
+  } else if (result.outcome == search::Outcome::kNoMetric && spec_.metric.is_the_probes()) {
+    reasons.emplace_back("The probe cannot see this job, so its logs will be read instead.");
   }
-  if (result.outcome == search::Outcome::kNoMetric && spec_.metric.is_the_probes())
-    return "The probe cannot see this job, so its logs will be read instead.";
   const std::optional<search::Config>& baseline = plan_.problem.baseline;
   if (baseline && baseline->has(search::Dim::kRecompute) && is_mislabelled(trial) &&
       !lessons_.baseline_recomputes)
-    return "The probe saw your command recompute, which its settings did not show.";
-  return "";
+    reasons.emplace_back("The probe saw your command recompute, which its settings did not show.");
+  return launcher::join(reasons, " ");
 }
 
 // Scores from logs stay with logs, also those of an earlier release.
