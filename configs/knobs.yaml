@@ -8,16 +8,19 @@
 
 not_of_training: '(^|[._])(val|valid|validation|eval|evaluation|test|predict|infer|teacher)([._]|$)|(^|\.)(rollout|ref)[._]|_rollout_(micro_)?batch'
 
+# The flag of a parser whose words KEY=VALUE overrule a Python config file.
+takes_overrides: cfg_options
+
 batch:
   micro: '(\w+_)?micro_?(train_)?(batch|bs|bsz)(_size)?(_per_(gpu|device))?|mbs'
   micro_or_total: '(per_(device|gpu)_|device_|local_)?(train_)?(batch(_?size)?|bsz?)(_per_(gpu|device|card))?|samples_per_gpu'
-  accumulation: '(num_|n_)?((grad|gradient)_?)?(acc|accum|accumulate|accumulation|accumulative)(_grad)?(_(steps?|iters?|batches|counts|freq))?|gas|update_freq'
+  accumulation: '(num_|n_)?((grad|gradient)_?)?(acc|accum|accumulate|accumulation|accumulative)(_grad)?(_(steps?|iters?|batches|counts|freq|every))?|gas|update_freq'
   total: '(global|total|effective|train|\w*mini)_(train_)?batch(_size)?|gbs'
   knob: {part: batch, chance: 0.9, gain: 0.2, doubt: 0.7, risk: 0.3, memory: 1, changes: "'batch_norm' if has_batch_norm else null"}
 
 knobs:
   loader_workers:
-    names: '((data)?_?loader_|data_|train_)?(num_|n_)?(data(loader)?_)?workers(_per_gpu)?'
+    names: '((data)?_?loader_|data_|train_)?(num_|n_)?(data(loader)?_)?workers(_per_gpu)?|worker_num'
     values: [0, 2, 4, 8, 16]
     part: data
     chance: 0.9
@@ -36,13 +39,22 @@ knobs:
     doubt: 0.7
     risk: 0.02
   recompute:
-    names: '(use_|enable_)?((gradient|grad|activation)_(checkpointing|checkpoint|ckpt)|recompute)|checkpoint_activations|with_cp'
+    names: '(use_|enable_)?((gradient|grad|activation)_(checkpointing|checkpoint|ckpt)|recompute)|checkpoint_activations|use_checkpoint(ing)?|with_cp'
     when: not has_layout
     values: [true, false]
     chance: 0.95
     gain: 0.25
     doubt: 0.4
     risk: 0.4
+    memory: 1
+  token_budget:  # of a micro batch, where the script splits each batch by its tokens
+    names: '(\w+_)?max_token_len_per_gpu'
+    when: ${option:use_dynamic_bsz}
+    values: [8192, 16384, 32768, 65536]
+    chance: 0.8
+    gain: 0.15
+    doubt: 0.7
+    risk: 0.3
     memory: 1
   attention:
     names: '_?(attn|attention)_(implementation|impl)'

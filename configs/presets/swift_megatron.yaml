@@ -25,7 +25,7 @@ run_cmd:
   pp_degree: {flag: --pipeline_model_parallel_size}
   cp_degree: {flag: --context_parallel_size, when: "cp > 1 or ${context_parallel_size}"}
   ep_degree: {flag: --expert_model_parallel_size, when: "ep > 1 or ${expert_model_parallel_size}"}
-  sequence_parallel: {flag: --sequence_parallel}
+  sequence_parallel: {flag: --sequence_parallel, expr: sp == 1}
   micro_batch_size: {flag: --micro_batch_size}
   global_batch_size: {flag: --global_batch_size}
   sharding_degree:

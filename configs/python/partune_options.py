@@ -15,6 +15,7 @@ unreported: list[Any] = []
 def watch(argparse: Any) -> None:
     parser_class = argparse.ArgumentParser
     make, parse = parser_class.__init__, parser_class.parse_known_args
+    is_first = os.environ.get("RANK", os.environ.get("PADDLE_TRAINER_ID", "0")) == "0"
 
     @functools.wraps(make)
     def make_and_keep(parser: Any, *args: Any, **options: Any) -> None:
@@ -24,11 +25,14 @@ def watch(argparse: Any) -> None:
     @functools.wraps(parse)
     def parse_and_report(parser: Any, *args: Any, **options: Any) -> Any:
         parsed = parse(parser, *args, **options)
-        report(parser, parsed[0])
+        # Words that are left over may end the job before the first worker has come this far.
+        if is_first or parsed[1]:
+            report(parser, parsed[0])
         return parsed
 
-    if os.environ.get("RANK", os.environ.get("PADDLE_TRAINER_ID", "0")) == "0":
-        parser_class.__init__, parser_class.parse_known_args = make_and_keep, parse_and_report
+    parser_class.parse_known_args = parse_and_report
+    if is_first:
+        parser_class.__init__ = make_and_keep
 
 
 def report_parsers_of_files() -> None:

@@ -348,7 +348,7 @@ class Probe:
             step.own_s += time.perf_counter() - started_s
         if is_first and self.steps == 0:
             self.watch_all_modules(False)
-            self.note("planned_steps", planned_steps())
+            self.note("planned_steps", planned_steps(max(step.sums.get("passes", 1), 1)))
             if "partune_options" in sys.modules:
                 sys.modules["partune_options"].report_parsers_of_files()
         if is_first and self.is_rehearsal and self.steps + 1 == REHEARSED_STEPS:
@@ -485,7 +485,7 @@ def finite(value: float) -> float:
     return value if math.isfinite(value) else 1e30  # JSON has no NaN
 
 
-def planned_steps() -> int:
+def planned_steps(passes: int) -> int:
     if trainer := caller_with("control"):  # Hugging Face's or Paddle's
         return int(getattr(getattr(trainer, "state", None), "max_steps", 0))
     if trainer := caller_with("fit_loop"):  # Lightning's
@@ -494,6 +494,8 @@ def planned_steps() -> int:
             steps = -(-batches // trainer.accumulate_grad_batches) * trainer.max_epochs
             return int(min(steps, trainer.max_steps) if trainer.max_steps > 0 else steps)
         return max(trainer.max_steps, 0)
+    if loop := caller_with("_max_iters"):  # mmengine's or mmcv's, which count micro batches
+        return int(loop._max_iters or 0) // passes
     return 0
 
 

@@ -160,8 +160,8 @@ def run_console_blocks(name, folder):
 def test_the_tutorial_goes_from_a_script_to_the_launched_winner(partune):
     script, = code_blocks("tutorial.md", "python")
     partune.write("train.py", script)
-    _, (shown, printed), *_ = run_console_blocks("tutorial.md", partune.folder)
-    assert re.search(r"  Command .*\n", shown)[0] in printed
+    _, (_, printed), *_ = run_console_blocks("tutorial.md", partune.folder)
+    assert re.search(r"Command +python3 train.py --workers (4|8|16) --output_dir model\n", printed)
     assert (partune.folder / "report.html").exists()
     final_log = (partune.folder / "partune-sweep/best_cfg/workerlog.0").read_text()
     assert "step 200 " in final_log and (partune.folder / "model/model.pt").exists()

@@ -155,8 +155,15 @@ void ask_for_what_is_missing(const Framework& framework, const Config& settings,
   }
   const Node& model = draft.section("model_cfg");
   if (!model.find("global_batch_size")) flags.emplace_back("--global_batch_size N");
-  if (!model.find("num_layers") && draft.root.find("pp_degree"))
+  if (!model.find("num_layers") && draft.root.find("pp_degree")) {
+    if (flags.empty() && settings[search::Dim::kPp] == 1) {
+      draft.notes.emplace_back(
+          "the model is not known, so no pipeline is tried and the search may need more trials. "
+          "Pass --model CONFIG.json to describe it");
+      return leave_alone(search::dimension(search::Dim::kPp), settings, draft);
+    }
     flags.emplace_back("--model CONFIG.json");
+  }
   if (!flags.empty()) {
     throw InputError(fmt::format(
         "the command was taken for {}, but does not show all that it runs with. Add {} "

@@ -197,7 +197,8 @@ void JobSpotter::check_is_the_job(const JobCommand& job) const {
   const bool is_likely = job.launcher != "python" || has_jobs_settings(arguments);
   for (const std::string& other : other_scripts(name)) {
     const Role role = role_by_name(other);
-    if (!other.ends_with(".py") || role == Role::kPreparation ||
+    const bool is_argument = own != nullptr && outline_.command_for(other) == own;
+    if (!other.ends_with(".py") || role == Role::kPreparation || is_argument ||
         (is_likely && role != Role::kTraining) ||
         (role != Role::kTraining && !may_follow_job(other)))
       continue;

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "tuner/invocation/names.h"
+#include "tuner/invocation/python_config.h"
 #include "tuner/invocation/questions.h"
 #include "tuner/spec/knob_table.h"
 #include "tuner/text/display.h"
@@ -83,6 +84,23 @@ std::vector<KnobTarget> list_targets(const Invocation& command,
   for (const search::DeclaredOption& option : script.options) {
     if (std::ranges::count(targets, as_in_knob_table(option.name), &KnobTarget::name) == 0)
       targets.push_back(declared_target(option.name, script, command));
+  }
+  const auto add_overrides = [&](const std::vector<GivenSetting>& settings,
+                                 const std::string& flag) {
+    for (const GivenSetting& given : settings) {
+      const std::string name = as_in_knob_table(given.name);
+      if (given.value.is_scalar() && may_be_knob(name) &&
+          std::ranges::count(targets, name, &KnobTarget::name) == 0)
+        targets.push_back({.name = name,
+                           .place = given.place,
+                           .own = typed_value(given.value),
+                           .follows_flag = flag});
+    }
+  };
+  add_overrides(settings_of_script_variables(command), "");
+  for (const search::DeclaredOption& option : script.options) {
+    if (takes_overrides(option.name))
+      add_overrides(settings_of_python_config(command, option.flags.front()), option.flags.front());
   }
   return targets;
 }
@@ -269,7 +287,11 @@ class KnobFinder {
       add_splits(std::llround(script_.micro_batch) * count_in(steps), steps, true, {});
     } else if (!sizes.empty()) {
       const KnobTarget& micro = size != sizes.end() ? *size : sizes.front();
-      add_splits(count_in(micro) * count_in(steps), micro, false, steps);
+      // Some scripts share the accumulation steps out among the workers.
+      const std::int64_t whole = count_in(micro) * count_in(steps);
+      const bool is_shared = script_.micro_batch == count_in(micro) &&
+                             script_.samples_per_step == whole && count_in(steps) % workers_ == 0;
+      add_splits(is_shared ? whole / workers_ : whole, micro, false, steps);
     }
   }
 
@@ -293,6 +315,8 @@ void write_to(const KnobTarget& target, Value value, const std::optional<std::st
     draft.set({Place::kFlag, flag}, Node::from_value(!takes_value && result == value),
               {Operands::kNone});
   }
+  if (!target.follows_flag.empty() && !draft.has_flag(target.follows_flag))
+    draft.set({Place::kFlag, target.follows_flag}, Node::from_value(true), {Operands::kNone});
   if (takes_value) draft.set(target.place, Node::from_value(value), {});
 }
 

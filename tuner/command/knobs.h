@@ -20,7 +20,8 @@ struct KnobTarget {
   // Flags without a value, each of which is there if the knob has the value beside it.
   std::vector<search::Setting> switches;
   std::vector<std::string> choices;
-  bool is_new = false;  // only the parser has it
+  bool is_new = false;       // only the parser has it
+  std::string follows_flag;  // of an override that must, such as --cfg-options
 };
 
 struct FoundKnob {

@@ -38,9 +38,14 @@ std::string value_after(const fs::path& file, std::string_view start) {
   return "";
 }
 
-// A virtual environment lies around the link, not around its target.
+// A virtual environment lies around the link, and any other installation around its target.
 fs::path prefix_of(const fs::path& python) {
-  return fs::absolute(python).parent_path().parent_path();
+  std::error_code unreadable;
+  const fs::path around = fs::absolute(python).parent_path().parent_path();
+  const fs::path target = fs::weakly_canonical(python, unreadable);
+  return fs::exists(around / "lib" / target.filename(), unreadable)
+             ? around
+             : target.parent_path().parent_path();
 }
 
 std::vector<fs::path> package_folders(const fs::path& python,

@@ -41,7 +41,7 @@ Invocation::Invocation(Source source)
       line_(split_line(source_.args)),
       files_(source_.fallback_folder),
       hydra_(read_hydra_config(script_, line_)) {
-  files_.follow(line_);
+  follow_also({});
   // HfArgumentParser finds it by itself.
   files_.add_foreign_file(std::filesystem::path(source_.script).replace_extension(".args"));
   list_settings();
@@ -53,6 +53,10 @@ Invocation::Invocation(const storage::Launch& launch)
 void Invocation::follow_also(const Words& further_words) {
   std::vector<LineEntry> entries = line_;
   std::ranges::move(split_line(further_words), std::back_inserter(entries));
+  // Hydra looks this name up in its own folders, so it cannot be that of a copy.
+  std::erase_if(entries, [&](const LineEntry& entry) {
+    return hydra_.is_used && (same_option(entry.name, "config_name") || entry.name == "-cn");
+  });
   files_.follow(entries);
 }
 

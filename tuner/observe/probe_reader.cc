@@ -48,7 +48,9 @@ double sum_of_distinct(std::vector<double> values) {
 std::optional<ProbeReader::Step> ProbeReader::read(std::string_view line) try {
   const Json record = parse_shallow(std::string(line), 4);
   if (record.contains("option")) {
-    if (options_.size() < kMostOptions) options_.push_back(declared_option(record["option"]));
+    search::DeclaredOption option = declared_option(record["option"]);
+    if (options_.size() < kMostOptions && std::ranges::count(options_, option) == 0)
+      options_.push_back(std::move(option));
     return std::nullopt;
   }
   const int rank = record.at("rank");

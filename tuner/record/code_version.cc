@@ -74,7 +74,8 @@ class CodeWalk {
       if (size_of_file(path) > kMostCodeFileBytes) continue;
       const std::string text = read_file(path);
       all[path] = checksum(text);
-      path.extension() == ".py" ? follow_imports(path, text) : follow_calls(path, text);
+      const bool is_python = path.extension() == ".py" || RE2::PartialMatch(text, "^#!.*python");
+      is_python ? follow_imports(path, text) : follow_calls(path, text);
     }
     return all;
   }

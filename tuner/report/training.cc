@@ -186,6 +186,7 @@ std::vector<Offer> offers(const Report& report) {
         !search::is_better(direction, each.comparable_score(), report.winner()->comparable_score()))
       continue;
     std::vector<std::string> names;
+    names.reserve(each.differences.size());
     for (const TrainingChange& difference : search::causes_among(each.differences))
       names.emplace_back(search::kDifferenceNames[difference.kind]);
     const std::string flags = join(names, " --allow ");

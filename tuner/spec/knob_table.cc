@@ -35,13 +35,18 @@ bool is_negated(const std::string& name) {
   return RE2::PartialMatch(name, R"((^|\.)(no|disable)_\w+$)");
 }
 
+bool takes_overrides(const std::string& name) {
+  return fits_meaning(as_in_knob_table(name), *knob_table().find("takes_overrides"));
+}
+
 bool may_be_knob(const std::string& name) {
   const std::string plain = as_in_knob_table(name);
   const auto is_its_row = [&](const Node& row) {
     const Node* pattern = row.is_text() ? &row : row.find("names");
     return pattern != nullptr && fits_meaning(plain, *pattern);
   };
-  return std::ranges::any_of(knob_table().find("batch")->children, is_its_row) ||
+  return takes_overrides(name) ||
+         std::ranges::any_of(knob_table().find("batch")->children, is_its_row) ||
          std::ranges::any_of(knob_table().find("knobs")->children, is_its_row);
 }
 

@@ -17,6 +17,8 @@ std::string as_in_knob_table(std::string_view name);
 bool fits_meaning(const std::string& name, const Node& pattern);
 bool is_negated(const std::string& name);
 
-bool may_be_knob(const std::string& name);  // of any spelling
+// Both for any spelling. An option that takes overrides counts among those that may be knobs.
+bool takes_overrides(const std::string& name);
+bool may_be_knob(const std::string& name);
 
 }  // namespace partune::tuner
