@@ -123,11 +123,13 @@ knobs:
     when: not on_cpu
   overlap_of_replicas:
     names: 'overlap_grad_reduce|overlap_comm'
+    part: communication
     when: workers > 1 and not on_cpu
     chance: 0.7
     gain: 0.06
   overlap_of_tensors:
     names: 'tp_comm_overlap'
+    part: communication
     when: not on_cpu and has_layout
     suits: mp > 1
     risk: 0.4

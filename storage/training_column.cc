@@ -11,6 +11,7 @@ void each_part(search::Probed& probed, const auto& visit) {
   visit("tokens_per_step", probed.tokens_per_step);
   visit("padding_share", probed.padding_share);
   visit("data_wait_share", probed.data_wait_share);
+  visit("communication_share", probed.communication_share);
   visit("optimizer_share", probed.optimizer_share);
   visit("loader_line", probed.loader_line);
   visit("job_steps", probed.job_steps);

@@ -26,6 +26,8 @@ LONGEST_SCAN_OF_EQUALS_S = 1
 LONGEST_EVALUATION_S = 30
 SAMPLES_TO_SEE_EQUAL = 200
 SEED = 20_250_101
+COLLECTIVES = ("all_reduce", "all_gather", "all_gather_into_tensor", "reduce", "reduce_scatter",
+               "reduce_scatter_tensor", "all_to_all", "all_to_all_single", "broadcast", "barrier")
 
 
 def watch(framework: Any) -> None:
@@ -64,6 +66,8 @@ class Step:
         self.own_s = 0.0  # that the norm took on the host
         self.backward_end: Any = None
         self.end: Any = None  # a moment, once an optimizer has stepped
+        self.exchanges: list[tuple[Any, Any]] = []  # spans of waiting for other workers
+        self.in_optimizer = slice(0)  # those of them since the last backward pass
 
 
 class Probe:
@@ -87,6 +91,7 @@ class Probe:
         self.is_evaluating = False
         self.plain_call: Any = None  # Module.__call__, while every module is watched
         self.is_in_backward = False
+        self.exchange_start: Any = None
         self.batch_size: int | None = None  # of the loader that last gave a batch
         self.randomness: Any = None
         self.is_hurrying = False
@@ -291,8 +296,16 @@ class Probe:
     @careful
     def saw_end_of_backward(self) -> None:
         self.watch_all_modules(False)
+        self.end_exchange()
         if self.steps < COMPARED_STEPS and not self.is_capturing():
             self.step.backward_end = self.now()
+            self.step.in_optimizer = slice(len(self.step.exchanges), None)
+
+    @careful
+    def end_exchange(self) -> None:
+        if self.exchange_start:
+            self.step.exchanges.append((self.exchange_start, self.now()))
+            self.exchange_start = None
 
     @careful
     def saw_backward(self, loss: Any) -> None:
@@ -305,6 +318,7 @@ class Probe:
         is_loss = isinstance(loss, self.framework.Tensor) and product(loss.shape) == 1
         if self.steps < COMPARED_STEPS and is_loss and not self.is_capturing():
             self.step.sums["loss"] += self.as_floats(loss).sum()
+            self.watch_last_gradient(loss)
         if self.steps == 0 and self.step.sums["passes"] == 1 and self.root is not None:
             self.note("recomputes", False)
             self.watch_all_modules(True)
@@ -355,6 +369,7 @@ class Probe:
             self.is_hurrying, self.has_trainer = True, hurry_trainer()
             sys.addaudithook(self.end_before_upload)
         step.end = self.now()
+        step.in_optimizer = slice(step.in_optimizer.start, len(step.exchanges))
 
     @careful
     def close_step(self) -> None:
@@ -374,9 +389,12 @@ class Probe:
         while self.unsent and self.has_passed(self.unsent[0][2]):
             start, step, _, record = self.unsent.popleft()
             record["seconds"] = self.seconds_between(start, step.end, step.own_s)
+            exchanges_s = [self.seconds_between(*span, 0) for span in step.exchanges]
+            if exchanges_s:
+                record["communication_s"] = sum(exchanges_s)
             if step.backward_end:
                 record["optimizer_s"] = self.seconds_between(
-                    step.backward_end, step.end, step.own_s)
+                    step.backward_end, step.end, step.own_s) - sum(exchanges_s[step.in_optimizer])
             self.send({name: finite(float(value)) for name, value in record.items()})
 
     def finish(self) -> None:
@@ -456,6 +474,9 @@ class Probe:
         rank, workers = (os.environ.get(name, "") for name in names)
         return (int(rank), int(workers)) if rank.isdigit() and workers.isdigit() else (0, 1)
 
+    def watch_last_gradient(self, loss: Any) -> None:
+        pass
+
     def is_capturing(self) -> bool:
         return False
 
@@ -519,6 +540,7 @@ class TorchProbe(Probe):
         torch.manual_seed(seed)
         self.module_class, self.stream_class = torch.nn.Module, torch.utils.data.IterableDataset
         self.accelerator: Any = None  # torch.cuda or its like
+        self.stream: Any = None  # on which it computes
         compiler = getattr(torch, "compiler", None)
         self.is_compiling = getattr(compiler, "is_dynamo_compiling", self.is_compiling)
         self.wrap(torch.optim.Optimizer, "__init__", self.around_new_optimizer)
@@ -531,6 +553,32 @@ class TorchProbe(Probe):
         self.wrap(loading._BaseDataLoaderIter, "__next__", self.around_next_batch)
         if self.is_rehearsal:
             self.wrap(loading._BaseDataLoaderIter, "_next_index", self.around_next_indices)
+        for name in filter(vars(torch.distributed).__contains__, COLLECTIVES):
+            self.wrap(torch.distributed, name, self.around_collective)
+
+    def around_collective(self, original: Any, *args: Any, **options: Any) -> Any:
+        has_begun = self.begin_exchange()
+        try:
+            return original(*args, **options)
+        finally:
+            if has_begun:
+                self.end_exchange()
+
+    @careful
+    def begin_exchange(self) -> bool:
+        if self.exchange_start or not 0 < self.steps + bool(self.step.end) < COMPARED_STEPS:
+            return False
+        is_beside_compute = self.stream and self.accelerator.current_stream() != self.stream
+        if self.place()[1] > 1 and not is_beside_compute and not self.is_capturing():
+            self.exchange_start = self.now()
+        return self.exchange_start is not None
+
+    def watch_last_gradient(self, loss: Any) -> None:
+        """DDP and FSDP wait for their reductions in callbacks that are queued after this one."""
+        if self.place()[1] > 1 and loss.grad_fn:
+            engine = self.framework.autograd.Variable._execution_engine
+            loss.register_hook(lambda _: engine.queue_callback(
+                lambda: self.is_in_backward and self.begin_exchange()))
 
     def around_new_optimizer(self, original: Any, optimizer: Any, *args: Any,
                              **options: Any) -> None:
@@ -559,6 +607,7 @@ class TorchProbe(Probe):
             kind = first.device.type
             if kind != "cpu" and hasattr(getattr(self.framework, kind, None), "Event"):
                 self.accelerator = getattr(self.framework, kind)
+                self.stream = getattr(self.accelerator, "current_stream", lambda: None)()
             dynamo = sys.modules.get("torch._dynamo.utils")
             self.note("is_compiled", bool(dynamo and dynamo.counters["stats"]["unique_graphs"]))
             if "parameters" not in self.facts:

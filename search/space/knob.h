@@ -15,7 +15,7 @@ namespace partune::search {
 struct Knob {
   // The part of a step that it shortens. One of kBatch may add padding, and one of kMemory only
   // makes room.
-  enum class Part { kCompute, kBatch, kData, kPadding, kOptimizer, kMemory };
+  enum class Part { kCompute, kBatch, kData, kPadding, kOptimizer, kCommunication, kMemory };
 
   std::string name;
   std::vector<Value> values;  // from the one that is usually slowest

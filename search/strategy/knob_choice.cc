@@ -34,6 +34,9 @@ double share_of(Knob::Part part, const Result& result) {
     case Knob::Part::kData: return probed->data_wait_share;
     case Knob::Part::kPadding: return probed->padding_share;
     case Knob::Part::kOptimizer: return probed->optimizer_share;
+    case Knob::Part::kCommunication:  // the probe sees only some of it, so a small share proves
+                                      // nothing
+      return probed->communication_share >= kLeastPartOfStep ? *probed->communication_share : -1;
     default: return -1;
   }
 }

@@ -22,9 +22,10 @@ struct Probed {
   double tokens_per_step = 0;  // without padding; 0 if the batches do not tell
   double padding_share = 0;
   double data_wait_share = 0;
-  double optimizer_share = 0;  // from the end of the last backward pass
-  std::string loader_line;     // "train.py:42", where a loader without workers was made
-  double job_steps = 0;        // as its trainer plans them
+  std::optional<double> communication_share;  // that computing does not hide
+  double optimizer_share = 0;                 // from the end of the last backward pass
+  std::string loader_line;  // "train.py:42", where a loader without workers was made
+  double job_steps = 0;     // as its trainer plans them
   double micro_batch = 0;
   double parameters = 0;
   std::string precision;           // "float32", or "bfloat16 over float32" under autocast

@@ -2,6 +2,7 @@
 
 import http.server
 import json
+import re
 import os
 import subprocess
 import threading
@@ -184,3 +185,34 @@ def test_the_probe_never_breaks_a_job(partune, way):
         assert "TypeError" in records[-1]["error"]
     else:
         assert [each["samples"] for each in records if "step" in each] == [3] * 4
+
+
+# One worker is late by 0.1 s in each step, so the other waits that long.
+STRAGGLER = """
+import sys, time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+model = torch.nn.Linear(4, 1)
+if sys.argv[1] == "ddp":
+    model = torch.nn.parallel.DistributedDataParallel(model)
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+reduce = lambda gradient: dist.all_reduce(gradient)
+if sys.argv[1] == "compiled":
+    reduce = torch.compile(reduce, backend="aot_eager", fullgraph=True)
+for step in range(12):
+    time.sleep(0.1 * dist.get_rank())
+    model(torch.ones(2, 4)).mean().backward()
+    if sys.argv[1] != "ddp":
+        reduce(model.weight.grad)
+    optimizer.step()
+"""
+
+
+@pytest.mark.parametrize("way", ["ddp", "by_hand", "compiled"])
+def test_the_wait_for_other_workers_is_a_part_of_the_step(tuning, way):
+    pytorch2.need_pytorch2()
+    tuning.partune.write("late.py", STRAGGLER)
+    tuning.run(f"-- {pytorch2.PREFIX}/bin/python -m torch.distributed.run --nproc_per_node 2 "
+               f"late.py {way}", timeout_s=600)
+    why = tuning.report()["best"]["diagnosis"]
+    assert ("computing and communicating" in why) if way == "compiled" else (
+        re.search(r"\b[3-6]\d% waiting for other workers", why))

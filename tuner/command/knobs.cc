@@ -20,8 +20,8 @@ using search::Knob;
 using search::Value;
 
 constexpr std::size_t kMostOfOneMeaning = 3;
-constexpr std::array<std::string_view, 6> kPartNames{"compute", "batch",     "data",
-                                                     "padding", "optimizer", "memory"};
+constexpr std::array<std::string_view, 7> kPartNames{
+    "compute", "batch", "data", "padding", "optimizer", "communication", "memory"};
 
 // 0 unless it is a positive whole number.
 std::int64_t count_in(const KnobTarget& target) {

@@ -100,7 +100,8 @@ ProbeReader::Step ProbeReader::combine(std::int64_t number, const std::map<int, 
   if (is_split) {
     std::erase_if(whole, [](const auto& each) {
       return !launcher::is_listed(
-          each.first, "samples,micro_batch,passes,rate,seconds,wait_s,optimizer_s,paused");
+          each.first,
+          "samples,micro_batch,passes,rate,seconds,wait_s,communication_s,optimizer_s,paused");
     });
   }
   if (figure(whole, "samples") <= 0 || figure(whole, "seconds") <= 0) return step;
@@ -112,6 +113,8 @@ ProbeReader::Step ProbeReader::combine(std::int64_t number, const std::map<int, 
     totals_[name] += figure(whole, name);
   if (counted_++ > 0 && !step.spans_evaluation) {
     for (const char* name : {"seconds", "wait_s"}) totals_[name] += figure(whole, name);
+    if (whole.contains("communication_s"))
+      communication_shares_.push_back(whole["communication_s"] / whole["seconds"]);
     if (whole.contains("optimizer_s"))
       optimizer_shares_.push_back(whole["optimizer_s"] / whole["seconds"]);
   }
@@ -154,6 +157,10 @@ std::optional<search::Probed> ProbeReader::summary() const {
   if (!optimizer_shares_.empty())
     probed.optimizer_share =
         std::clamp(search::median(optimizer_shares_), 0.0, 1 - probed.data_wait_share);
+  if (!communication_shares_.empty())
+    probed.communication_share =
+        std::clamp(search::median(communication_shares_), 0.0,
+                   std::max(0.0, 1 - probed.data_wait_share - probed.optimizer_share));
   probed.loader_line = launcher::lookup(types_, "loader_line").value_or("");
   probed.job_steps = planned_steps();
   probed.streams = has("streams");

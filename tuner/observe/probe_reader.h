@@ -53,6 +53,7 @@ class ProbeReader {
   Figures totals_;
   std::int64_t counted_ = 0;
   search::Probed probed_;
+  std::vector<double> communication_shares_;
   std::vector<double> optimizer_shares_;
   std::vector<search::DeclaredOption> options_;
   std::string error_;

@@ -96,7 +96,7 @@ Section ranking_section(const Report& report) {
     const search::Margin gap =
         search::margin_between(each, report.ranking.standings.front(), report.run.goal.direction);
     std::vector<std::string> remarks = remarks_on(each);
-    if (report.ranking.baseline_place == *place - 1)
+    if (report.ranking.baseline_place == *place - 1 && report.label(each.config) != "your settings")
       remarks.insert(remarks.begin(), "your settings");
     section.rows.push_back({std::to_string(*place), report.label(each.config),
                             format_score(each.score, each.score_error),

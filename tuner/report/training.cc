@@ -111,11 +111,14 @@ std::vector<std::pair<const char*, double>> parts_of_step(const Report& report,
                                                           const Standing& standing) {
   const search::Probed& seen = *probed(report, standing);
   const double step_s = report.trial(standing.trial_ids.front()).result->step_s.value_or(0);
-  const double passes = 1 - seen.data_wait_share - seen.optimizer_share;
+  const double communication = seen.communication_share.value_or(0);
+  const double passes = 1 - seen.data_wait_share - seen.optimizer_share - communication;
+  const bool is_mixed = report.run.hardware.gpu_count() > 1 && !seen.communication_share;
   return {{"waiting for data", step_s * seen.data_wait_share},
           {"computing on padding", step_s * passes * seen.padding_share},
-          {report.run.hardware.gpu_count() > 1 ? "computing and communicating" : "computing",
+          {is_mixed ? "computing and communicating" : "computing",
            step_s * passes * (1 - seen.padding_share)},
+          {"waiting for other workers", step_s * communication},
           {"in the optimizer", step_s * seen.optimizer_share}};
 }
 
