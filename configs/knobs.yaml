@@ -11,16 +11,19 @@ not_of_training: '(^|[._])(val|valid|validation|eval|evaluation|test|predict|inf
 # The flag of a parser whose words KEY=VALUE overrule a Python config file.
 takes_overrides: cfg_options
 
+# The planned steps, where no trainer tells them. They price a search, and a rehearsal lowers them.
+length: 'max_(train_)?(steps?|iters?|iterations?|updates?)|(total|(num_|total_)?train(ing)?)_(steps|iters|iterations)|^(num_|n_)?(iters|iterations)|^steps'
+
 batch:
   micro: '(\w+_)?micro_?(train_)?(batch|bs|bsz)(_size)?(_per_(gpu|device))?|mbs'
-  micro_or_total: '(per_(device|gpu)_|device_|local_)?(train_)?(batch(_?size)?|bsz?)(_per_(gpu|device|card))?|samples_per_gpu'
-  accumulation: '(num_|n_)?((grad|gradient)_?)?(acc|accum|accumulate|accumulation|accumulative)(_grad)?(_(steps?|iters?|batches|counts|freq|every))?|gas|update_freq'
+  micro_or_total: '(per_(device|gpu)_|device_|local_)?(train_)?(batch(_?size)?|bsz?)(_per_\w+|_train(ing)?)?|samples_per_gpu'
+  accumulation: '(num_|n_)?((grad|gradient)_?)?acc(u|um\w*)?(_grad)?(_(steps?|iters?|batches|counts|freq|every))?|gas|update_freq'
   total: '(global|total|effective|train|\w*mini)_(train_)?batch(_size)?|gbs'
   knob: {part: batch, chance: 0.9, gain: 0.2, doubt: 0.7, risk: 0.3, memory: 1, changes: "'batch_norm' if has_batch_norm else null"}
 
 knobs:
   loader_workers:
-    names: '((data)?_?loader_|data_|train_)?(num_|n_)?(data(loader)?_)?workers(_per_gpu)?|worker_num'
+    names: '(\w*loader_|data_|train_)?(num_|n_)?(data(loader)?_)?workers(_per_gpu|_\w*loader|_train(ing)?)?|worker_num'
     values: [0, 2, 4, 8, 16]
     part: data
     chance: 0.9
@@ -39,7 +42,7 @@ knobs:
     doubt: 0.7
     risk: 0.02
   recompute:
-    names: '(use_|enable_)?((gradient|grad|activation)_(checkpointing|checkpoint|ckpt)|recompute)|checkpoint_activations|use_checkpoint(ing)?|with_cp'
+    names: '(use_|enable_)?((gradient|grad|activation|act)_(checkpointing|checkpoint|ckpt|cp)|recompute)|checkpoint_activations|use_checkpoint(ing)?|with_cp'
     when: not has_layout
     values: [true, false]
     chance: 0.95

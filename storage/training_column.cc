@@ -15,7 +15,10 @@ void each_part(search::Probed& probed, const auto& visit) {
   visit("optimizer_share", probed.optimizer_share);
   visit("loader_line", probed.loader_line);
   visit("job_steps", probed.job_steps);
+  visit("named_steps", probed.named_steps);
+  visit("data_set_samples", probed.data_set_samples);
   visit("streams", probed.streams);
+  visit("has_trainer", probed.has_trainer);
   visit("micro_batch", probed.micro_batch);
   visit("parameters", probed.parameters);
   visit("precision", probed.precision);
@@ -37,6 +40,9 @@ void each_part(search::Phases& phases, const auto& visit) {
   visit("longest_sample", phases.longest_sample);
   visit("evaluation", phases.evaluation);
   visit("end", phases.end);
+  visit("samples", phases.samples);
+  visit("is_shortened", phases.is_shortened);
+  visit("hurried_epochs", phases.hurried_epochs);
   visit("saved_bytes", phases.saved_bytes);
 }
 
@@ -55,6 +61,7 @@ void each_part(search::ScriptOptions& script, const auto& visit) {
   visit("samples_per_step", script.samples_per_step);
   visit("has_batch_norm", script.has_batch_norm);
   visit("streams", script.streams);
+  visit("has_trainer", script.has_trainer);
 }
 
 void each_part(search::Training& training, const auto& visit) {

@@ -115,7 +115,8 @@ tune:
   title: DeepSpeed
   rank: 2
   sign: >-
-    (${deepspeed_config} or (${deepspeed} == true and ${zero_stage} != null)) and not ${num-layers}
+    ((${deepspeed_config} and ${train_batch_size|train_micro_batch_size_per_gpu|per_device_train_batch_size})
+    or (${deepspeed} == true and ${zero_stage} != null)) and not ${num-layers}
     and not ${script~hydra\.main}
   model_from: [model_name_or_path, model_name, model]
   reads:

@@ -86,7 +86,8 @@ tune:
       else (15 + mbs * workers) // (mbs * workers))
     _zero: >-
       3 if ${deepspeed~^zero3(_offload)?$} else 2 if ${deepspeed~^zero2(_offload)?$}
-      else 1 if ${deepspeed} == 'zero1' else ${zero_optimization.stage|ACCELERATE_DEEPSPEED_ZERO_STAGE:-0}
+      else 1 if ${deepspeed} == 'zero1' else
+      ${zero_optimization.stage|ACCELERATE_DEEPSPEED_CONFIG_FILE.zero_optimization.stage|ACCELERATE_DEEPSPEED_ZERO_STAGE:-0}
     sharding_degree: workers // ${sequence_parallel_size:-1} if _zero or _fsdp else 1
     use_recompute: ${gradient_checkpointing:-true} == true or ${fsdp} == 'fsdp2'
     cp_degree: ${sequence_parallel_size}

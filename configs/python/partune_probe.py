@@ -19,7 +19,8 @@ import time
 from collections.abc import Mapping
 from typing import Any, Callable, Iterator
 
-COMPARED_STEPS = 8  # only these get a loss and a norm, since the norm reads every gradient
+COMPARED_STEPS = 8  # only these get a norm, which reads every gradient
+STEPS_WITH_LOSS = 40
 REHEARSED_STEPS = 2  # the optimizer's state exists only from the second
 LONGEST_SCAN_S = 10
 LONGEST_SCAN_OF_EQUALS_S = 1
@@ -84,6 +85,7 @@ class Probe:
         self.facts: dict[str, Any] = {}
         self.step = Step()
         self.steps = 0
+        self.samples_sent = 0.0
         self.start: Any = None
         self.unsent: collections.deque[tuple[Any, Step, Any, dict[str, Any]]] = collections.deque()
         self.root: Any = None  # the module that the training calls first
@@ -256,7 +258,10 @@ class Probe:
     @careful
     def saw_iterator(self, iterator: Any, loader: Any) -> None:
         size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
-        iterator.partune_loader = {"size": size, "first_step": self.steps, "made_s": time.time()}
+        iterator.partune_loader = {"size": size, "first_step": self.steps, "made_s": time.time(),
+                                   "samples": 0}
+        if self.steps == 0 and not isinstance(loader.dataset, self.stream_class):
+            iterator.partune_loader["samples"] = getattr(loader.dataset, "__len__", int)()
         if self.steps == 0:
             self.note("streams", isinstance(loader.dataset, self.stream_class))
             line = self.loader_lines.get(id(loader.dataset), "")
@@ -276,6 +281,9 @@ class Probe:
         self.step.sums["wait_s"] += wait_s
         if loader := getattr(iterator, "partune_loader", None):
             self.batch_size = loader["size"]
+            if self.steps == 0 and not self.step.sums.get("passes"):
+                self.note("loader_batch", loader["size"] or 0)
+                self.note("loader_samples", loader["samples"])
         if self.root is None:
             self.step.batches = [batch]
 
@@ -316,7 +324,7 @@ class Probe:
         self.step.sums["passes"] += 1
         loss = loss[0] if isinstance(loss, (list, tuple)) else loss
         is_loss = isinstance(loss, self.framework.Tensor) and product(loss.shape) == 1
-        if self.steps < COMPARED_STEPS and is_loss and not self.is_capturing():
+        if self.steps < STEPS_WITH_LOSS and is_loss and not self.is_capturing():
             self.step.sums["loss"] += self.as_floats(loss).sum()
             self.watch_last_gradient(loss)
         if self.steps == 0 and self.step.sums["passes"] == 1 and self.root is not None:
@@ -395,12 +403,19 @@ class Probe:
             if step.backward_end:
                 record["optimizer_s"] = self.seconds_between(
                     step.backward_end, step.end, step.own_s) - sum(exchanges_s[step.in_optimizer])
+            self.samples_sent += float(record.get("samples", 0))
             self.send({name: finite(float(value)) for name, value in record.items()})
 
     def finish(self) -> None:
         self.close_step()
         time.sleep(0.05 if self.unsent else 0)
         self.close_step()
+        self.saw_end()
+
+    @careful
+    def saw_end(self) -> None:
+        if self.is_rehearsal and self.start:
+            self.note("all_samples", self.samples_sent + float(self.step.sums.get("samples", 0)))
 
     @careful
     def has_given_enough(self, iterator: Any, caller: Any) -> bool:
@@ -412,7 +427,7 @@ class Probe:
             return is_ready and time.time() > loader["made_s"] + LONGEST_EVALUATION_S
         if self.has_trainer or not is_ready or self.steps == loader["first_step"]:
             return False
-        self.note("ends_epochs", True)
+        self.note("ends_epochs", self.facts.get("ends_epochs", 0) + 1)
         return True
 
     def with_longest(self, dataset: Any, indices: Any) -> Any:
@@ -575,7 +590,7 @@ class TorchProbe(Probe):
 
     def watch_last_gradient(self, loss: Any) -> None:
         """DDP and FSDP wait for their reductions in callbacks that are queued after this one."""
-        if self.place()[1] > 1 and loss.grad_fn:
+        if self.steps < COMPARED_STEPS and self.place()[1] > 1 and loss.grad_fn:
             engine = self.framework.autograd.Variable._execution_engine
             loss.register_hook(lambda _: engine.queue_callback(
                 lambda: self.is_in_backward and self.begin_exchange()))

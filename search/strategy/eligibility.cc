@@ -46,9 +46,10 @@ std::optional<std::string> missing_kind(const Phases& own, const Phases& other) 
 
 void compare_rehearsals(const Result& own, Standing& standing) {
   const Result& other = *standing.rehearsal;
-  if (own.outcome != Outcome::kOk) return;  // so a failure is not the candidate's doing
-  standing.failed_rehearsal = blames_candidate(other.outcome);
-  if (other.outcome != Outcome::kOk || !own.training.phases || !other.training.phases) return;
+  standing.failed_rehearsal &= own.outcome == Outcome::kOk;  // or it is not the candidate's doing
+  if (own.outcome != Outcome::kOk || other.outcome != Outcome::kOk || !own.training.phases ||
+      !other.training.phases)
+    return;
   if (own.training.phases->end && other.training.phases->end)
     standing.unsaved = missing_kind(*own.training.phases, *other.training.phases);
   // Only a rehearsal resumes, and a checkpoint may bring a micro batch of its own. Its longest
@@ -59,6 +60,30 @@ void compare_rehearsals(const Result& own, Standing& standing) {
   }
 }
 
+// By itself, as long as the user's command has had no rehearsal.
+void judge_rehearsal(const Result& own_trial, Standing& standing) {
+  const Result& rehearsal = *standing.rehearsal;
+  const Phases* phases = standing.phases();
+  standing.failed_rehearsal = blames_candidate(rehearsal.outcome);
+  standing.needs_own_rehearsal =
+      phases == nullptr || phases->end ||
+      std::ranges::count(differences_from(std::array{&own_trial}, rehearsal, false),
+                         TrainingChange::kBatch, &TrainingChange::kind) > 0;
+}
+
+// Where a replica has other workers, each of them sees other samples.
+void compare_samples(const Standing& own, const Result& own_trial, const Result& trial,
+                     Standing& standing) {
+  const auto is_same = [&](Dim dim) { return standing.config[dim] == own.config[dim]; };
+  if (!standing.differences.empty() ||
+      !std::ranges::all_of(std::array{Dim::kMp, Dim::kPp, Dim::kCp}, is_same))
+    return;
+  auto difference = difference_in_samples(own_trial, trial);
+  if (!difference && own.rehearsal && standing.rehearsal)
+    difference = difference_in_samples(*own.rehearsal, *standing.rehearsal);
+  if (difference) standing.differences.push_back(*difference);
+}
+
 void require_spare_memory(const Standing& own, const Goal& goal, Standing& standing) {
   if (!goal.device_memory_mib || !own.peak_memory_mib ||
       standing.peak_memory_mib <= own.peak_memory_mib ||
@@ -66,7 +91,7 @@ void require_spare_memory(const Standing& own, const Goal& goal, Standing& stand
     return;
   if (standing.is_probed && !standing.rehearsal) return;  // it may yet prove itself
   const Phases* phases = standing.phases();
-  if (phases != nullptr && phases->longest_sample && (phases->end || phases->evaluation)) return;
+  if (phases != nullptr && phases->longest_sample && !phases->may_hide_evaluation()) return;
   standing.differences.push_back(
       {TrainingChange::kMemory, *own.peak_memory_mib, *standing.peak_memory_mib});
 }
@@ -80,7 +105,9 @@ bool is_allowed(const Standing& standing, const Config& own, const Goal& goal) {
   };
   return std::ranges::any_of(standing.config.settings(), is_by_allowed) ||
          std::ranges::all_of(causes_among(standing.differences), [&](const TrainingChange& each) {
-           return allows(kDifferenceNames[each.kind]);
+           return allows(kDifferenceNames[each.kind]) ||
+                  (each.kind == TrainingChange::kPrecision &&
+                   allows(kDifferenceNames[TrainingChange::kNumerics]));
          });
 }
 
@@ -130,7 +157,9 @@ void judge_training(std::span<const Successes> trials, const Observation* baseli
         return one.kind == TrainingChange::kPrecision;
       });
     }
+    if (each.rehearsal) judge_rehearsal(*own_runs.front(), each);
     if (each.rehearsal && own->rehearsal) compare_rehearsals(*own->rehearsal, each);
+    compare_samples(*own, *own_runs.front(), *results_of(trials_of(each)).front(), each);
     require_spare_memory(*own, goal, each);
     each.is_other_training = !each.differences.empty() && !is_allowed(each, own->config, goal);
   }
@@ -167,7 +196,7 @@ std::optional<Decision> due_rerun(const History& history, const Ranking& ranking
 }
 
 std::optional<Decision> due_rehearsal(const Ranking& ranking) {
-  if (ranking.baseline_place.value_or(0) == 0) return std::nullopt;
+  if (!ranking.baseline_place) return std::nullopt;
   const Standing& leader = ranking.standings.front();
   const Standing& own = ranking.standings[*ranking.baseline_place];
   const auto rehearse = [](const Standing& standing, const char* reason) {
@@ -176,11 +205,10 @@ std::optional<Decision> due_rehearsal(const Ranking& ranking) {
                     .purpose = Purpose::kRehearsal,
                     .reason = reason};
   };
-  if (!leader.is_probed || !leader.is_safe()) return std::nullopt;
-  if (leader.rehearsal) {
-    if (own.rehearsal) return std::nullopt;
+  if (!own.rehearsal && std::ranges::any_of(ranking.standings, &Standing::needs_own_rehearsal))
     return rehearse(own, "to see what your own command saves");
-  }
+  if (&leader == &own || !leader.is_probed || !leader.is_safe() || leader.rehearsal)
+    return std::nullopt;
   return rehearse(leader, "the leader's real command, through what trials skip");
 }
 

@@ -18,4 +18,7 @@ std::optional<std::string> reason_not_to_pay(const Problem& problem, const Histo
                                              const Budget& budget, const Standing& leader,
                                              double expected_saving);
 
+// Whether the search has already taken longer than the user's own training would.
+bool has_outlasted_training(const Problem& problem, const History& history, const Budget& budget);
+
 }  // namespace partune::search

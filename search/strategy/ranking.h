@@ -31,7 +31,8 @@ struct Standing {
   std::vector<TrainingChange> differences;  // from the user's own training
   bool is_other_training = false;           // and the user has not allowed them
   std::shared_ptr<const Result> rehearsal;
-  bool failed_rehearsal = false;       // where the user's own settings did not
+  bool needs_own_rehearsal = false;    // to compare with
+  bool failed_rehearsal = false;       // unless the user's own settings did too
   std::optional<std::string> unsaved;  // a kind of file that those leave
   std::optional<Breach> breach;
   bool failed_on_repeat = false;  // it worked, and later ran out of memory or crashed

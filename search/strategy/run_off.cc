@@ -4,6 +4,8 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "search/strategy/pay_off.h"
+
 namespace partune::search {
 namespace {
 
@@ -240,7 +242,11 @@ double typical_duration_s(const History& history) {
 std::vector<Decision> affordable_repeats(const History& history, const Ranking& ranking,
                                          std::span<const std::int64_t> disappointments,
                                          const Problem& problem, const Budget& budget) {
-  if (!problem.options.has_run_off()) return {};
+  const bool has_had_round =
+      std::ranges::count(history, Purpose::kRunOff, &Observation::purpose) > 1;
+  if (!problem.options.has_run_off() ||
+      (has_had_round && has_outlasted_training(problem, history, budget)))
+    return {};
   std::vector<Decision> round = due_repeats(history, ranking, disappointments, problem);
   const double affordable = affordable_trials(history, budget).value_or(HUGE_VAL);
   // Short of trials, the gain's doubt comes first: the first run of all may have been a cold one.

@@ -145,7 +145,8 @@ class TrainingComparison {
                                 : samples.as(TrainingChange::kBatch, 0, samples.own.size()));
       return true;
     }
-    if (lean(tokens.shares, kTokensLimit)) {
+    if (lean(tokens.shares, kTokensLimit) &&
+        gap(mean(tokens.own), mean(tokens.other)) > kTokensLimit) {
       found_.push_back(tokens.as(TrainingChange::kTokens, 0, tokens.own.size()));
       return true;
     }
@@ -163,6 +164,7 @@ class TrainingComparison {
 
   void compare_probed_curves(const Probed& own, const Probed& other) {
     const Pairs data(own.data, other.data);
+    is_probed_ = true;
     is_exact_ = !own.is_random && !other.is_random && !data.empty() &&
                 data.typical_gap(kExactSteps) <= kSameData;
     is_coarse_ = own.precision != "float32" && own.precision != "float64";
@@ -197,10 +199,13 @@ class TrainingComparison {
     }
     if (is_exact_) {
       const double limit = std::max(is_coarse_ ? limits.half_exact : limits.exact, of_reruns);
-      if (pairs.typical_gap(kExactSteps) <= limit) return std::nullopt;
-      return pairs.as(kind, 0, pairs.first(kExactSteps));
+      if (pairs.typical_gap(kExactSteps) > limit)
+        return pairs.as(kind, 0, pairs.first(kExactSteps));
     }
-    const std::span<const double> shares = pairs.shares;
+    // Under other dropout or data, the probe's later losses may drift apart for good.
+    const std::span shares =
+        std::span(pairs.shares)
+            .first(pairs.first(is_probed_ && !is_exact_ ? kEarlySteps : SIZE_MAX));
     if (lean(shares.first(pairs.first(kEarlySteps)), std::max(limits.reseeded, of_reruns)))
       return pairs.as(kind, 0, pairs.first(kEarlySteps));
     if (lean(shares.subspan(shares.size() / 2), std::max(kLateLimit, of_reruns)))
@@ -211,6 +216,7 @@ class TrainingComparison {
   const Result& own_;
   const std::span<const Result* const> reruns_;
   const Result& other_;
+  bool is_probed_ = false;
   bool is_exact_ = false;
   bool is_coarse_ = false;
   std::vector<TrainingChange> found_;
@@ -226,6 +232,32 @@ std::vector<TrainingChange> differences_from(std::span<const Result* const> own,
       found.push_back({kind});
   }
   return found;
+}
+
+std::optional<TrainingChange> difference_in_samples(const Result& own, const Result& other) {
+  const std::optional<Probed>& usual = own.training.probed;
+  const std::optional<Probed>& seen = other.training.probed;
+  const auto compare = [](double before, double after, double limit) {
+    return before > 0 && after > 0 && gap(before, after) > limit
+               ? std::optional(TrainingChange{TrainingChange::kSamples, before, after})
+               : std::nullopt;
+  };
+  if ((usual && usual->has_trainer) || (seen && seen->has_trainer)) return std::nullopt;
+  const std::optional<Phases>& before = own.training.phases;
+  const std::optional<Phases>& after = other.training.phases;
+  if (before && after) {
+    constexpr double kFewStepsLimit = 0.2;
+    if (!before->end || !after->end) return std::nullopt;
+    if (before->hurried_epochs == 0)
+      return compare(before->samples, after->samples, kFewStepsLimit);
+    // A loader that reads ahead lends a hurried epoch more steps, and so a shortened job fewer
+    // epochs.
+    return before->is_shortened ? std::nullopt
+                                : compare(before->hurried_epochs, after->hurried_epochs, 0);
+  }
+  if (!usual || !seen) return std::nullopt;
+  const auto of_data = compare(usual->data_set_samples, seen->data_set_samples, kLengthLimit);
+  return of_data ? of_data : compare(usual->job_steps, seen->job_steps, kLengthLimit);
 }
 
 std::vector<TrainingChange> causes_among(std::span<const TrainingChange> differences) {

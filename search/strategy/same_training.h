@@ -17,6 +17,7 @@ struct TrainingChange {
     kTokens,
     kDroppedBatches,
     kLength,
+    kSamples,  // in the whole job; only which figure is the larger means anything
     kLearningRate,
     kLoss,
     kGradient,
@@ -33,13 +34,16 @@ struct TrainingChange {
 };
 
 inline constexpr std::string_view kDifferenceNames[] = {
-    "batch",      "tokens",    "dropped_batches", "length",   "learning_rate", "loss",  "gradient",
-    "batch_norm", "precision", "order",           "numerics", "start_up",      "memory"};
+    "batch",    "tokens",     "dropped_batches", "length", "samples",  "learning_rate", "loss",
+    "gradient", "batch_norm", "precision",       "order",  "numerics", "start_up",      "memory"};
 
 // `own` are the runs of the user's settings, whose scatter widens the limits. Without
 // `compares_curves`, the loss, the gradient and what only a log shows are left out.
 std::vector<TrainingChange> differences_from(std::span<const Result* const> own,
                                              const Result& other, bool compares_curves);
+
+// For a loop without a trainer, from two trials or from two rehearsals.
+std::optional<TrainingChange> difference_in_samples(const Result& own, const Result& other);
 
 // Those that do not follow from another of them, and so each need the user's leave.
 std::vector<TrainingChange> causes_among(std::span<const TrainingChange> differences);

@@ -28,9 +28,9 @@ constexpr Entry kStrategies[] = {
 
 std::optional<std::int64_t> planned_steps_of(const Goal& goal, const Result& result) {
   const std::optional<Probed>& probed = result.training.probed;
-  if (goal.planned_steps || goal.planned_seconds || !probed || probed->job_steps <= 0)
-    return goal.planned_steps;
-  return static_cast<std::int64_t>(probed->job_steps);
+  if (goal.planned_steps || goal.planned_seconds || !probed) return goal.planned_steps;
+  const double steps = probed->job_steps > 0 ? probed->job_steps : probed->named_steps;
+  return steps > 0 ? std::optional(static_cast<std::int64_t>(steps)) : std::nullopt;
 }
 
 std::optional<double> planned_training_s(const Goal& goal, const Result& result) {

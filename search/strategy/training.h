@@ -24,15 +24,18 @@ struct Probed {
   double data_wait_share = 0;
   std::optional<double> communication_share;  // that computing does not hide
   double optimizer_share = 0;                 // from the end of the last backward pass
-  std::string loader_line;  // "train.py:42", where a loader without workers was made
-  double job_steps = 0;     // as its trainer plans them
+  std::string loader_line;      // "train.py:42", where a loader without workers was made
+  double job_steps = 0;         // as its trainer plans them
+  double named_steps = 0;       // failing that, as a setting such as max_steps seems to say
+  double data_set_samples = 0;  // 0 if unknown
   double micro_batch = 0;
   double parameters = 0;
   std::string precision;           // "float32", or "bfloat16 over float32" under autocast
   std::optional<bool> recomputes;  // unknown in a compiled model
   bool has_batch_norm = false;
-  bool streams = false;   // its data set has no index
-  bool is_random = true;  // its steps draw random numbers, as dropout does
+  bool has_trainer = false;  // that knows the job's length
+  bool streams = false;      // its data set has no index
+  bool is_random = true;     // its steps draw random numbers, as dropout does
 
   // Over the first steps. The last five are empty where a model is split among workers.
   Curve samples;
@@ -51,7 +54,13 @@ struct Phases {
   bool longest_sample = false;
   bool evaluation = false;
   bool end = false;
+  double samples = 0;  // that its first worker had trained on by then
+  double hurried_epochs = 0;
+  bool is_shortened = false;                  // through a setting for its length
   std::map<std::string, double> saved_bytes;  // by kind of file: "out/*/*.safetensors"
+
+  // A job that ran to its end without one has no evaluation.
+  bool may_hide_evaluation() const { return !evaluation && (!end || is_shortened); }
 };
 
 // An option of the script's own parser.
@@ -73,6 +82,7 @@ struct ScriptOptions {
   double samples_per_step = 0;
   bool has_batch_norm = false;
   bool streams = false;
+  bool has_trainer = false;
   bool operator==(const ScriptOptions&) const = default;
 };
 

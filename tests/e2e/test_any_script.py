@@ -1,6 +1,6 @@
 """`partune tune` with no flags on scripts that keep their settings, or start, in unusual ways."""
 
-import shutil
+import sys
 
 import pytest
 
@@ -158,7 +158,7 @@ main()
 
 def test_an_installed_command_behind_a_linked_python_is_measured_by_the_probe(job):
     (job.folder / "bin").mkdir()
-    (job.folder / "bin/python3").symlink_to(shutil.which("python3"))
+    (job.folder / "bin/python3").symlink_to(sys.executable)
     job.program("bin/tune", f"#!{job.folder}/bin/python3\nimport engine\n"
                 "import sys\nengine.Loop(8, 1, recomputes='--use-checkpoint' in sys.argv)")
     job.partune.write("finetune.py", "")
@@ -195,3 +195,55 @@ def test_a_model_that_is_not_known_is_searched_without_a_pipeline(tuning):
     assert "pp_degree" not in tuning.inferred()
     assert "--model CONFIG.json" in tuning.run(line + " --pipeline_model_parallel_size 2",
                                                expect=2).stderr
+
+
+OWN_LOOP = """
+import argparse, time, torch
+parser = argparse.ArgumentParser()
+parser.add_argument("--trait", default="none")
+parser.add_argument("--batch_size", type=int, default=4)
+parser.add_argument("--grad_accum", type=int, default=4)
+parser.add_argument("--max_iters", type=int, default=0)
+parser.add_argument("--max_steps", type=int, default=0)
+args = parser.parse_args()
+rows = torch.randn(8000, 16)[:4000 if args.trait == "subset" else None]
+model = torch.nn.Linear(16, 4)
+optimizer = torch.optim.SGD(model.parameters(), 0.05, 0 if args.trait == "no_momentum" else 0.9)
+def batches():
+    for epoch in range(2 if args.trait == "fewer_epochs" else 3):
+        for batch in torch.utils.data.DataLoader(rows, args.batch_size):
+            yield batch
+for count, batch in enumerate(batches(), 1):
+    time.sleep(0.01 if args.trait == "none" else 0.002)
+    loss = torch.nn.functional.cross_entropy(model(batch), batch[:, :4].argmax(1))
+    (loss / args.grad_accum).backward()
+    if count % args.grad_accum == 0:
+        optimizer.step()
+        optimizer.zero_grad()
+    if count in (args.max_iters, args.max_steps * args.grad_accum):
+        break
+torch.save(model.state_dict(), "model.pt")
+"""
+
+
+@pytest.mark.parametrize("flags, arguments, change", [
+    ("", "--max_iters 6000", "more samples"),
+    ("--vary trait=none,subset", "", "fewer samples"),
+    ("--vary trait=none,fewer_epochs", "", "fewer samples"),
+    ("--vary trait=none,no_momentum", "", "its loss is"),
+])
+def test_a_loop_of_ones_own_must_do_the_same_in_all(tuning, flags, arguments, change):
+    tuning.partune.write("train.py", OWN_LOOP)
+    line = f"python3 train.py --trait none {arguments}".strip()
+    result = tuning.run(f"--task_limit 2 {flags} -- {line}", timeout_s=600)
+    assert tuning.report()["best"]["user_command"] == line
+    assert change in result.stdout
+
+
+def test_a_loop_that_counts_steps_is_priced_and_rehearsed_to_its_end(tuning):
+    tuning.partune.writable = []
+    tuning.partune.write("train.py", OWN_LOOP)
+    result = tuning.run("--task_limit 2 -- python3 train.py --max_steps 1400", timeout_s=600)
+    best = tuning.report()["best"]
+    assert best["user_command"] == "python3 train.py --max_steps 1400 --batch_size 16 --grad_accum 1"
+    assert "saving" in best["rehearsed"] and "1,400 steps" in result.stdout

@@ -164,7 +164,7 @@ def test_the_tutorial_goes_from_a_script_to_the_launched_winner(partune):
     assert re.search(r"Command +python3 train.py --workers (4|8|16) --output_dir model\n", printed)
     assert (partune.folder / "report.html").exists()
     final_log = (partune.folder / "partune-sweep/best_cfg/workerlog.0").read_text()
-    assert "step 200 " in final_log and (partune.folder / "model/model.pt").exists()
+    assert "step 2000 " in final_log and (partune.folder / "model/model.pt").exists()
 
 
 def test_the_example_of_reading_a_log_is_exact():

@@ -91,16 +91,19 @@ def test_a_plan_from_auto_parallel_config(cluster, paddles_weights):
     assert cluster.train("ours", [OURS], flags, "planned") == paddles != paddles_weights
 
 
-# Between several of Paddle's nodes, a race can end the job instead of restarting it.
+# A race in Paddle's launcher can end the job instead of restarting it, often so on several nodes.
 @pytest.mark.parametrize("launchers", [[PADDLE], [OURS, OURS]], ids=["paddle", "ours"])
 def test_an_elastic_job_resumes_after_a_failure(cluster, paddles_weights, launchers):
     etcd = Etcd(cluster.folder, cluster.network.hub)
     try:
         # etcd3's messages were generated for an old protobuf.
         env = {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"}
-        flags = (f"--master {etcd.url} --job_id elastic --elastic_level 1 "
+        flags = (f"--master {etcd.url} --elastic_level 1 "
                  f"--nnodes {len(launchers)} --nproc_per_node {2 // len(launchers)}")
-        nodes = cluster.start("job", launchers, flags, "fails_once", env)
+        for job in ("first", "second", "third"):
+            nodes = cluster.start(job, launchers, f"{flags} --job_id {job}", "fails_once", env)
+            if launchers != [PADDLE] or nodes[0].wait() == 0:
+                break
         assert weights_of(nodes) == paddles_weights
     finally:
         etcd.stop()

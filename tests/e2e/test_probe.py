@@ -214,5 +214,5 @@ def test_the_wait_for_other_workers_is_a_part_of_the_step(tuning, way):
     tuning.run(f"-- {pytorch2.PREFIX}/bin/python -m torch.distributed.run --nproc_per_node 2 "
                f"late.py {way}", timeout_s=600)
     why = tuning.report()["best"]["diagnosis"]
-    assert ("computing and communicating" in why) if way == "compiled" else (
-        re.search(r"\b[3-6]\d% waiting for other workers", why))
+    part = "in the optimizer" if way == "compiled" else "waiting for other workers"
+    assert re.search(rf"\b[3-6]\d% {part}", why)

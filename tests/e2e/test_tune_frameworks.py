@@ -92,6 +92,7 @@ parser = argparse.ArgumentParser()
 for name in ("per_device_train_batch_size", "gradient_accumulation_steps"):
     parser.add_argument("--" + name, type=int)
 size = parser.parse_args().per_device_train_batch_size
+print("Instantaneous batch size per device =", size)
 for step in range(1, 31):
     print(f" {step}/30 [00:01<00:01, {size:.2f}it/s]")
 """)

@@ -92,8 +92,9 @@ bool is_inline_python(const Words& words) {
 }  // namespace
 
 bool carries_job(const Words& words) {
-  return matches(join(words, " "), R"(torchrun|accelerate launch|deepspeed |python\S* +-m|)"
-                                   R"(llamafactory|axolotl|swift |\.(py|sh|slurm|sbatch)\b)") &&
+  return matches(join(words, " "),
+                 R"(torchrun|accelerate launch|deepspeed |python\S* +(-\w+ +)*-m|)"
+                 R"(llamafactory|axolotl|swift |\.(py|sh|slurm|sbatch)\b)") &&
          !matches(join(words, " "), R"(\b(p?kill|killall|pgrep)\b)");
 }
 

@@ -20,7 +20,7 @@ ScriptRun::ScriptRun(const TypedScript& script, const FilePatch& patch)
   if (!patch.empty()) {
     // find_job() builds its view on this one.
     patched_files_ = confinement_.early_lines = std::make_shared<EarlyLines>(
-        launcher::ViewPlan{.home = script.views, .name = name_for_script_view() + "-patch"});
+        launcher::ViewPlan{.home = script.views, .name = name_for_script_view()});
     launcher::ViewEditor editor(patched_files_->view().layout(), {});
     for (const auto& [path, file] : patch) {
       const launcher::Location place =

@@ -65,7 +65,12 @@ void CommandLine::option(const std::string& names, std::optional<std::int64_t>& 
 void CommandLine::option(const std::string& names, std::optional<double>& value,
                          const std::string& help) {
   state_->app.add_option_function<double>(
-      names, [&value](const double& given) { value = given; }, help);
+      names,
+      [&value, names](const double& given) {
+        if (!std::isfinite(given)) throw CLI::ValidationError(names, "give a finite number");
+        value = given;
+      },
+      help);
 }
 
 void CommandLine::choice(const std::string& names, std::string& value,

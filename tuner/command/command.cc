@@ -61,6 +61,8 @@ std::vector<EditRule> rules_of_rehearsal(const RunCmd& run_cmd) {
 
 using search::Dim;
 
+constexpr std::int64_t kRehearsedLength = 3;  // one more than the probe waits before it hurries
+
 // Leaves room below the 255 bytes that file systems allow. The trial's id keeps names apart.
 constexpr std::size_t kLongestName = 200;
 
@@ -149,6 +151,14 @@ struct CommandBuilder::State {
     }
   }
 
+  // A checkpoint is beyond the end of a shortened job.
+  bool may_resume() const {
+    return !applied.checkpoints.empty() ||
+           std::ranges::any_of(command.settings(), [](const GivenSetting& each) {
+             return each.name.find("resum") != std::string::npos && is_truthy(each.value);
+           });
+  }
+
   // Returns the guard's warnings.
   Words edit(const search::Scope& scope, const Site& site, Draft& draft) const {
     const bool as_given = is_baseline(scope.config) && !site.restates_baseline;
@@ -160,6 +170,10 @@ struct CommandBuilder::State {
     for (const FoundKnob& each : knobs) {
       const search::Value value = scope.config.get(each.knob.name);
       if (!search::is_null(value)) each.apply(value, rules.home, draft);
+    }
+    if (site.is_rehearsal() && length) {
+      draft.give_reason(Reason::kStage);
+      length->write(kRehearsedLength, rules.home, draft);
     }
     if (run_cmd.edit_in_place) draft.keep_edited_files_in_place();
     if (site.stage == Stage::kTrial)
@@ -219,6 +233,7 @@ struct CommandBuilder::State {
   const TrialGuard rehearsal_guard{spec, command, /*may_resume=*/true};
   const std::vector<EditRule> rehearsal_stage = rules_of_rehearsal(run_cmd);
   std::vector<FoundKnob> knobs;
+  std::optional<KnobTarget> length;
   AppliedDimensions applied;
   std::set<std::string> searched_settings;
   std::map<std::string, std::string> sources;
@@ -283,6 +298,12 @@ std::string CommandBuilder::effect_key(const Config& config) const {
 }
 
 void CommandBuilder::set_knobs(std::vector<FoundKnob> knobs) { state_->knobs = std::move(knobs); }
+
+void CommandBuilder::set_length(std::optional<KnobTarget> length) {
+  state_->length = state_->may_resume() ? std::nullopt : std::move(length);
+}
+
+bool CommandBuilder::shortens_rehearsals() const { return state_->length.has_value(); }
 
 Words CommandBuilder::added_flags() const {
   return tuner::added_flags(state_->spec, state_->rules);

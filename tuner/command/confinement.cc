@@ -133,11 +133,15 @@ std::string describe_file_changes(std::vector<FileChange> changes) {
   return join(std::span(named).first(named.size() - 1), ", ") + " and " + named.back();
 }
 
-std::string name_for_script_view() { return own_script_prefix() + std::to_string(getpid()); }
+std::string name_for_script_view() {
+  static int count = 0;  // `apply` holds several at once
+  return fmt::format("{}{}-{}", own_script_prefix(), getpid(), ++count);
+}
 
 bool is_abandoned_view(const std::string& name) {
   if (!name.starts_with(own_script_prefix())) return !name.starts_with(kScriptViewPrefix);
-  const std::optional<int> owner = launcher::to_int(name.substr(own_script_prefix().size()));
+  const std::string rest = name.substr(own_script_prefix().size());
+  const std::optional<int> owner = launcher::to_int(rest.substr(0, rest.find('-')));
   return owner > 0 && kill(*owner, 0) != 0 && errno == ESRCH;
 }
 

@@ -265,8 +265,14 @@ class KnobFinder {
     if (accumulations.empty()) {  // the script works it out from its total
       std::int64_t total = 0;
       for (const KnobTarget& each : counts_named("total")) total = std::gcd(total, count_in(each));
+      std::vector<KnobTarget> micros = explicit_micros;
+      if (micros.empty()) {
+        std::ranges::copy_if(
+            counts_named("micro_or_total"), std::back_inserter(micros),
+            [&](const KnobTarget& each) { return workers_ * count_in(each) < total; });
+      }
       if (total == 0) total = std::llround(script_.samples_per_step);
-      for (const KnobTarget& micro : explicit_micros) {
+      for (const KnobTarget& micro : micros) {
         if (total > 0 && total % (workers_ * count_in(micro)) == 0)
           add_splits(total / workers_, micro, false, {});
       }
@@ -304,30 +310,37 @@ class KnobFinder {
   std::vector<FoundKnob> found_;
 };
 
-void write_to(const KnobTarget& target, Value value, const std::optional<std::string>& home,
-              Draft& draft) {
+}  // namespace
+
+void KnobTarget::write(Value value, const std::optional<std::string>& home, Draft& draft) const {
   const bool* is_on = std::get_if<bool>(&value);
-  if (is_on != nullptr && search::as_number(target.own)) value = std::int64_t{*is_on};
-  if (target.is_new && home)
-    return draft.set_option(target.name, Node::from_value(value), Operands::kOne, home);
-  const bool takes_value = !target.place.name.empty();
-  for (const auto& [flag, result] : target.switches) {
+  if (is_on != nullptr && search::as_number(own)) value = std::int64_t{*is_on};
+  if (is_new && home) return draft.set_option(name, Node::from_value(value), Operands::kOne, home);
+  const bool takes_value = !place.name.empty();
+  for (const auto& [flag, result] : switches) {
     draft.set({Place::kFlag, flag}, Node::from_value(!takes_value && result == value),
               {Operands::kNone});
   }
-  if (!target.follows_flag.empty() && !draft.has_flag(target.follows_flag))
-    draft.set({Place::kFlag, target.follows_flag}, Node::from_value(true), {Operands::kNone});
-  if (takes_value) draft.set(target.place, Node::from_value(value), {});
+  if (!follows_flag.empty() && !draft.has_flag(follows_flag))
+    draft.set({Place::kFlag, follows_flag}, Node::from_value(true), {Operands::kNone});
+  if (takes_value) draft.set(place, Node::from_value(value), {});
 }
-
-}  // namespace
 
 void FoundKnob::apply(const Value& value, const std::optional<std::string>& home,
                       Draft& draft) const {
-  write_to(target, value, home, draft);
+  target.write(value, home, draft);
   if (tied)
-    write_to(*tied, count_in(target) * count_in(*tied) / std::get<std::int64_t>(value), home,
-             draft);
+    tied->write(count_in(target) * count_in(*tied) / std::get<std::int64_t>(value), home, draft);
+}
+
+std::optional<KnobTarget> find_length(const Invocation& command,
+                                      const search::ScriptOptions& script) {
+  std::optional<KnobTarget> longest;
+  for (const KnobTarget& target : list_targets(command, script)) {
+    if (names_length(target.name) && count_in(target) > (longest ? count_in(*longest) : 0))
+      longest = target;
+  }
+  return longest;
 }
 
 std::vector<FoundKnob> find_knobs(const Spec& spec, const Invocation& command,

@@ -22,6 +22,9 @@ struct KnobTarget {
   std::vector<std::string> choices;
   bool is_new = false;       // only the parser has it
   std::string follows_flag;  // of an override that must, such as --cfg-options
+
+  // `home` is the file that takes options which the command lacks.
+  void write(search::Value value, const std::optional<std::string>& home, Draft& draft) const;
 };
 
 struct FoundKnob {
@@ -29,10 +32,13 @@ struct FoundKnob {
   KnobTarget target;
   std::optional<KnobTarget> tied;  // its product with the knob stays as it is
 
-  // `home` is the file that takes options which the command lacks.
   void apply(const search::Value& value, const std::optional<std::string>& home,
              Draft& draft) const;
 };
+
+// The largest setting whose name says that it counts the job's steps.
+std::optional<KnobTarget> find_length(const Invocation& command,
+                                      const search::ScriptOptions& script);
 
 std::vector<FoundKnob> find_knobs(const Spec& spec, const Invocation& command,
                                   const search::Hardware& hardware,

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "tuner/invocation/names.h"
+#include "tuner/text/errors.h"
 #include "tuner/text/spelling.h"
 
 namespace partune::tuner {
@@ -32,6 +33,17 @@ class Precedence {
  private:
   std::unordered_map<std::string, bool> is_null_;
 };
+
+std::optional<Node> value_in_file(const std::string& path, const std::string& key) try {
+  ArgumentFiles files;
+  const std::size_t file = files.require(path);
+  for (const auto& [each, value] : members_below(files.all()[file].document.root)) {
+    if (each == key) return *value;
+  }
+  return std::nullopt;
+} catch (const InputError&) {
+  return std::nullopt;  // the job will say what is wrong with it
+}
 
 }  // namespace
 
@@ -115,9 +127,14 @@ std::optional<GivenSetting> Invocation::find(const std::string& name) const {
     });
   }
   if (found != settings_.end()) return *found;
-  const auto value = launcher::lookup(source_.environment, name);
-  if (!value || name != launcher::to_upper(name)) return std::nullopt;
-  return GivenSetting{{Place::kVariable, name}, name, Node::from_value(*value)};
+  const std::string variable = name.substr(0, name.find('.'));
+  const auto value = launcher::lookup(source_.environment, variable);
+  if (!value || variable != launcher::to_upper(variable)) return std::nullopt;
+  const std::optional<Node> node = variable == name
+                                       ? Node::from_value(*value)
+                                       : value_in_file(*value, name.substr(variable.size() + 1));
+  if (!node) return std::nullopt;
+  return GivenSetting{{Place::kVariable, name}, name, *node};
 }
 
 std::optional<GivenSetting> Invocation::find_option(const std::string& name) const {

@@ -57,7 +57,7 @@ class Invocation {
   const std::vector<GivenSetting>& settings() const { return settings_; }
 
   // Failing its whole name, a setting is found by its key inside DeepSpeed's file and the like, and
-  // a name in capitals among the variables.
+  // a name in capitals among the variables. VARIABLE.key is a key of the file that it names.
   std::optional<GivenSetting> find(const std::string& name) const;
 
   // Failing its whole name, an option is found by the last part of a name on the line.

@@ -147,7 +147,9 @@ void TrialObserver::State::add_training(Verdict& verdict) const {
   if (result.outcome == search::Outcome::kNoMetric) result.outcome = search::Outcome::kOk;
   result.training.phases = {.longest_sample = probe.has("longest"),
                             .evaluation = probe.has("evaluation"),
-                            .end = !trial.stop_reason() && !probe.has("met_network")};
+                            .end = !trial.stop_reason() && !probe.has("met_network"),
+                            .samples = probe.fact("all_samples"),
+                            .hurried_epochs = probe.fact("ends_epochs")};
 }
 
 // Where a job has a long warm-up at all, one layout's may outlast another's. A trial that has not

@@ -140,7 +140,7 @@ void ProbeReader::extend_curves(std::int64_t number, const Figures& whole) {
   probed_.micro_batch = std::max(probed_.micro_batch, figure(whole, "micro_batch"));
 }
 
-bool ProbeReader::has(std::string_view fact) const { return figure(facts_, fact) != 0; }
+double ProbeReader::fact(std::string_view name) const { return figure(facts_, name); }
 
 std::optional<search::Probed> ProbeReader::summary() const {
   if (probed_.samples.empty()) return std::nullopt;
@@ -163,6 +163,10 @@ std::optional<search::Probed> ProbeReader::summary() const {
                    std::max(0.0, 1 - probed.data_wait_share - probed.optimizer_share));
   probed.loader_line = launcher::lookup(types_, "loader_line").value_or("");
   probed.job_steps = planned_steps();
+  probed.has_trainer = probed.job_steps > 0;
+  // Otherwise the data set holds whole batches.
+  if (figure(facts_, "loader_batch") == probed.micro_batch)
+    probed.data_set_samples = figure(facts_, "loader_samples");
   probed.streams = has("streams");
   probed.parameters = figure(facts_, "parameters");
   probed.has_batch_norm = has("batch_norm");

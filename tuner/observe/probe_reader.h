@@ -30,7 +30,8 @@ class ProbeReader {
   // Returns the step that the line completes. One that is not the probe's is ignored.
   std::optional<Step> read(std::string_view line);
 
-  bool has(std::string_view fact) const;  // on any worker
+  double fact(std::string_view name) const;                          // 0 if it was not reported
+  bool has(std::string_view name) const { return fact(name) != 0; }  // on any worker
   std::int64_t steps() const { return last_step_; }
   double passes_per_step() const { return counted_ > 0 ? totals_.at("passes") / counted_ : 1; }
   double planned_steps() const { return has("planned_steps") ? facts_.at("planned_steps") : 0; }

@@ -43,8 +43,10 @@ std::string mark_of(const Config& config, double duration_s) {
 // row is also known by its job id, layout and time.
 std::string mark_by_id(const Trial& trial, double duration_s) {
   Config layout;
-  for (const search::Dimension& row : search::dimensions())
-    layout.set(row.dim, trial.config[row.dim]);
+  // Recompute is left out, since the probe may correct it afterwards.
+  for (const search::Dim dim :
+       {search::Dim::kMp, search::Dim::kPp, search::Dim::kSharding, search::Dim::kMicroBatch})
+    layout.set(dim, trial.config[dim]);
   return mark_of(layout.set("job_id", trial.id), duration_s);
 }
 

@@ -103,9 +103,9 @@ std::vector<std::size_t> HistoryFile::trial_rows() const {
     const bool is_labelled =
         !is_missing_cell(job_id) && job_id.find_first_of("0123456789") == std::string_view::npos;
     // A job without a layout has only dimensions of its own.
-    const bool has_settings =
-        table_.config(row) != search::Config{} ||
-        (!is_missing_cell(job_id) && !table_.find_column("dp_degree") && !extra_columns_.empty());
+    const bool has_settings = table_.config(row) != search::Config{} ||
+                              (!is_missing_cell(job_id) && !table_.find_column("dp_degree") &&
+                               (!extra_columns_.empty() || table_.find_column("exec_time")));
     if (!is_labelled && has_settings) {
       rows.push_back(row);
     } else {

@@ -13,6 +13,7 @@
 #include "tuner/report/gain.h"
 #include "tuner/report/json_report.h"
 #include "tuner/report/not_run.h"
+#include "tuner/report/price.h"
 #include "tuner/report/progress.h"
 #include "tuner/report/sections.h"
 #include "tuner/report/throughput.h"
@@ -277,7 +278,9 @@ Json page_summary(const Report& report) {
           {"scores", describe_scores(report)},
           {"offers", offers_for_page(report)},
           {"rehearsed", launcher::join(rehearsed_phases(report), ", ")},
-          {"not_rehearsed", launcher::join(unrehearsed_phases(report), ", ")},
+          {"not_rehearsed", describe_unrehearsed(report)},
+          {"why", winner ? describe_diagnosis(report) : ""},
+          {"payback", describe_payback(report)},
           {"step", winner ? describe_probe(report) : ""},
           {"untried", describe_untried(report)},
           {"user_command", report.user_command()},

@@ -59,8 +59,8 @@ std::vector<Fact> winner_facts(const Report& report, const Standing& winner) {
     facts.push_back({"A step", step});
   if (const Words done = rehearsed_phases(report); !done.empty())
     facts.push_back({"Rehearsed", join(done, ", ")});
-  if (const Words left = unrehearsed_phases(report); !left.empty())
-    facts.push_back({"Not tried", join(left, ", ") + ", which no rehearsal could reach"});
+  if (const std::string left = describe_unrehearsed(report); !left.empty())
+    facts.push_back({"Not tried", left});
   if (const auto load = describe_load(report)) facts.push_back({"Load", *load});
   const Throughput figures = winners_throughput(report);
   if (winner.peak_memory_mib) facts.push_back({"Memory", memory_text(report, figures)});

@@ -32,6 +32,7 @@ void add_folder(const fs::path& folder, std::vector<NamedReport>& reports) {
   if (databases.empty()) {
     throw InputError(folder.string() + " holds no sweep's database, nor do its subfolders");
   }
+  const std::ptrdiff_t first = std::ssize(reports);
   for (const fs::path& database : databases) {
     bool is_empty = false;
     storage::Reader::consult(
@@ -46,6 +47,9 @@ void add_folder(const fs::path& folder, std::vector<NamedReport>& reports) {
     reports.push_back(
         {(has_own_folder ? parent : database).lexically_relative(folder), read_report(database)});
   }
+  // The first may become the baseline of a comparison.
+  std::stable_partition(reports.begin() + first, reports.end(),
+                        [](const NamedReport& each) { return each.report.winner() != nullptr; });
 }
 
 // A history file does not say which way is better, but another sweep of its metric does.

@@ -8,6 +8,7 @@
 
 #include "tuner/record/resume.h"
 #include "tuner/record/user_command.h"
+#include "tuner/report/progress.h"
 #include "tuner/report/wording.h"
 #include "tuner/spec/metric.h"
 #include "tuner/text/display.h"
@@ -43,6 +44,9 @@ std::string describe_difference(const Report& report, const Standing& standing,
       return fmt::format("it ran out of memory and went on {}, so it drops batches",
                          count_of(difference.other, "time"));
     case TrainingChange::kLength: return in_place_of_own("it plans", " steps");
+    case TrainingChange::kSamples:
+      return fmt::format("it trains on {} samples in all",
+                         difference.other > difference.own ? "more" : "fewer");
     case TrainingChange::kLearningRate: return in_place_of_own("its learning rate is");
     case TrainingChange::kLoss: return in_place_of_own("at the same steps its loss is");
     case TrainingChange::kGradient:
@@ -51,7 +55,11 @@ std::string describe_difference(const Report& report, const Standing& standing,
     case TrainingChange::kPrecision:
       return fmt::format("its precision is {}, not {}", probed(report, standing)->precision,
                          probed(report, *own_standing(report))->precision);
-    case TrainingChange::kOrder: return "it takes the data in another order";
+    case TrainingChange::kOrder:
+      return probed(report, standing) && probed(report, standing)->streams
+                 ? "it takes the data in another order, and several loader workers may each repeat "
+                   "the whole stream"
+                 : "it takes the data in another order";
     case TrainingChange::kNumerics: return "it computes with fewer digits";
     case TrainingChange::kStartUp:
       return fmt::format("it starts {} later, and saves only {} over the planned steps",
@@ -70,8 +78,7 @@ std::vector<std::string> phases_that(const Report& report, bool were_rehearsed) 
   const search::Phases phases = seen != nullptr ? *seen : search::Phases{};
   std::vector<std::string> names;
   if (phases.longest_sample == were_rehearsed) names.emplace_back("the longest sample");
-  // A job that ran to its end without one has no evaluation.
-  if (were_rehearsed ? phases.evaluation : !phases.evaluation && !phases.end)
+  if (were_rehearsed ? phases.evaluation : phases.may_hide_evaluation())
     names.emplace_back("an evaluation");
   if (were_rehearsed && !phases.saved_bytes.empty()) names.emplace_back("saving");
   if (phases.end == were_rehearsed) names.emplace_back("the end of the job");
@@ -86,6 +93,7 @@ bool is_split_otherwise(const search::Config& one, const search::Config& other) 
 
 void add_what_only_code_can_change(const Report& report, std::vector<std::string>& lines) {
   constexpr double kWaitWorthMending = 0.1;
+  if (!report.has_finished() || describe_early_stop(report)) return;  // a setting may yet do it
   const std::optional<search::Probed>& seen = probed(report, *report.winner());
   const bool has_others = std::ranges::any_of(report.trials, [&](const storage::Trial& each) {
     return each.config.identity() != report.winner()->config.identity();
@@ -101,7 +109,7 @@ void add_what_only_code_can_change(const Report& report, std::vector<std::string
         "num_workers there, the job may be up to {:.1f}x as fast again",
         seen->loader_line, 1 / (1 - seen->data_wait_share)));
   }
-  if (!has_others && report.run.candidate_count == 1 && report.run.ending == storage::kRunFinished)
+  if (!has_others && report.run.candidate_count == 1)
     lines.emplace_back(
         "partune found no other setting worth a trial. Name one with --vary NAME=A,B");
 }
@@ -139,6 +147,20 @@ void add_uncounted_work(const Report& report, const Standing& own,
         "is no gain; pass --step {0} if so, or --step global_batch if not",
         name));
   }
+}
+
+void add_unknown_length(const Report& report, const Standing& own,
+                        std::vector<std::string>& lines) {
+  const auto& usual = probed(report, own);
+  const auto& seen = probed(report, *report.winner());
+  const search::Phases* phases = report.winner()->phases();
+  if (!usual || !seen || usual->has_trainer || own.config.has_layout() ||
+      usual->micro_batch == seen->micro_batch || (phases != nullptr && phases->end))
+    return;
+  lines.emplace_back(
+      "partune could not see where this job ends. If the script counts its length in micro "
+      "batches, "
+      "and not in steps or epochs, change that length along with the micro batch");
 }
 
 // A setting that a new release has renamed is often ignored without a word.
@@ -214,8 +236,7 @@ std::string why_rehearsal_failed(const Standing& standing) {
   if (standing.unsaved)
     return fmt::format("in its rehearsal it did not save {} as your command does",
                        *standing.unsaved);
-  return fmt::format("its rehearsal ended in {}, and that of your command did not",
-                     to_string(standing.rehearsal->outcome));
+  return fmt::format("its rehearsal ended in {}", to_string(standing.rehearsal->outcome));
 }
 
 std::vector<std::string> rehearsed_phases(const Report& report) {
@@ -260,8 +281,16 @@ std::vector<std::string> caveats_of_training(const Report& report) {
   }
   add_what_only_code_can_change(report, lines);
   add_uncounted_work(report, *own, lines);
+  add_unknown_length(report, *own, lines);
   add_idle_settings(report, *own, lines);
   return lines;
+}
+
+std::string describe_unrehearsed(const Report& report) {
+  const Words left = unrehearsed_phases(report);
+  if (left.empty()) return "";
+  return join(left, ", ") + (report.winner()->rehearsal ? ", which no rehearsal could reach"
+                                                        : ", since it was not rehearsed");
 }
 
 std::string describe_diagnosis(const Report& report) {

@@ -32,6 +32,7 @@ std::vector<std::string> unrehearsed_phases(const Report& report);
 std::vector<std::string> caveats_of_training(const Report& report);
 
 // Both are empty without the probe.
+std::string describe_unrehearsed(const Report& report);
 std::string describe_diagnosis(const Report& report);  // where the user's own step spends its time
 std::string describe_probe(const Report& report);
 

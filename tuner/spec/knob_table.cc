@@ -39,13 +39,17 @@ bool takes_overrides(const std::string& name) {
   return fits_meaning(as_in_knob_table(name), *knob_table().find("takes_overrides"));
 }
 
+bool names_length(const std::string& name) {
+  return fits_meaning(as_in_knob_table(name), *knob_table().find("length"));
+}
+
 bool may_be_knob(const std::string& name) {
   const std::string plain = as_in_knob_table(name);
   const auto is_its_row = [&](const Node& row) {
     const Node* pattern = row.is_text() ? &row : row.find("names");
     return pattern != nullptr && fits_meaning(plain, *pattern);
   };
-  return takes_overrides(name) ||
+  return takes_overrides(name) || names_length(name) ||
          std::ranges::any_of(knob_table().find("batch")->children, is_its_row) ||
          std::ranges::any_of(knob_table().find("knobs")->children, is_its_row);
 }

@@ -17,8 +17,9 @@ std::string as_in_knob_table(std::string_view name);
 bool fits_meaning(const std::string& name, const Node& pattern);
 bool is_negated(const std::string& name);
 
-// Both for any spelling. An option that takes overrides counts among those that may be knobs.
+// All for any spelling. The first two kinds count among those that may be knobs.
 bool takes_overrides(const std::string& name);
+bool names_length(const std::string& name);
 bool may_be_knob(const std::string& name);
 
 }  // namespace partune::tuner

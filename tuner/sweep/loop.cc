@@ -181,14 +181,23 @@ class Loop {
     return left;
   }
 
-  std::optional<Limit> reached_limit() const {
+  // Slow settings take longer than most, although a repeat may be cut shorter than the first run.
+  double expected_duration_s(const search::Config& config) const {
+    constexpr double kShareOfLastRun = 0.8;
+    double own_s = 0;
+    for (const search::Observation& trial : history_) {
+      if (trial.result && trial.config == config) own_s = trial.result->duration_s;
+    }
+    return std::max(search::typical_duration_s(history_), kShareOfLastRun * own_s);
+  }
+
+  std::optional<Limit> reached_limit(const search::Config& next) const {
     const search::Budget left = budget();
     if (left.trials == 0) {
       return Limit{"task_limit",
                    fmt::format("task_limit ({}) was reached", rules_.limits.task_limit)};
     }
-    if (left.seconds &&
-        (left.seconds == 0.0 || left.seconds < search::typical_duration_s(history_)))
+    if (left.seconds && (left.seconds == 0.0 || left.seconds < expected_duration_s(next)))
       return time_limit()->second;
     return std::nullopt;
   }
@@ -228,7 +237,9 @@ class Loop {
   bool start_retry() {
     const Trial* owed = next_retry(state_.trials());
     if (owed == nullptr || (budget().trials == 0 && !owed->is_rehearsal())) return false;
-    if (state_.leader() && seconds_left() <= search::typical_duration_s(history_)) return false;
+    const double left_s =
+        owed->is_rehearsal() ? seconds_left() : budget().seconds.value_or(HUGE_VAL);
+    if (state_.leader() && left_s <= expected_duration_s(owed->config)) return false;
     return start({.config = owed->config,
                   .purpose = owed->is_rehearsal() ? Purpose::kRehearsal : Purpose::kRetry,
                   .retry_of = owed->id,
@@ -267,10 +278,10 @@ class Loop {
     if (decision.action != Decision::Action::kRun) {
       if (!running_.empty()) return false;
       if (start_last_check()) return true;
-      end(storage::kRunFinished, decision.reason);
+      end(storage::kRunFinished, lacked_time() ? time_limit()->second.reason : decision.reason);
       return false;
     }
-    if (const auto limit = reached_limit()) {
+    if (const auto limit = reached_limit(decision.config)) {
       if (!running_.empty()) return false;
       if (start_last_check()) return true;
       finish_at(*limit);
@@ -294,12 +305,21 @@ class Loop {
     return start(std::move(trial));
   }
 
+  // The search plans within its budget, so it may end before the limit with its winner unproven.
+  bool lacked_time() const {
+    if (!time_limit() || seconds_left() > 2 * search::typical_duration_s(history_)) return false;
+    const search::Ranking ranking = state_.ranking();
+    return ranking.baseline_place > 0 &&
+           (expects_rehearsal() || !ranking.gain || ranking.gain->pairs == 0);
+  }
+
   // A rehearsal is no trial of the search, so task_limit does not count it.
   bool start_last_check() {
     if (!problem_.baseline) return false;
     const search::Ranking ranking = state_.ranking();
     std::optional<Decision> due;
-    if (!reached_limit()) due = search::due_rerun(history_, ranking, state_.run.goal);
+    if (!reached_limit(*problem_.baseline))
+      due = search::due_rerun(history_, ranking, state_.run.goal);
     if (!due && rules_.may_rehearse && seconds_left() > search::typical_duration_s(history_) / 2)
       due = search::due_rehearsal(ranking);
     return due && start({.config = due->config, .purpose = due->purpose, .reason = due->reason});

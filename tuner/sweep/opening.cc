@@ -6,6 +6,7 @@
 
 #include "launcher/cluster/address.h"
 #include "launcher/text.h"
+#include "tuner/command/knobs.h"
 #include "tuner/command/lacking_flags.h"
 #include "tuner/invocation/interpreter.h"
 #include "tuner/record/code_version.h"
@@ -228,6 +229,13 @@ void Sweep::study(storage::Trial& trial, std::span<const search::DeclaredOption>
   };
   if (training.probed && std::ranges::any_of(spec_.run_cmd.search_stage, may_shorten))
     training.probed->job_steps = 0;
+  if (training.probed && !training.probed->has_trainer) {
+    const auto named =
+        find_length(flags_.origin.command, {.options = {options.begin(), options.end()}});
+    const double steps = named ? search::as_number(named->own).value() : 0;
+    if (steps >= trial.result->steps) training.probed->named_steps = steps;
+  }
+  if (training.phases) training.phases->is_shortened = commands_->shortens_rehearsals();
   if (!is_own || trial.is_rehearsal()) return;
   search::ScriptOptions& script = training.script.emplace();
   Words flags = commands_->added_flags();
@@ -236,13 +244,15 @@ void Sweep::study(storage::Trial& trial, std::span<const search::DeclaredOption>
                              ? lessons_.script.lacking_flags
                              : undeclared(std::move(flags), options, flags_.origin.command);
   for (const search::DeclaredOption& option : options) {
-    if (spec_.search.finds_knobs && may_be_knob(option.name)) script.options.push_back(option);
+    if (spec_.search.finds_knobs ? may_be_knob(option.name) : names_length(option.name))
+      script.options.push_back(option);
   }
   if (const std::optional<search::Probed>& probed = training.probed) {
     script.micro_batch = probed->micro_batch;
     script.samples_per_step = probed->samples_per_step;
     script.has_batch_norm = probed->has_batch_norm;
     script.streams = probed->streams;
+    script.has_trainer = probed->has_trainer;
   }
   if (script.lacking_flags == lessons_.script.lacking_flags)
     learn({lessons_.probe_is_blind, lessons_.baseline_recomputes, script});

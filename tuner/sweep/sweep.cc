@@ -156,6 +156,9 @@ void Sweep::find_knobs() {
   plan_.problem.knobs.clear();
   for (const FoundKnob& each : found) plan_.problem.knobs.push_back(each.knob);
   commands_->set_knobs(std::move(found));
+  commands_->set_length(lessons_.script.has_trainer
+                            ? std::nullopt
+                            : find_length(flags_.origin.command, lessons_.script));
 }
 
 std::string Sweep::describe_knobs() const {

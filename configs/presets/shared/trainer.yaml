@@ -157,7 +157,9 @@ variants:
     sharding_degree: auto
     constraints:
       - *all_or_none
-      - require: "num_gpus == 1 or (stage if sharding > 1 else 0) == ${ACCELERATE_DEEPSPEED_ZERO_STAGE:-2}"
+      - require: >-
+          num_gpus == 1 or (stage if sharding > 1 else 0) ==
+          ${ACCELERATE_DEEPSPEED_CONFIG_FILE.zero_optimization.stage|ACCELERATE_DEEPSPEED_ZERO_STAGE:-2}
         reason: accelerate's settings fix ZeRO's stage. Give the script a deepspeed file to search it
     variants:
       accumulation:
@@ -183,7 +185,9 @@ tune:
       else 'fp16' if ${fp16} or ${ACCELERATE_MIXED_PRECISION} == 'fp16' else null
     micro_batch_size: ${per_device_train_batch_size:-8}
     global_batch_size: mbs * workers * ${gradient_accumulation_steps:-1}
-    _zero: ${zero_optimization.stage|ACCELERATE_DEEPSPEED_ZERO_STAGE:-0}
+    _zero: >-
+      ${ACCELERATE_DEEPSPEED_CONFIG_FILE.zero_optimization.stage|ACCELERATE_DEEPSPEED_ZERO_STAGE:-2}
+      if ${ACCELERATE_USE_DEEPSPEED} and not ${deepspeed} else ${zero_optimization.stage:-0}
     _fsdp: ${fsdp|ACCELERATE_USE_FSDP} and not on_cpu
     sharding_degree: workers if _zero or _fsdp else 1
     sharding_stage: >-
