@@ -128,7 +128,10 @@ class Eligibility : public testing::Test {
   void rehearse(std::size_t at, Outcome outcome, double model_bytes = 1e6) {
     history_[at].rehearsal = std::make_shared<Result>(
         Result{.outcome = outcome,
-               .training = {.phases = Phases{true, true, true, {{"out/*.pt", model_bytes}}}}});
+               .training = {.phases = Phases{.longest_sample = true,
+                                             .evaluation = true,
+                                             .end = true,
+                                             .saved_bytes = {{"out/*.pt", model_bytes}}}}});
   }
   Ranking rank() const { return rank_candidates(history_, goal_); }
   int winner() const { return rank().standings.front().config[Dim::kMicroBatch]; }
@@ -156,6 +159,17 @@ TEST_F(Eligibility, AFailureThatTheUsersCommandSharesBarsNobody) {
   rehearse(2, Outcome::kError);
   rehearse(0, Outcome::kError);
   EXPECT_EQ(winner(), 4);
+}
+
+TEST_F(Eligibility, AFailureBarsUntilTheUsersCommandIsSeenToShareIt) {
+  rehearse(2, Outcome::kError);
+  EXPECT_EQ(winner(), 2);
+}
+
+TEST_F(Eligibility, ARehearsalThatReachedNoEndNeedsNoneToCompareWith) {
+  history_[2].rehearsal =
+      std::make_shared<Result>(Result{.outcome = Outcome::kOk, .training = {.phases = Phases{}}});
+  EXPECT_EQ(next_rehearsed(), 0);
 }
 
 TEST_F(Eligibility, AModelWithoutWeightsIsNotSaved) {
