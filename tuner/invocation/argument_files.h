@@ -1,5 +1,5 @@
-// The JSON, YAML and TOML files that a command reads: those on its command line, and those that they
-// name.
+// The JSON, YAML and TOML files that a command reads: those on its command line, and those that
+// they name.
 #pragma once
 
 #include <filesystem>
@@ -36,7 +36,8 @@ struct FileLink {
   std::vector<std::size_t> place;  // the children to follow from the root
   bool is_relative_to_file;        // then a copy of the file must mend it
   bool is_include;
-  std::filesystem::path other_file;  // if set, it names this one, which is no document, and not `to`
+  std::filesystem::path
+      other_file;  // if set, it names this one, which is no document, and not `to`
 };
 
 class ArgumentFiles {
@@ -90,7 +91,7 @@ class ArgumentFiles {
   std::optional<std::size_t> try_read(const std::filesystem::path& path, bool is_settings);
   void reach(std::size_t file, bool is_settings);
   std::optional<std::size_t> follow_word(const std::string& word, std::size_t path_at,
- const std::string& option);
+                                         const std::string& option);
   void find_links(std::size_t file, const Node& node, std::string_view key,
                   std::vector<std::size_t>& place);
 
