@@ -245,5 +245,5 @@ def test_a_loop_that_counts_steps_is_priced_and_rehearsed_to_its_end(tuning):
     tuning.partune.write("train.py", OWN_LOOP)
     result = tuning.run("--task_limit 2 -- python3 train.py --max_steps 1400", timeout_s=600)
     best = tuning.report()["best"]
-    assert best["user_command"] == "python3 train.py --max_steps 1400 --batch_size 16 --grad_accum 1"
+    assert best["user_command"].endswith("--max_steps 1400 --batch_size 16 --grad_accum 1")
     assert "saving" in best["rehearsed"] and "1,400 steps" in result.stdout

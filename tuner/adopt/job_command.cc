@@ -8,6 +8,7 @@
 #include "launcher/flags.h"
 #include "launcher/process/spawn.h"
 #include "launcher/python.h"
+#include "launcher/roles/command.h"
 #include "tuner/adopt/launcher_flags.h"
 #include "tuner/invocation/interpreter.h"
 #include "tuner/text/errors.h"

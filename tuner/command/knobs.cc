@@ -5,6 +5,7 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <utility>
 
 #include "tuner/invocation/names.h"
 #include "tuner/invocation/python_config.h"

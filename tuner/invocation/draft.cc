@@ -110,7 +110,7 @@ void Draft::set_key_in(Node& root, const Place& place, const Node& value, const 
 }
 
 // As strict JSON, unless the user's own word is looser.
-void Draft::set_json_word(std::size_t index, Node root) {
+void Draft::set_json_word(std::size_t index, const Node& root) {
   const LineEntry& entry = line_.entries()[index];
   const std::string old = entry.words[entry.value_at() > 0 ? 0 : 1].substr(entry.value_at());
   std::string word;
@@ -138,7 +138,7 @@ void Draft::set(const Place& place, const Node& value, const Manner& manner) {
       if (!index || !line_.entries()[*index].first_value().is_object()) return;
       Node root = line_.entries()[*index].first_value();
       set_key_in(root, place, value, manner);
-      return set_json_word(*index, std::move(root));
+      return set_json_word(*index, root);
     }
     case Place::kVariable: {
       if (value.is_null()) return;
@@ -244,7 +244,7 @@ void Draft::change_entry(std::size_t index, const Change& change) {
   if (!value) {
     if (auto root = changed_members(entry.first_value(), {Place::kJsonWord, entry.name}, key + ".",
                                     true, change))
-      set_json_word(index, std::move(*root));
+      set_json_word(index, *root);
     return;
   }
   if (has_same_content(*value, entry.value) || !may_edit(place)) return;

@@ -77,7 +77,7 @@ class Draft {
   void note(Edit edit);
   Node& editable(std::size_t file);
   void set_key_in(Node& root, const Place& place, const Node& value, const Manner& manner);
-  void set_json_word(std::size_t index, Node root);
+  void set_json_word(std::size_t index, const Node& root);
   void change_entry(std::size_t index, const Change& change);
   std::optional<Node> changed_members(const Node& node, Place place, const std::string& prefix,
                                       bool enters_lists, const Change& change,

@@ -1,6 +1,7 @@
 #include "tuner/invocation/invocation.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "tuner/invocation/names.h"
@@ -77,8 +78,8 @@ void Invocation::list_settings() {
   const auto add = [&](GivenSetting setting) {
     if (precedence.admits(setting)) settings_.push_back(std::move(setting));
   };
-  for (auto entry = line_.rbegin(); entry != line_.rend(); ++entry) {
-    if (entry->form != LineEntry::Form::kLoneWord) add(setting_on_line(*entry));
+  for (const LineEntry& entry : std::views::reverse(line_)) {
+    if (entry.form != LineEntry::Form::kLoneWord) add(setting_on_line(entry));
   }
   for (const std::size_t index : files_.recipes()) {
     const SourceFile& file = files_.all()[index];

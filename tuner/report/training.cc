@@ -310,7 +310,7 @@ std::string describe_diagnosis(const Report& report) {
           fmt::format("{:.0f}% {}", 100 * before[at].second / step_s, before[at].first));
     if (saved_s(at) > saved_s(most_saved)) most_saved = at;
   }
-  const std::string text = "your step is spent " + join(shares, ", ");
+  std::string text = "your step is spent " + join(shares, ", ");
   if (own == report.winner()) return text;
   return fmt::format("{}; the winner spends {:.0f}% less {}", text,
                      100 * saved_s(most_saved) / before[most_saved].second,

@@ -6,6 +6,7 @@
 
 #include "launcher/process/tracing.h"
 #include "launcher/roles/command.h"
+#include "launcher/text.h"
 #include "tuner/adopt/framework.h"
 #include "tuner/adopt/real_script.h"
 #include "tuner/command/lacking_flags.h"

@@ -53,6 +53,7 @@ bool has_same_content(const Node& one, const Node& other) {
     return false;
   const auto in_order = [](const Node& node) {
     std::vector<const Node*> children;
+    children.reserve(node.children.size());
     for (const Node& child : node.children) children.push_back(&child);
     if (node.is_object()) std::ranges::sort(children, {}, &Node::key);
     return children;

@@ -99,6 +99,7 @@ std::string value_text(const Node& value, Syntax syntax) {
     return tag + (is_plain && syntax != Syntax::kJson ? value.text : json_scalar(value));
   }
   std::vector<std::string> parts;
+  parts.reserve(value.children.size());
   for (const Node& child : value.children)
     parts.push_back(value.is_object() ? member_text(child, syntax) : value_text(child, syntax));
   return tag + (value.is_object() ? "{" + join(parts, ", ") + "}" : "[" + join(parts, ", ") + "]");

@@ -35,10 +35,12 @@ class SpanFinder {
     const char first = letter(start);
     std::size_t at = start;
     if (first == '"' || first == '\'') {
-      for (++at;
-           at < text_.size() && (letter(at) != first || (first == '\'' && letter(++at) == first));)
-        at += first == '"' && letter(at) == '\\' ? 2 : 1;
-      return up_to(start, at + (first == '"' ? 1 : 0));
+      const auto is_escape = [&] {
+        return first == '"' ? letter(at) == '\\' : letter(at) == first && letter(at + 1) == first;
+      };
+      for (++at; at < text_.size() && (letter(at) != first || is_escape());)
+        at += is_escape() ? 2 : 1;
+      return up_to(start, at + 1);
     }
     // The other styles have no escapes, and only fold their blanks.
     if (first == '|' || first == '>') at = within(text_.find('\n', at));
