@@ -1,6 +1,7 @@
 #include "search/strategy/eligibility.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace partune::search {
 namespace {
@@ -178,15 +179,28 @@ std::optional<Decision> due_rerun(const History& history, const Ranking& ranking
                                   const Goal& goal) {
   if (!ranking.baseline_place) return std::nullopt;
   const Standing& own = ranking.standings[*ranking.baseline_place];
-  const auto is_own = [&](const Observation& trial) {
-    return trial.config.identity() == own.config.identity();
-  };
+  // A job that seeds itself from the clock starts from another loss each time, and one repeat may
+  // then be close by luck.
+  constexpr int kRunsOfUnseededJob = 4;
+  constexpr double kSameStart = 1e-3;
+  int runs = 0;
+  std::vector<double> first_losses;
+  for (const Observation& trial : history) {
+    if (trial.config.identity() != own.config.identity()) continue;
+    ++runs;
+    if (trial.result && trial.result->training.probed &&
+        !trial.result->training.probed->loss.empty())
+      first_losses.push_back(trial.result->training.probed->loss.front().value);
+  }
+  const bool is_unseeded = std::ranges::any_of(first_losses, [&](double loss) {
+    return std::abs(loss - first_losses.front()) > kSameStart * std::abs(loss);
+  });
   const auto may_yet_win = [&](const Standing& each) {
     return each.is_other_training && may_be_chance(each.differences) &&
            is_better(goal.direction, each.comparable_score(),
                      ranking.standings.front().comparable_score());
   };
-  if (std::ranges::count_if(history, is_own) > 1 ||
+  if (runs >= (is_unseeded ? kRunsOfUnseededJob : 2) ||
       std::ranges::none_of(ranking.standings, may_yet_win))
     return std::nullopt;
   return Decision{.action = Decision::Action::kRun,

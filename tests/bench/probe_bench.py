@@ -60,7 +60,7 @@ def cost():
 def remarks_on_faster(framework, traits):
     """Why the micro batch of 8 cannot win; empty if it can."""
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([BINARY, "tune", "--task_limit", "3", "--vary", "micro=2,8", "--",
+        subprocess.run([BINARY, "tune", "--task_limit", "5", "--vary", "micro=2,8", "--",
                         PYTHONS[framework], PLANTED, "--framework", framework, "--micro", "2",
                         "--resume", "last.pt", "--trait", traits],
                        cwd=folder, capture_output=True, check=True)

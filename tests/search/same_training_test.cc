@@ -196,6 +196,16 @@ TEST_F(Eligibility, TheUsersSettingsRunAgainBeforeALossAloneBarsTheFastest) {
   EXPECT_EQ(winner(), 2);
 }
 
+TEST_F(Eligibility, AJobWithoutAFixedSeedRunsFourTimesBeforeALossAloneBars) {
+  history_[2].result->training.probed->norm = level_curve(1.05);
+  for (int runs = 1; runs < 4; ++runs) {
+    EXPECT_TRUE(due_rerun(history_, rank(), goal_)) << runs;
+    add(1, probed_result(100), Purpose::kRunOff);
+    history_.back().result->training.probed->loss.front().value += 0.1 * runs;
+  }
+  EXPECT_FALSE(due_rerun(history_, rank(), goal_));
+}
+
 TEST_F(Eligibility, AFullDeviceNeedsAWholeRehearsal) {
   goal_.device_memory_mib = 1000;
   history_[0].result->peak_memory_mib = history_[1].result->peak_memory_mib = 500;
