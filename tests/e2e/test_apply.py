@@ -80,13 +80,13 @@ SWITCHES = {
 }
 
 
-@pytest.mark.parametrize("name", SWITCHES)
 def test_a_script_that_makes_its_folder_is_checked_in_a_view_of_its_own(project):
     (project.folder / "runs").mkdir()
     script = "set -e\nmkdir -p runs/a\npython3 train.py --workers {}\n"
     assert project.patched(script.format(2)) == script.format(8)
 
 
+@pytest.mark.parametrize("name", SWITCHES)
 def test_a_switch_is_added(project, name):
     before, after = marked(SWITCHES[name])
     assert project.patched(before, "--vary amp=true,false") == after
