@@ -34,6 +34,11 @@ std::vector<std::string> names_of(const std::vector<Flag>& flags) {
 
 bool Evidence::has(Flag flag) const { return std::ranges::count(flags, flag) > 0; }
 
+int gpus_used(const Trial& trial, const search::Hardware& hardware) {
+  const int planned = trial.config.has_layout() ? trial.config.gpu_count() : hardware.gpu_count();
+  return std::max(planned, trial.result ? trial.result->training.cards_taken : 0);
+}
+
 const Trial& find_trial(const std::vector<Trial>& trials, std::int64_t id) {
   return *std::ranges::lower_bound(trials, id, {}, &Trial::id);
 }

@@ -191,6 +191,9 @@ struct Trial {
   bool is_imported() const { return !origin.file.empty(); }
 };
 
+// The devices that it ran on, which for a plain program may be more than were planned.
+int gpus_used(const Trial& trial, const search::Hardware& hardware);
+
 // The trials are in the order of their ids, and one has this id.
 const Trial& find_trial(const std::vector<Trial>& trials, std::int64_t id);
 

@@ -7,6 +7,7 @@ namespace partune::storage {
 namespace {
 
 void each_part(search::Probed& probed, const auto& visit) {
+  visit("workers", probed.workers);
   visit("samples_per_step", probed.samples_per_step);
   visit("tokens_per_step", probed.tokens_per_step);
   visit("padding_share", probed.padding_share);
@@ -57,6 +58,7 @@ void each_part(search::DeclaredOption& option, const auto& visit) {
 void each_part(search::ScriptOptions& script, const auto& visit) {
   visit("options", script.options);
   visit("lacking_flags", script.lacking_flags);
+  visit("workers", script.workers);
   visit("micro_batch", script.micro_batch);
   visit("samples_per_step", script.samples_per_step);
   visit("has_batch_norm", script.has_batch_norm);
@@ -71,6 +73,7 @@ void each_part(search::Training& training, const auto& visit) {
   visit("known_changes", training.known_changes);
   visit("planned_steps", training.planned_steps);
   visit("dropped_batches", training.dropped_batches);
+  visit("cards_taken", training.cards_taken);
   visit("logged_norm", training.logged_norm);
   visit("logged_learning_rate", training.logged_learning_rate);
 }

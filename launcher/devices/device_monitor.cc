@@ -28,23 +28,24 @@ struct DeviceMonitor::State {
 
   void run() {
     Deadline next_log_row(0);
-    bool is_first = purpose == Purpose::kUsage;
+    const bool finds_usage = purpose != Purpose::kLogOnly;
+    bool is_first = finds_usage;
     for (double interval_s = kFirstIntervalS;;
          interval_s = std::min(interval_s * kIntervalGrowth, kLongestIntervalS)) {
-      const bool needs_processes = purpose == Purpose::kUsage || !described;
+      const bool needs_processes = finds_usage || !described;
       const std::vector<Card> reading =
           std::exchange(is_first, false)
               ? read_before_the_job()
               : meter->read(needs_processes ? Meter::Detail::kProcesses : Meter::Detail::kLoad,
                             cancelled);
       if (cancelled.wait(0)) return;
-      if (purpose == Purpose::kUsage) keep(reading);
+      if (finds_usage) keep(reading);
       if (!gpu_log.empty() && next_log_row.passed()) {
         extend_log(reading);
         next_log_row = Deadline(kLogIntervalS);
       }
       sampled.raise();
-      if (cancelled.wait(purpose == Purpose::kUsage ? interval_s : next_log_row.left_s())) return;
+      if (cancelled.wait(finds_usage ? interval_s : next_log_row.left_s())) return;
     }
   }
 
@@ -54,15 +55,15 @@ struct DeviceMonitor::State {
       reading = meter->read(Meter::Detail::kProcesses, cancelled);
     if (cancelled.wait(0)) return {};
     if (reading.empty()) machine->warn_once(kUnreadTopic, meter->why_unread());
-    std::string found = describe_neighbours(reading);
-    if (!found.empty()) {
-      machine->warn_once("neighbours", "the job's devices are in use: " + found +
-                                           ". Scores and OOMs may be wrong until they are free");
-    }
+    if (purpose == Purpose::kUsage) warn_of(describe_neighbours(reading));
     const std::lock_guard lock(mutex);
-    neighbours = std::move(found);
-    has_hosts_memory = std::ranges::any_of(reading, &Card::has_hosts_memory);
-    return reading;
+    return before_the_job = std::move(reading);
+  }
+
+  void warn_of(const std::string& neighbours) const {
+    if (neighbours.empty()) return;
+    machine->warn_once("neighbours", "the job's devices are in use: " + neighbours +
+                                         ". Scores and OOMs may be wrong until they are free");
   }
 
   void keep(const std::vector<Card>& reading) {
@@ -72,6 +73,7 @@ struct DeviceMonitor::State {
           .used_mib = card.used_mib, .shared = card.shared, .throttling = card.throttling};
       for (const CardProcess& process : card.processes)
         sample.process_mib[process.pid] += process.memory_mib;
+      if (cards.empty()) first_card = card.index;
       cards[card.index].push_back(std::move(sample));
       pids_due = true;
     }
@@ -103,10 +105,10 @@ struct DeviceMonitor::State {
 
   std::mutex mutex;  // guards the rest
   CardHistories cards;
+  std::string first_card;
   std::set<pid_t> ours;
   bool pids_due = false;
-  std::string neighbours;
-  bool has_hosts_memory = false;
+  std::vector<Card> before_the_job;
 };
 
 DeviceMonitor::DeviceMonitor(const Devices& devices, const std::vector<std::string>& labels,
@@ -114,7 +116,7 @@ DeviceMonitor::DeviceMonitor(const Devices& devices, const std::vector<std::stri
     : state_(std::make_shared<State>(std::move(gpu_log), purpose)) {
   const bool logging = !labels.empty() && !state_->gpu_log.empty();
   if (logging) state_->begin_log({});
-  const bool wanted = purpose == Purpose::kUsage ? !labels.empty() : logging;
+  const bool wanted = purpose == Purpose::kLogOnly ? logging : !labels.empty();
   if (wanted && devices.vendor) state_->meter = devices.vendor->meter(devices, labels);
   if (!state_->meter) {
     state_->sampled.raise();
@@ -149,18 +151,32 @@ bool DeviceMonitor::wait_for_first_sample(double timeout_s) {
 
 bool DeviceMonitor::has_hosts_memory() const {
   const std::lock_guard lock(state_->mutex);
-  return state_->has_hosts_memory;
+  return std::ranges::any_of(state_->before_the_job, &Card::has_hosts_memory);
 }
 
 DeviceUsage DeviceMonitor::finish() {
   state_->cancelled.raise();
-  return so_far();
+  DeviceUsage usage = so_far();
+  state_->warn_of(usage.neighbours);
+  return usage;
 }
 
 DeviceUsage DeviceMonitor::so_far() const {
   const std::lock_guard lock(state_->mutex);
-  DeviceUsage usage = judge_usage(state_->cards, state_->ours);
-  usage.neighbours = state_->neighbours;
+  CardHistories cards = state_->cards;
+  std::vector<Card> before = state_->before_the_job;
+  int taken_count = 0;
+  if (state_->purpose == Purpose::kUsageOfTaken && !cards.empty()) {
+    CardHistories taken = cards_taken(cards, state_->ours);
+    taken_count = std::ssize(taken);
+    // A job that nobody saw has most likely taken the first.
+    if (taken.empty()) taken.insert(*cards.find(state_->first_card));
+    cards = std::move(taken);
+    std::erase_if(before, [&](const Card& card) { return !cards.contains(card.index); });
+  }
+  DeviceUsage usage = judge_usage(cards, state_->ours);
+  usage.cards_taken = taken_count;
+  usage.neighbours = describe_neighbours(before);
   return usage;
 }
 

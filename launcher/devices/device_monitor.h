@@ -18,6 +18,7 @@ namespace partune::launcher {
 struct DeviceUsage {
   // The most that our processes held on any one of our cards.
   std::optional<double> peak_memory_mib;
+  int cards_taken = 0;  // by a job that picks its own
   // Someone else's use of our cards changed. Process ids that we cannot match, as in a container,
   // are no evidence of that by themselves.
   bool disturbed = false;
@@ -36,7 +37,11 @@ struct DeviceUsage {
 // empty. Whatever the first sample shows is taken for someone else's, so the workers must await it.
 class DeviceMonitor {
  public:
-  enum class Purpose { kUsage, kLogOnly };  // the latter samples seldom, and finds no usage
+  enum class Purpose {
+    kUsage,
+    kUsageOfTaken,  // the job picks among the cards, and the others do not count
+    kLogOnly        // samples seldom, and finds no usage
+  };
 
   DeviceMonitor(const Devices& devices, const std::vector<std::string>& labels,
                 std::filesystem::path gpu_log, Purpose purpose = Purpose::kUsage);

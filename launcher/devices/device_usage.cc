@@ -48,6 +48,14 @@ Pids presumably_ours(Samples samples) {
   return pids.empty() && grew ? listed_pids(samples) : pids;
 }
 
+bool lists_any(Samples samples, const Pids& ours) {
+  return std::ranges::any_of(listed_pids(samples), [&](pid_t pid) { return ours.contains(pid); });
+}
+
+bool tool_shows_our_ids(const CardHistories& cards, const Pids& ours) {
+  return std::ranges::any_of(cards, [&](const auto& card) { return lists_any(card.second, ours); });
+}
+
 double peak_mib(Samples samples, const Pids& ours) {
   const bool nobody_listed = listed_pids(samples).empty();
   const std::optional<double> before = samples.front().used_mib;
@@ -172,6 +180,7 @@ void DeviceUsage::add(const DeviceUsage& other, const std::string& host) {
     if (text.empty() && !others.empty()) text = host.empty() ? others : host + ": " + others;
   };
   peak_memory_mib = std::max(peak_memory_mib, other.peak_memory_mib);
+  cards_taken += other.cards_taken;
   if (other.disturbed) {
     const bool is_only_unlisted = other.unlisted_mib && (!disturbed || unlisted_mib);
     if (unlisted_mib && !is_only_unlisted) disturbance.clear();
@@ -194,11 +203,22 @@ std::string describe_neighbours(std::span<const Card> cards) {
   return fmt::format("{}; {} more GPUs are in use", found.front(), found.size() - 1);
 }
 
-DeviceUsage judge_usage(const CardHistories& cards, const Pids& ours) {
-  const bool ids_match = std::ranges::any_of(cards, [&](const auto& card) {
-    return std::ranges::any_of(listed_pids(card.second),
-                               [&](pid_t pid) { return ours.contains(pid); });
+CardHistories cards_taken(const CardHistories& cards, const Pids& ours) {
+  const bool ids_match = tool_shows_our_ids(cards, ours);
+  CardHistories taken = cards;
+  std::erase_if(taken, [&](const auto& card) {
+    const Samples samples = card.second;
+    if (ids_match || samples.empty()) return !lists_any(samples, ours);
+    // Without ids, what happens on a card that was in use may be a neighbour's doing.
+    const CardSample& before = samples.front();
+    return before.shared || !before.process_mib.empty() || before.used_mib > kUnlistedNoiseMib ||
+           peak_mib(samples, listed_pids(samples)) == 0;
   });
+  return taken;
+}
+
+DeviceUsage judge_usage(const CardHistories& cards, const Pids& ours) {
+  const bool ids_match = tool_shows_our_ids(cards, ours);
   DeviceUsage usage;
   for (const auto& [card, samples] : cards) {
     if (samples.empty()) continue;

@@ -25,6 +25,7 @@ using CardHistories = std::map<std::string, std::vector<CardSample>>;  // by the
 std::string describe_neighbours(std::span<const Card> cards);
 
 // `ours` holds every process that the job has had.
+CardHistories cards_taken(const CardHistories& cards, const std::set<pid_t>& ours);
 DeviceUsage judge_usage(const CardHistories& cards, const std::set<pid_t>& ours);
 
 }  // namespace partune::launcher

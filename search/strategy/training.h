@@ -18,6 +18,7 @@ using Curve = std::vector<CurvePoint>;
 
 // From inside the job. Amounts are those of one optimizer step of all the workers together.
 struct Probed {
+  int workers = 1;  // those that the job started itself included
   double samples_per_step = 0;
   double tokens_per_step = 0;  // without padding; 0 if the batches do not tell
   double padding_share = 0;
@@ -78,6 +79,7 @@ struct ScriptOptions {
   std::vector<DeclaredOption> options;     // those that may be knobs
   std::vector<std::string> lacking_flags;  // of those that partune would add
   // As the probe saw them; 0 without it.
+  int workers = 0;
   double micro_batch = 0;
   double samples_per_step = 0;
   bool has_batch_norm = false;
@@ -93,6 +95,7 @@ struct Training {
   std::vector<std::string> known_changes;  // the kinds that its knobs are known to make
   double planned_steps = 0;                // of the job or of an epoch; 0 if nothing tells
   std::int64_t dropped_batches = 0;        // OOM errors that it outlived
+  int cards_taken = 0;                     // by a plain program, which picks its own
   Curve logged_norm;
   Curve logged_learning_rate;
 };

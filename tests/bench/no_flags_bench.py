@@ -2,7 +2,7 @@
 
 no_flags_bench.py [JOB...]. A stopwatch times every setting of a job's space. Optuna searches that
 table, and is charged the wall time that each whole run took. partune's commands go to the same
-stopwatch.
+stopwatch. Lightning's batch size finder runs on the Lightning job.
 """
 
 import itertools
@@ -42,6 +42,29 @@ for seed in range(30):
         study.tell(trial, speed := table[setting][0])
     times.append(sum(table[each][1] for each in tried))
 print(json.dumps(times))
+"""
+
+# Runs the Lightning job with the finder in place of its training. It prints the batch that was
+# chosen, the seconds that this took, and the samples per second with that batch.
+FINDER = """
+import time
+start_s = time.monotonic()
+import lightning, runpy, torch
+from lightning.pytorch.tuner import Tuner
+fit = lightning.Trainer.fit
+
+def find(trainer, model, loader):
+    lightning.Trainer.fit = fit
+    model.batch_size = loader.batch_size
+    model.train_dataloader = lambda: torch.utils.data.DataLoader(loader.dataset, model.batch_size)
+    size = Tuner(trainer).scale_batch_size(model)
+    found_s = time.monotonic()
+    trainer.fit_loop.epoch_loop.max_steps = 1
+    trainer.fit(model)
+    print(size, found_s - start_s, size / (time.monotonic() - found_s))
+
+lightning.Trainer.fit = find
+runpy.run_path("slow_loader.py")
 """
 
 
@@ -135,6 +158,12 @@ def measure(name):
     print(f"{name:10}{len(rows):9}{table_best / rows[0][1]:10.1f}x{ours / max(others):9.0%}"
           f"{trials:8}{found_s:9.0f} s{whole_s:7.0f} s{optuna_s:7.0f} s{found_s / optuna_s:7.2f}",
           flush=True)
+    if name == "lightning":
+        printed = subprocess.check_output(["python", "-c", FINDER, "--batch_size", "32"],
+                                          text=True, stderr=subprocess.DEVNULL)
+        size, finder_s, samples_per_s = map(float, printed.split()[-3:])
+        print(f"  Lightning's finder took {finder_s:.0f} s to choose a batch of {size:.0f} instead "
+              f"of 32, with {samples_per_s / 32 / max(others):.0%} of the best speed", flush=True)
 
 
 def main():

@@ -65,6 +65,35 @@ def test_a_name_that_misleads_costs_trials_but_cannot_win(loop):
     assert loop.report()["best"]["user_command"] == "python3 train.py --ignores-accum --steps 200"
 
 
+def test_a_job_that_starts_its_own_workers_keeps_its_batch_for_them_all(tuning):
+    tuning.partune.write("train.py", """
+import argparse, os, time, torch
+
+def train(rank, args, store):
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    torch.manual_seed(0)
+    model, data = torch.nn.Linear(4, 1), torch.randn(400, 4)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    passes = args.global_batch_size // (2 * args.micro_batch_size)
+    for index, batch in enumerate(torch.utils.data.DataLoader(data, args.micro_batch_size), 1):
+        (model(batch).pow(2).mean() / passes).backward()
+        time.sleep(0.01)
+        if index % passes == 0:
+            optimizer.step()
+            optimizer.zero_grad()
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--micro_batch_size", type=int, default=1)
+    parser.add_argument("--global_batch_size", type=int, default=8)
+    torch.multiprocessing.spawn(train, (parser.parse_args(), os.path.abspath("store")), 2)
+""")
+    tuning.run("--task_limit 5 -- python3 train.py", timeout_s=600)
+    report = tuning.report()
+    assert {trial["outcome"] for trial in report["trials"]} == {"ok"}
+    assert report["best"]["user_command"] == "python3 train.py --micro_batch_size 4"
+
+
 def test_tied_settings_change_together(tuning):
     tuning.run("--vary workers:batch_size=4:16,8:8 --metric images/s -- "
                "python3 train.py --workers 2 --batch_size 32")

@@ -101,6 +101,22 @@ def test_memory_that_is_never_listed_costs_one_retry(gpu_sweep):
     assert "other processes" not in result.stdout
 
 
+def test_a_plain_program_is_charged_for_the_cards_that_it_takes(gpu_sweep):
+    partune = gpu_sweep.partune
+    partune.write("gpus.json", {"cards": 4, "processes": [[1, 3, 65000]]})
+    partune.write("train.py", TRAINER.replace(
+        "[os.getpid(), 0, 10000 * mbs]", "*[[os.getpid(), card, 900 * card] for card in (1, 2)]"))
+    result = partune.run(
+        "tune", "--metric", "ips", "--vary", "size=1,2", "--task_limit", "1", "--", "python3",
+        "train.py", "--size", "1", env={"PATH": f"{partune.folder}/bin:/usr/bin:/bin",
+                                        "STAND_IN_GPUS": "gpus.json",
+                                        "CUDA_VISIBLE_DEVICES": "0,1,2,3"})
+    assert "in use" not in result.stderr
+    report = partune.json("report", "partune-sweep/tune.db", "--format", "json")
+    seconds = sum(trial["duration_s"] for trial in report["trials"])
+    assert report["gpu_hours"] == pytest.approx(2 * seconds / 3600, rel=0.01)
+
+
 def test_throttling_is_reported(gpu_sweep):
     gpu_sweep.partune.write("gpus.json", {"cards": 1, "processes": [], "differences": {"0": {
         "clocks_throttle_reasons.active": "0x0000000000000020", "clocks.sm": 700,

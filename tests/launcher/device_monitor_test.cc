@@ -62,6 +62,13 @@ TEST(DeviceUsage, InAContainerNeighboursStillShow) {
   EXPECT_TRUE(judge({{}, {{900, 700}, {901, 700}}}, {kOurs}).disturbed);
 }
 
+TEST(DeviceUsage, InAContainerOnlyACardThatWasFreeCanBeKnownAsTaken) {
+  const CardHistories cards{{"0", {{5000, {{800, 5000}}}, {9000, {{800, 9000}}}}},
+                            {"1", {{0, {}}, {700, {{900, 700}}}}},
+                            {"2", {{0, {}}, {0, {}}}}};
+  EXPECT_THAT(cards_taken(cards, {kOurs}), ElementsAre(testing::Key("1")));
+}
+
 TEST(DeviceUsage, TheCardsTotalStandsInForProcessesThatAreNotListed) {
   EXPECT_EQ(judge_usage({{"0", {{100, {}}, {4100, {}}}}}, {kOurs}).peak_memory_mib, 4000);
   const CardSample alone{520, {{kOurs, 500}}};
@@ -220,6 +227,20 @@ TEST_F(DeviceMonitorTest, CountsOurProcessesOnOurCards) {
   EXPECT_EQ(usage.peak_memory_mib, 900);
   EXPECT_FALSE(usage.disturbed);
   EXPECT_THAT(read("gpu.log"), HasSubstr("\n1,GPU-1,550.54,"));
+}
+
+TEST_F(DeviceMonitorTest, OfAJobThatPicksItsCardsOnlyThoseCount) {
+  show("[7, 0, 40000]");
+  DeviceMonitor monitor(gpus(), {"0", "1", "2"}, {}, DeviceMonitor::Purpose::kUsageOfTaken);
+  sample(monitor);
+  EXPECT_THAT(monitor.so_far().neighbours, HasSubstr("GPU 0"));
+  show("[7, 0, 60000], [10, 1, 700], [10, 2, 900]");
+  sample(monitor);
+  const DeviceUsage usage = monitor.finish();
+  EXPECT_EQ(usage.cards_taken, 2);
+  EXPECT_EQ(usage.peak_memory_mib, 900);
+  EXPECT_EQ(usage.neighbours, "");
+  EXPECT_FALSE(usage.disturbed);
 }
 
 TEST_F(DeviceMonitorTest, NoticesAnIntruder) {

@@ -91,9 +91,9 @@ class PriceNotice : public SweepListener {
     if (!left_s || !state.leader() || trial.purpose != search::Purpose::kSearch ||
         std::exchange(has_said_, true))
       return;
-    console_.say(fmt::format(
-        "The rest of the search is likely to take about {}, or {}", format_duration(*left_s),
-        describe_cost(*left_s * state.run.hardware.gpu_count() / 3600, state.run)));
+    console_.say(fmt::format("The rest of the search is likely to take about {}, or {}",
+                             format_duration(*left_s),
+                             describe_cost(*left_s * state.gpu_count() / 3600, state.run)));
   }
 
  private:

@@ -113,7 +113,7 @@ class KnobFinder {
       : spec_(spec),
         command_(command),
         script_(script),
-        workers_(hardware.gpu_count()),
+        workers_(std::max(hardware.gpu_count(), script.workers)),
         targets_(list_targets(command, script)) {
     facts_.set("on_cpu", hardware.is_cpu)
         .set("workers", workers_)

@@ -211,6 +211,7 @@ void add_device_trouble(const launcher::DeviceUsage& devices, Verdict& verdict) 
   evidence.device_load = is_shared ? devices.neighbours : devices.disturbance;
   evidence.unlisted_memory_mib = devices.unlisted_mib;
   evidence.throttling = devices.throttling;
+  verdict.result.training.cards_taken = devices.cards_taken;
   verdict.result.device_oom &= !devices.disturbed && !is_shared;
 }
 

@@ -145,6 +145,7 @@ double ProbeReader::fact(std::string_view name) const { return figure(facts_, na
 std::optional<search::Probed> ProbeReader::summary() const {
   if (probed_.samples.empty()) return std::nullopt;
   search::Probed probed = probed_;
+  probed.workers = workers_;
   const auto share = [&](const char* part, const char* whole) {
     return figure(totals_, whole) > 0 ? figure(totals_, part) / figure(totals_, whole) : 0;
   };

@@ -14,7 +14,10 @@ constexpr std::size_t kWitnesses = 8;
 }  // namespace
 
 Scoreboard::Scoreboard(storage::Run current_run, std::vector<storage::Trial> trials)
-    : run(std::move(current_run)), trials_(std::move(trials)) {
+    : run(std::move(current_run)),
+      trials_(std::move(trials)),
+      gpu_count_(run.hardware.gpu_count()) {
+  for (const storage::Trial& trial : trials_) count_gpus_of(trial);
   rebuild();
 }
 
@@ -31,6 +34,7 @@ const storage::Trial& Scoreboard::add(storage::Trial started) {
 void Scoreboard::finish(storage::Trial ended) {
   storage::Trial& trial = find(ended.id);
   trial = std::move(ended);
+  count_gpus_of(trial);
   const ScoreScale scale(run, trials_);
   const bool is_repeat = trial.counts() && !tried_.insert(trial.config.identity()).second;
   has_repeats_ |= is_repeat;
@@ -54,6 +58,10 @@ void Scoreboard::finish(storage::Trial ended) {
 void Scoreboard::set_aside(const std::vector<std::int64_t>& trial_ids) {
   for (const std::int64_t id : trial_ids) find(id).set_aside = true;
   rebuild();
+}
+
+void Scoreboard::count_gpus_of(const storage::Trial& trial) {
+  if (trial.result) gpu_count_ = std::max(gpu_count_, trial.result->training.cards_taken);
 }
 
 storage::Trial& Scoreboard::find(std::int64_t id) {

@@ -18,7 +18,8 @@ class Scoreboard {
   const std::vector<storage::Trial>& trials() const { return trials_; }  // of every run, by id
   const search::History& history() const { return history_; }            // see ScoreScale
   const std::optional<search::Standing>& leader() const { return leader_; }
-  search::Ranking ranking() const;  // of all, which takes time
+  search::Ranking ranking() const;              // of all, which takes time
+  int gpu_count() const { return gpu_count_; }  // the most that the sweep has or has taken
 
   const storage::Trial& add(storage::Trial started);
   void finish(storage::Trial ended);
@@ -27,6 +28,7 @@ class Scoreboard {
   storage::Run run;
 
  private:
+  void count_gpus_of(const storage::Trial& trial);
   storage::Trial& find(std::int64_t id);
   search::History::iterator observation(std::int64_t id);
   void choose_leader(const search::History& among);
@@ -37,6 +39,7 @@ class Scoreboard {
   std::optional<search::Standing> leader_;
   std::unordered_set<std::string> tried_;  // identities that have a result
   bool has_repeats_ = false;
+  int gpu_count_;
 };
 
 }  // namespace partune::tuner

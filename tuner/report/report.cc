@@ -193,8 +193,7 @@ void analyse(Report& report) {
       std::max<std::int64_t>(report.run.candidate_count, std::ssize(report.ranking.standings));
   if (const auto note = scale.note()) report.run.notes["scaled"] = *note;
   for (const storage::Trial& trial : report.trials) {
-    const int gpus =
-        trial.config.has_layout() ? trial.config.gpu_count() : report.run.hardware.gpu_count();
+    const int gpus = storage::gpus_used(trial, report.run.hardware);
     report.gpu_hours += Report::result_of(trial).duration_s * gpus / 3600;
     if (trial.is_rehearsal()) report.rehearsals.push_back(trial);
   }

@@ -121,7 +121,8 @@ std::vector<std::pair<const char*, double>> parts_of_step(const Report& report,
   const double step_s = report.trial(standing.trial_ids.front()).result->step_s.value_or(0);
   const double communication = seen.communication_share.value_or(0);
   const double passes = 1 - seen.data_wait_share - seen.optimizer_share - communication;
-  const bool is_mixed = report.run.hardware.gpu_count() > 1 && !seen.communication_share;
+  const bool is_mixed =
+      std::max(report.run.hardware.gpu_count(), seen.workers) > 1 && !seen.communication_share;
   return {{"waiting for data", step_s * seen.data_wait_share},
           {"computing on padding", step_s * passes * seen.padding_share},
           {is_mixed ? "computing and communicating" : "computing",

@@ -52,7 +52,13 @@ RunningTrial::RunningTrial(std::vector<launcher::Worker> workers, const NodeJob&
   if (!shape.device_labels.empty()) {
     // First, so that it sees the cards without our workers.
     const auto gpu_log = std::filesystem::path(options.log_dir) / (options.job_id + ".gpu.log");
-    monitor_.emplace(options.devices, shape.device_labels, options.enable_gpu_log ? gpu_log : "");
+    // A plain program sees every card, and may start workers of its own on them.
+    const bool picks_cards = options.torchrun.in_place_of == launcher::kLikePython &&
+                             shape.nodes * shape.devices_per_node == 1;
+    using Purpose = launcher::DeviceMonitor::Purpose;
+    monitor_.emplace(options.devices, picks_cards ? options.devices.selected : shape.device_labels,
+                     options.enable_gpu_log ? gpu_log : "",
+                     picks_cards ? Purpose::kUsageOfTaken : Purpose::kUsage);
   }
   const launcher::FileView* view = files_.emplace(job).view();
   if (!job.metric.file.empty()) metric_file_.emplace(job, view);

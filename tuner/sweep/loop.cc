@@ -144,8 +144,7 @@ class Loop {
   // The tighter of the user's two limits on time.
   std::optional<std::pair<double, Limit>> time_limit() const {
     const Limits& limits = rules_.limits;
-    const double of_gpus_s =
-        limits.max_gpu_hours.value_or(HUGE_VAL) * 3600 / problem_.hardware.gpu_count();
+    const double of_gpus_s = limits.max_gpu_hours.value_or(HUGE_VAL) * 3600 / state_.gpu_count();
     const auto limit = [](double seconds, const char* key, const std::string& value) {
       return std::pair{seconds, Limit{key, fmt::format("{} ({}) was reached", key, value)}};
     };

@@ -248,6 +248,7 @@ void Sweep::study(storage::Trial& trial, std::span<const search::DeclaredOption>
       script.options.push_back(option);
   }
   if (const std::optional<search::Probed>& probed = training.probed) {
+    script.workers = probed->workers;
     script.micro_batch = probed->micro_batch;
     script.samples_per_step = probed->samples_per_step;
     script.has_batch_norm = probed->has_batch_norm;

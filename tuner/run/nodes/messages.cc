@@ -153,6 +153,7 @@ std::string encode(const Bulletin& bulletin) {
   if (bulletin.done) {
     const launcher::DeviceUsage& usage = bulletin.usage;
     json["done"] = {{"peak_memory_mib", or_null(usage.peak_memory_mib)},
+                    {"cards_taken", usage.cards_taken},
                     {"disturbed", usage.disturbed},
                     {"disturbance", usage.disturbance},
                     {"unlisted_mib", or_null(usage.unlisted_mib)},
@@ -181,6 +182,7 @@ Bulletin decode_bulletin(const std::string& text) {
       return done.at(key).is_null() ? std::nullopt : std::optional(done.at(key).get<double>());
     };
     bulletin.usage = {.peak_memory_mib = mib_at("peak_memory_mib"),
+                      .cards_taken = bounded(done.at("cards_taken"), 0, kMaxCount),
                       .disturbed = done.at("disturbed"),
                       .disturbance = text_at("disturbance"),
                       .unlisted_mib = mib_at("unlisted_mib"),
