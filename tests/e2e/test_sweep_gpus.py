@@ -114,7 +114,7 @@ def test_a_plain_program_is_charged_for_the_cards_that_it_takes(gpu_sweep):
     assert "in use" not in result.stderr
     report = partune.json("report", "partune-sweep/tune.db", "--format", "json")
     seconds = sum(trial["duration_s"] for trial in report["trials"])
-    assert report["gpu_hours"] == pytest.approx(2 * seconds / 3600, rel=0.01)
+    assert report["sweep"]["gpu_hours"] == pytest.approx(2 * seconds / 3600, rel=0.01)
 
 
 def test_throttling_is_reported(gpu_sweep):
