@@ -21,6 +21,7 @@ constexpr double kCostOfAChange = 0.002;  // the user would rather not have it
 constexpr double kChanceToBeIdle = 0.7;
 constexpr double kLeastPartOfStep = 0.04;  // of a step, that a knob for that part needs
 constexpr double kLeastPadding = 0.15;
+constexpr double kShareRemoved = 0.6;  // by a knob, of its part of the step
 
 const Result& result_of(const History& history, std::int64_t trial_id) {
   return *std::ranges::find(history, trial_id, &Observation::trial_id)->result;
@@ -70,7 +71,6 @@ Changes KnobChoice::changes_of(const Places& places) const {
 }
 
 ChangePrior KnobChoice::prior_of(const Move& move) const {
-  constexpr double kShareRemoved = 0.6;
   constexpr double kDoubtOfPadding = 2;
   constexpr double kLeastSpread = 0.02;
   constexpr double kRiskWithRoom = 0.02;
@@ -293,20 +293,39 @@ std::optional<Decision> KnobChoice::without_idle_knobs() const {
   return trial_of(kept, "the leader without the settings that seem to do nothing");
 }
 
-std::optional<Decision> KnobChoice::to_offer() const {
+// A knob that may not win gets one trial.
+std::optional<Decision> KnobChoice::with_last_value(bool of_padding) const {
   for (std::size_t at = 0; at < knobs_.size(); ++at) {
     const Knob& knob = knobs_[at];
     const auto has_it = [&](const Observation& trial) {
       return !is_null(trial.config.get(knob.name));
     };
-    if (may_win(knob) || !may_help(knob) || knob.own + 1 == knob.values.size() ||
-        std::ranges::any_of(history_, has_it))
-      continue;
     Places places = setting_.places;
     places[at] = knob.values.size() - 1;
-    return trial_of(places, "it changes the training, so it can only be offered");
+    if ((knob.part == Knob::Part::kPadding) != of_padding || !may_help(knob) || was_tried(places) ||
+        (may_win(knob) ? !of_padding : std::ranges::any_of(history_, has_it)))
+      continue;
+    return trial_of(places, may_win(knob) ? "it may lead without its padding"
+                                          : "it changes the training, so it can only be offered");
   }
   return std::nullopt;
+}
+
+std::optional<Decision> KnobChoice::to_offer() const { return with_last_value(false); }
+
+std::optional<Decision> KnobChoice::against_padding() const {
+  const CostScale scale(ranking_, problem_.goal.direction);
+  const auto cost_without = [&](const Standing& each) {
+    const double padding =
+        share_of(Knob::Part::kPadding, result_of(history_, each.typical_trial_id));
+    return scale.cost(each.comparable_score()) +
+           std::log1p(-kShareRemoved * std::max(0.0, padding));
+  };
+  const Standing* likeliest = &leader_;
+  for (const Standing& each : ranking_.standings) {
+    if (each.is_safe() && cost_without(each) < cost_without(*likeliest)) likeliest = &each;
+  }
+  return KnobChoice(problem_, history_, ranking_, *likeliest).with_last_value(true);
 }
 
 }  // namespace partune::search

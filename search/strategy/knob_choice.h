@@ -18,6 +18,8 @@ class KnobChoice {
   std::optional<Decision> for_speed() const;
   std::optional<Decision> without_idle_knobs() const;
   std::optional<Decision> to_offer() const;  // one knob that is known to change the training
+  // A larger micro batch has more padding, so it may lead only once that is gone.
+  std::optional<Decision> against_padding() const;
 
  private:
   using Places = std::vector<std::size_t>;
@@ -39,6 +41,7 @@ class KnobChoice {
   ChangeEffects::Prospect prospect_of(const Places& places) const;
   Places with_most(double ChangeEffects::Prospect::* figure) const;
   bool was_tried(const Places& places) const;
+  std::optional<Decision> with_last_value(bool of_padding) const;
   Decision trial_of(const Places& places, std::string reason) const;
 
   const Problem& problem_;

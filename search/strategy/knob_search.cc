@@ -79,6 +79,7 @@ class KnobSearch : public Strategy {
     if (!decision && choice && !too_dear)
       decision = with_freed_memory(history, *leader, split(base));
     if (!decision && choice && !too_dear) decision = choice->without_idle_knobs();
+    if (!decision && choice) decision = if_it_pays(choice->against_padding());
     if (!decision && choice) decision = if_it_pays(choice->to_offer());
     if (choice && !ending.reason.starts_with(kNotWorthATrial))
       ending.reason = too_dear.value_or("no other setting is likely to be faster");

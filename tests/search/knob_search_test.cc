@@ -80,7 +80,9 @@ TEST(KnobSearch, AKnobIsTriedOnlyIfItsPartOfTheStepIsWorthIt) {
                       .values = {false, true},
                       .part = Knob::Part::kPadding,
                       .changes = "order"}});
-    sweep.training.probed = {.padding_share = share, .data_wait_share = share};
+    sweep.training_of = [&](const Config& /*config*/) {
+      return Training{Probed{.padding_share = share, .data_wait_share = share}};
+    };
     sweep.run([](const Config& /*config*/) { return 100; });
     const auto trials_with = [&](const char* knob) {
       return std::ranges::count_if(sweep.history, [&](const Observation& each) {
@@ -89,6 +91,30 @@ TEST(KnobSearch, AKnobIsTriedOnlyIfItsPartOfTheStepIsWorthIt) {
     };
     EXPECT_EQ(trials_with("workers") > 0, share > 0.1);
     EXPECT_EQ(trials_with("packing"), share > 0.1 ? 1 : 0);
+  }
+}
+
+TEST(KnobSearch, PaddingIsTakenFromTheMicroBatchThatWouldThenLead) {
+  for (const bool is_allowed : {false, true}) {
+    KnobSweep sweep({{.name = "packing",
+                      .values = {false, true},
+                      .part = Knob::Part::kPadding,
+                      .changes = "order"}});
+    if (is_allowed) sweep.problem.goal.allowed = {"order"};
+    sweep.problem.model.global_batch_size = 2;
+    sweep.problem.candidates = {Config().set(Dim::kMicroBatch, 1),
+                                Config().set(Dim::kMicroBatch, 2)};
+    sweep.problem.baseline = sweep.problem.candidates.front();
+    const auto is_padded = [](const Config& config) {
+      return config[Dim::kMicroBatch] == 2 && !has(config, "packing");
+    };
+    sweep.training_of = [&](const Config& config) {
+      return Training{Probed{.padding_share = is_padded(config) ? 0.5 : 0}};
+    };
+    sweep.run([&](const Config& config) {
+      return config[Dim::kMicroBatch] == 1 ? 100 : is_padded(config) ? 90 : 170;
+    });
+    EXPECT_EQ(sweep.history.at(2).config.summary(), "dp1 mp1 pp1 mbs2 packing=True");
   }
 }
 

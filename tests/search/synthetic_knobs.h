@@ -25,7 +25,8 @@ struct KnobSweep {
       const double speed = speed_of(next.config);
       Result result{.outcome = speed < 0 ? Outcome::kError : Outcome::kOom,
                     .device_oom = speed == 0};
-      if (speed > 0) result = {.outcome = Outcome::kOk, .score = speed, .training = training};
+      if (speed > 0)
+        result = {.outcome = Outcome::kOk, .score = speed, .training = training_of(next.config)};
       history.push_back({std::ssize(history) + 1, next.config, next.purpose, result});
       next = strategy->next(history, {limit - std::ssize(history)});
     }
@@ -34,7 +35,7 @@ struct KnobSweep {
   Config winner() const { return rank_candidates(history, problem.goal).standings.at(0).config; }
 
   Problem problem;
-  Training training;  // of every trial
+  std::function<Training(const Config&)> training_of = [](const Config&) { return Training(); };
   History history;
 };
 
