@@ -140,6 +140,7 @@ Profile::Profile(const Job& job, const Features& encoding, const Config& config)
   features = encoding.of(config, layout);
   memory = memory_terms(job, layout);
   time = time_terms(job, layout);
+  micro_batch_size = layout.micro_batch_size;
   const TimeRates rates = nominal_time_rates(job);
   const double arithmetic_s =
       time.micro_batches *

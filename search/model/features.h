@@ -52,6 +52,7 @@ struct Profile {
 
   MemoryTerms memory;
   TimeTerms time;
+  double micro_batch_size = 1;
   double overhead_share = 0;  // of the step, by the uncorrected formulas: all but the arithmetic
   double known_error = 0;  // of the time formula, in natural logarithms, as related sweeps found it
   std::vector<double> features;

@@ -17,6 +17,8 @@ constexpr double kDurationError = 0.2;
 constexpr double kDurationIsUnrelated = 0.01;
 constexpr double kUsualShortfall = 1.3;  // a sound job may take this many times the formulas' time
 
+constexpr double kPassSamples = 0.5;
+
 // Accidents slow a trial by a cost of about kAccidentSize, whatever the residual's spread.
 constexpr double kAccidentWeight = 0.3;
 constexpr double kAccidentSize = 0.7;
@@ -104,7 +106,8 @@ TimeRates read_time_rates(const Job& job, TimeRates rates, UnknownReader& read) 
 }  // namespace
 
 double TimeHypothesis::cost(const Profile& profile, double pressure) const {
-  const double sample_s = step_time(profile.time, rates).total_s() / profile.time.samples;
+  const double sample_s = step_time(profile.time, rates).total_s() / profile.time.samples *
+                          (1 + pass_samples / profile.micro_batch_size);
   double result =
       relevance * (std::log(sample_s) + trust * profile.known_error) + pressure * pressure_cost;
   const auto knobs = std::span(profile.features).last(knob_effects.size());
@@ -135,6 +138,8 @@ std::size_t TimeModel::interpret(std::span<const double> unknowns,
   hypothesis.relevance = std::clamp(1 - 2 * (read.normal() - 2), -1.0, 1.0);
   if (metric_is_speed_) hypothesis.relevance = 1;
   hypothesis.trust = read.share(0.5, 1.5);
+  // The formulas take an undescribed model for one that a single sample keeps busy. Few are.
+  if (job_.size_is_guessed) hypothesis.pass_samples = kPassSamples * std::exp(2 * read.normal());
   hypothesis.knob_effects.clear();
   for (const Influence& influence : features_.influences()) {
     if (influence.is_knob) hypothesis.knob_effects.push_back(read.shift(influence.time));

@@ -30,9 +30,10 @@ struct TimeHypothesis {
   TimeRates rates;
   std::vector<double> knob_effects;  // for the last features
   double pressure_cost = 0;
-  double relevance = 1;    // of speed to the metric
-  double trust = 0;        // in the errors that related sweeps found
-  double error_scale = 1;  // multiplies the residual process's spreads
+  double pass_samples = 0;  // what a pass costs however small, in samples, beyond the formulas
+  double relevance = 1;     // of speed to the metric
+  double trust = 0;         // in the errors that related sweeps found
+  double error_scale = 1;   // multiplies the residual process's spreads
 
   // Set by TimeModel::hypotheses.
   double offset = 0;
