@@ -44,6 +44,7 @@ struct TrialPolicy {
   // A longer look finds a level warm-up, rare slow steps and growing memory.
   enum class Look { kShort, kLongIfAhead, kLong };
   Look look = Look::kShort;
+  bool awaits_run_off = false;  // which measures it again if it comes close to winning
   std::size_t long_look_steps = 40;
   double long_look_s = 600;                   // from the first step
   double patience = 1;                        // multiplies the waits after which it hangs

@@ -133,6 +133,15 @@ std::size_t steps_to_watch(const TrialState& trial, const Score& score, const Tr
                    score.warm_up + (kStallsToSee - 1) * policy.longest_stall_period});
 }
 
+// Steps of unlike data never give a tight score, and a repeat tells more than further steps would.
+bool will_do_until_run_off(const TrialState& trial, const Score& score, const TrialPolicy& policy) {
+  constexpr double kRoughestError = 0.075;
+  return policy.awaits_run_off && score.steps >= long_look(score, policy) &&
+         score.steps >= steps_to_watch(trial, score, policy) &&
+         is_settled(trial, score, policy.tolerance) &&
+         *score.error <= kRoughestError * std::abs(score.value);
+}
+
 std::optional<StopReason> reason_to_stop_early(const TrialState& trial, const TrialPolicy& policy) {
   const auto diverged = [](const RankState& rank) {
     return rank.loss.length >= kHopelessNanLosses || rank.gradient.length >= kHopelessNanGradients;
@@ -162,7 +171,9 @@ std::optional<StopReason> reason_to_stop_early(const TrialState& trial, const Tr
       (is_spent || score->steps >= steps_to_watch(trial, *score, policy))) {
     return StopReason::kScoreTight;
   }
-  if (is_spent && is_settled(trial, *score, HUGE_VAL)) return StopReason::kEnoughSteps;
+  if ((is_spent && is_settled(trial, *score, HUGE_VAL)) ||
+      will_do_until_run_off(trial, *score, policy))
+    return StopReason::kEnoughSteps;
   return std::nullopt;
 }
 

@@ -377,6 +377,7 @@ class Loop {
     proposed.started_unix_s = storage::unix_now_s();
     const Purpose purpose = storage::first_purpose(proposed, state_.trials());
     TrialOrder order{proposed.id, proposed.config, length_.policy_for(proposed, purpose)};
+    order.policy.awaits_run_off &= !rules_.repeats_baseline;
     order.is_rehearsal = proposed.is_rehearsal();
     if (purpose == Purpose::kVerify) order.host = hosts_.suspect().value_or("");
     const std::vector<storage::Launch> launches = runner_.prepare(order, proposed);

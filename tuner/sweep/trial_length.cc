@@ -91,6 +91,8 @@ TrialPolicy TrialLength::policy_for(const Trial& trial, Purpose purpose) const {
   if (!has_long_run(purpose == Purpose::kRunOff ? &trial.config : nullptr) ||
       (purpose == Purpose::kSearch && starts_new_compiler(trial.config)))
     policy.look = Look::kLong;
+  policy.awaits_run_off = problem_.options.has_run_off() &&
+                          (purpose == Purpose::kSearch || purpose == Purpose::kBaseline);
   if (purpose == Purpose::kRunOff) {
     policy.min_steps = std::max(policy.min_steps, steps_to_prove_gain(trial.config));
     policy.tolerance = std::max(policy.tolerance, precision_to_show_gap(trial.config));

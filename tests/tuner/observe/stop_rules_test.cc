@@ -36,6 +36,13 @@ TEST(StopRules, MeasuresNoisyStepsForLonger) {
   EXPECT_GT(steps, 20);
 }
 
+TEST(StopRules, UnevenStepsGetOneLongLookIfARunOffFollows) {
+  const auto uneven = [](int step) { return 100 + (step * 7 % 5 - 2) * 12; };
+  EXPECT_EQ(run({.early_stop = true}, uneven).second, std::nullopt);
+  EXPECT_EQ(run({.early_stop = true, .awaits_run_off = true}, uneven),
+            std::pair(40, std::optional(kEnoughSteps)));
+}
+
 TEST(StopRules, StopsATrialThatClearlyCannotWin) {
   const auto minimize = search::Direction::kMinimize;
   EXPECT_EQ(run({.early_stop = true, .best_score = 150}, level),
