@@ -142,6 +142,14 @@ def test_what_the_probe_saw_overrules_what_the_preset_assumed(tuning):
     assert report["best"]["user_command"].count("--gradient_checkpointing False") == 1
 
 
+def test_a_scripts_own_switch_for_recompute_follows_the_layout(tuning):
+    tuning.partune.write("train.py", RECOMPUTES.replace(
+        "IGNORES_THE_FLAG", "'--grad_checkpoint True' in ' '.join(__import__('sys').argv)"))
+    tuning.run("--task_limit 2 -- python3 train.py --per_device_train_batch_size 1 "
+               "--grad_checkpoint True")
+    assert "--grad_checkpoint False" in tuning.report()["best"]["user_command"]
+
+
 def test_a_setting_that_changes_nothing_is_said(tuning):
     tuning.partune.write("train.py", RECOMPUTES.replace("IGNORES_THE_FLAG", "True"))
     result = tuning.run("--task_limit 2 -- python3 train.py --per_device_train_batch_size 1 "

@@ -171,6 +171,10 @@ struct CommandBuilder::State {
       const search::Value value = scope.config.get(each.knob.name);
       if (!search::is_null(value)) each.apply(value, rules.home, draft);
     }
+    if (scope.config.has(search::Dim::kRecompute) && scope.config[search::Dim::kRecompute] == 0) {
+      for (const FoundKnob& each : recompute_switches)
+        each.apply(each.knob.values.back(), rules.home, draft);
+    }
     if (site.is_rehearsal() && length) {
       draft.give_reason(Reason::kStage);
       length->write(kRehearsedLength, rules.home, draft);
@@ -233,6 +237,7 @@ struct CommandBuilder::State {
   const TrialGuard rehearsal_guard{spec, command, /*may_resume=*/true};
   const std::vector<EditRule> rehearsal_stage = rules_of_rehearsal(run_cmd);
   std::vector<FoundKnob> knobs;
+  std::vector<FoundKnob> recompute_switches;
   std::optional<KnobTarget> length;
   AppliedDimensions applied;
   std::set<std::string> searched_settings;
@@ -298,6 +303,10 @@ std::string CommandBuilder::effect_key(const Config& config) const {
 }
 
 void CommandBuilder::set_knobs(std::vector<FoundKnob> knobs) { state_->knobs = std::move(knobs); }
+
+void CommandBuilder::set_recompute_switches(std::vector<FoundKnob> switches) {
+  state_->recompute_switches = std::move(switches);
+}
 
 void CommandBuilder::set_length(std::optional<KnobTarget> length) {
   state_->length = state_->may_resume() ? std::nullopt : std::move(length);

@@ -31,7 +31,8 @@ class CommandBuilder {
   // Equal for candidates that the script cannot tell apart. Cheap enough for every candidate.
   std::string effect_key(const search::Config& config) const;
 
-  void set_knobs(std::vector<FoundKnob> knobs);       // which configurations may have from now on
+  void set_knobs(std::vector<FoundKnob> knobs);  // which configurations may have from now on
+  void set_recompute_switches(std::vector<FoundKnob> switches);  // off in a layout without it
   void set_length(std::optional<KnobTarget> length);  // which lets a rehearsal reach the job's end
   bool shortens_rehearsals() const;
   Words added_flags() const;  // see lacking_flags.h

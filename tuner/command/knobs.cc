@@ -136,6 +136,13 @@ class KnobFinder {
     return std::move(found_);
   }
 
+  std::vector<FoundKnob> recompute_switches() && {
+    const Node& row = *knob_table().find("knobs")->find("recompute");
+    for (const KnobTarget& target : named(*row.find("names"))) add_by_row(row, target);
+    std::erase_if(found_, [](const FoundKnob& each) { return each.knob.own > 0; });
+    return std::move(found_);
+  }
+
  private:
   bool holds(const Node* formula) const {
     return formula == nullptr ||
@@ -342,6 +349,13 @@ std::optional<KnobTarget> find_length(const Invocation& command,
       longest = target;
   }
   return longest;
+}
+
+std::vector<FoundKnob> find_recompute_switches(const Spec& spec, const Invocation& command,
+                                               const search::Hardware& hardware,
+                                               const search::ScriptOptions& script) {
+  if (!spec.search.finds_knobs) return {};
+  return KnobFinder(spec, command, hardware, script).recompute_switches();
 }
 
 std::vector<FoundKnob> find_knobs(const Spec& spec, const Invocation& command,

@@ -40,6 +40,11 @@ struct FoundKnob {
 std::optional<KnobTarget> find_length(const Invocation& command,
                                       const search::ScriptOptions& script);
 
+// The script's own settings that seem to turn recompute on, and that no preset's rule sets.
+std::vector<FoundKnob> find_recompute_switches(const Spec& spec, const Invocation& command,
+                                               const search::Hardware& hardware,
+                                               const search::ScriptOptions& script);
+
 std::vector<FoundKnob> find_knobs(const Spec& spec, const Invocation& command,
                                   const search::Hardware& hardware,
                                   const search::ScriptOptions& script);

@@ -157,6 +157,10 @@ void Sweep::find_knobs() {
   plan_.problem.knobs.clear();
   for (const FoundKnob& each : found) plan_.problem.knobs.push_back(each.knob);
   commands_->set_knobs(std::move(found));
+  if (lessons_.baseline_recomputes) {  // although the preset's own setting is off
+    commands_->set_recompute_switches(find_recompute_switches(
+        spec_, flags_.origin.command, plan_.problem.hardware, lessons_.script));
+  }
   commands_->set_length(lessons_.script.has_trainer
                             ? std::nullopt
                             : find_length(flags_.origin.command, lessons_.script));
