@@ -5,6 +5,9 @@ import re
 
 import pytest
 
+from namespaces import free_port
+from support import BINARY
+
 # Its time is in sleeps, so that the gains do not depend on the host.
 LOOP = """
 import argparse, json, os, sys, time, torch
@@ -57,6 +60,19 @@ def test_settings_that_only_the_parser_shows_are_searched_with_the_batch_kept(lo
     rows = list(csv.reader(loop.partune.run("report", "sweep/tune.db", "--format", "csv")
                            .stdout.splitlines()))
     assert {len(row) for row in rows} == {len(rows[0])}
+
+
+def test_every_node_sets_the_knobs_that_node_0_chooses(loop):
+    master = f"127.0.0.1:{free_port()}"
+    nodes = [loop.partune.start(
+        "tune", "--sweep_dir", "sweep", "--task_limit", "6", "--", BINARY, "launch", "--master",
+        master, "--nnodes", "2", "--rank", rank, "--nproc_per_node", "1", "--host", "127.0.0.1",
+        "train.py", "--grad-ckpt", "1") for rank in "01"]
+    messages = [node.communicate(timeout=300)[1] for node in nodes]
+    assert [node.returncode for node in nodes] == [0, 0], messages
+    runs = loop.runs()
+    assert runs[0::2] == runs[1::2]
+    assert any(run["bs"] > 2 and run["grad_ckpt"] == 0 for run in runs)
 
 
 def test_a_name_that_misleads_costs_trials_but_cannot_win(loop):
