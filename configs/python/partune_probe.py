@@ -251,17 +251,24 @@ class Probe:
         self.close_step()
         started_s = time.perf_counter()
         iterator = original(loader)
-        self.step.sums["wait_s"] += time.perf_counter() - started_s
-        self.saw_iterator(iterator, loader)
+        wait_s = time.perf_counter() - started_s
+        self.step.sums["wait_s"] += wait_s
+        self.saw_iterator(iterator, loader, wait_s)
         return iterator
 
     @careful
-    def saw_iterator(self, iterator: Any, loader: Any) -> None:
+    def saw_iterator(self, iterator: Any, loader: Any, wait_s: float) -> None:
         size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
         iterator.partune_loader = {"size": size, "first_step": self.steps, "made_s": time.time(),
                                    "samples": 0}
-        if self.steps == 0 and not isinstance(loader.dataset, self.stream_class):
-            iterator.partune_loader["samples"] = getattr(loader.dataset, "__len__", int)()
+        persists = getattr(loader, "persistent_workers", getattr(loader, "_persistent_workers", 0))
+        restarts = loader.num_workers and size and not persists
+        if (self.steps == 0 or restarts) and not isinstance(loader.dataset, self.stream_class):
+            samples = getattr(loader.dataset, "__len__", int)()
+            iterator.partune_loader["samples"] = samples
+            if restarts and samples:
+                iterator.partune_loader.update(starting=loader.num_workers, start_s=wait_s,
+                                               epoch_share=size * self.place()[1] / samples)
         if self.steps == 0:
             self.note("streams", isinstance(loader.dataset, self.stream_class))
             line = self.loader_lines.get(id(loader.dataset), "")
@@ -281,11 +288,23 @@ class Probe:
         self.step.sums["wait_s"] += wait_s
         if loader := getattr(iterator, "partune_loader", None):
             self.batch_size = loader["size"]
+            if "start_s" in loader:
+                self.count_start(loader, wait_s)
             if self.steps == 0 and not self.step.sums.get("passes"):
                 self.note("loader_batch", loader["size"] or 0)
                 self.note("loader_samples", loader["samples"])
         if self.root is None:
             self.step.batches = [batch]
+
+    def count_start(self, loader: dict[str, Any], wait_s: float) -> None:
+        """Of workers that start anew in each epoch. It lasts until each has given a batch."""
+        sums = self.step.sums
+        if loader["starting"] > 0:
+            loader["starting"] -= 1
+            loader["start_s"] += wait_s
+            sums["restarted"] = loader["first_step"] > 0
+        sums["epoch_share"] += loader["epoch_share"]
+        sums["share_of_start_s"] += loader["start_s"] * loader["epoch_share"]
 
     # The backward pass and the optimizer
 

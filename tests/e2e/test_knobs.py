@@ -111,6 +111,30 @@ if __name__ == "__main__":
     assert report["best"]["user_command"] == "python3 train.py --micro_batch_size 4"
 
 
+def test_loader_workers_that_cost_more_in_each_epoch_than_they_save_cannot_win(tuning):
+    tuning.partune.write("train.py", """
+import sys, time, torch
+class Rows(torch.utils.data.Dataset):
+    def __len__(self):
+        return 200
+    def __getitem__(self, index):
+        time.sleep(0.01)
+        return torch.ones(4)
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+loader = torch.utils.data.DataLoader(Rows(), 1, num_workers=int(sys.argv[-1]),
+                                     worker_init_fn=lambda _: time.sleep(4))
+for epoch in range(50):
+    for batch in loader:
+        model(batch).mean().backward()
+        time.sleep(0.01)
+        optimizer.step()
+""")
+    tuning.run("--task_limit 2 --vary workers=0,2 -- python3 train.py --workers 0")
+    own, other = tuning.report()["trials"]
+    assert other["score"] < 0.9 * own["score"]
+
+
 def test_tied_settings_change_together(tuning):
     tuning.run("--vary workers:batch_size=4:16,8:8 --metric images/s -- "
                "python3 train.py --workers 2 --batch_size 32")

@@ -59,7 +59,7 @@ struct TrialObserver::State {
                          .step = step->number,
                          .value = step->samples_per_s,
                          .elapsed_s = elapsed_s,
-                         .spans_pause = step->spans_evaluation});
+                         .spans_pause = step->spans_pause});
   }
 
   // The log shows steps, and the probe has not.

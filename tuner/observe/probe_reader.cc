@@ -18,6 +18,7 @@ constexpr std::int64_t kStepsKept = 40;
 constexpr std::size_t kMostIncomplete = 4096;  // a worker that has died completes none
 
 constexpr std::size_t kMostOptions = 10'000;
+constexpr double kLargestShareOfEpoch = 0.1;  // in a step; shorter epochs show in the steps
 
 search::DeclaredOption declared_option(const Json& json) {
   search::DeclaredOption option{json.at("flags"), json.at("name"), json.at("value").dump(),
@@ -101,17 +102,23 @@ ProbeReader::Step ProbeReader::combine(std::int64_t number, const std::map<int, 
     std::erase_if(whole, [](const auto& each) {
       return !launcher::is_listed(
           each.first,
-          "samples,micro_batch,passes,rate,seconds,wait_s,communication_s,optimizer_s,paused");
+          "samples,micro_batch,passes,rate,seconds,wait_s,communication_s,optimizer_s,paused,"
+          "epoch_share,share_of_start_s,restarted");
     });
   }
   if (figure(whole, "samples") <= 0 || figure(whole, "seconds") <= 0) return step;
+  step.spans_pause = figure(whole, "paused") > 0;
+  // A trial sees too few epochs to average what each costs to begin, so every step bears its share.
+  if (figure(whole, "epoch_share") < kLargestShareOfEpoch) {
+    step.spans_pause |= figure(whole, "restarted") > 0;
+    for (const char* name : {"seconds", "wait_s"}) whole[name] += figure(whole, "share_of_start_s");
+  }
   step.samples_per_s = whole["samples"] / whole["seconds"];
-  step.spans_evaluation = figure(whole, "paused") > 0;
   extend_curves(number, whole);
   // The first step's time is that of the start.
   for (const char* name : {"samples", "tokens", "positions", "passes"})
     totals_[name] += figure(whole, name);
-  if (counted_++ > 0 && !step.spans_evaluation) {
+  if (counted_++ > 0 && !step.spans_pause) {
     for (const char* name : {"seconds", "wait_s"}) totals_[name] += figure(whole, name);
     if (whole.contains("communication_s"))
       communication_shares_.push_back(whole["communication_s"] / whole["seconds"]);

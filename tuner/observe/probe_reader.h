@@ -19,8 +19,8 @@ class ProbeReader {
   struct Step {
     std::int64_t number = 0;
     double samples_per_s = 0;  // 0 if it was not seen what the step worked through
-    bool spans_evaluation = false;
-    double reserved_mib = 0;  // of the fullest device; 0 on CPUs
+    bool spans_pause = false;  // for an evaluation, or for a loader's workers to start
+    double reserved_mib = 0;   // of the fullest device; 0 on CPUs
     double allocated_mib = 0;
   };
 

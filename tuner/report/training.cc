@@ -111,7 +111,8 @@ void add_what_only_code_can_change(const Report& report, std::vector<std::string
   }
   if (!has_others && report.run.candidate_count == 1)
     lines.emplace_back(
-        "partune found no other setting worth a trial. Name one with --vary NAME=A,B");
+        "partune found no other setting worth a trial. Name one with --vary NAME=A,B, or two that "
+        "belong together with --vary BATCH:ACCUMULATION=4:8,8:4");
 }
 
 // In seconds for each of its samples.
