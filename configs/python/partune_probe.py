@@ -262,11 +262,11 @@ class Probe:
         iterator.partune_loader = {"size": size, "first_step": self.steps, "made_s": time.time(),
                                    "samples": 0}
         persists = getattr(loader, "persistent_workers", getattr(loader, "_persistent_workers", 0))
-        restarts = loader.num_workers and size and not persists
+        restarts = loader.num_workers and not persists
         if (self.steps == 0 or restarts) and not isinstance(loader.dataset, self.stream_class):
             samples = getattr(loader.dataset, "__len__", int)()
             iterator.partune_loader["samples"] = samples
-            if restarts and samples:
+            if restarts and size and samples:
                 iterator.partune_loader.update(starting=loader.num_workers, start_s=wait_s,
                                                epoch_share=size * self.place()[1] / samples)
         if self.steps == 0:

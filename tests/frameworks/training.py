@@ -53,7 +53,8 @@ class Job:
         kinds = {re.sub(r"\d+", "N", str(path.relative_to(out))) for path in out.rglob("*")
                  if path.is_file() and path.stat().st_size > 0}
         shutil.rmtree(out, ignore_errors=True)
-        return kinds
+        # Paddle names the parts of a sharded optimizer after their ranks.
+        return {kind.replace(".shardN.pdopt", ".pdopt") for kind in kinds}
 
     def report(self):
         return json.loads(subprocess.check_output(
