@@ -55,9 +55,12 @@ class Checks:
         return self.tune([*flags, "--vary", "extra_gib=0,100000"], [*self.loop, *arguments])
 
     def probes_clock(self):
-        self.own = json.loads(self.run(*self.loop))
         (self.folder / "precious").write_text("precious")
-        self.report = self.tune_loop("--overwrite", "precious", flags=["--task_limit", "2"])
+        # The job ends before a first trial would, so both clocks time the same run.
+        self.report = self.tune_loop("--overwrite", "precious", "--steps", "36",
+                                     flags=["--task_limit", "2"])
+        log = self.folder / "partune-sweep" / self.report["trials"][0]["log_dir"] / "workerlog.0"
+        self.own = json.loads(log.read_text().splitlines()[-1])
         ratio = self.report["trials"][0]["score"] / self.own["samples_per_s"]
         return abs(ratio - 1) < 0.1, f"{ratio:.3f} times the stopwatch's samples/s"
 
