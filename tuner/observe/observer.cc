@@ -147,7 +147,8 @@ void TrialObserver::State::add_training(Verdict& verdict) const {
   if (result.outcome == search::Outcome::kNoMetric) result.outcome = search::Outcome::kOk;
   result.training.phases = {.longest_sample = probe.has("longest"),
                             .evaluation = probe.has("evaluation"),
-                            .end = !trial.stop_reason() && !probe.has("met_network"),
+                            .end = result.outcome == search::Outcome::kOk && !trial.stop_reason() &&
+                                   !probe.has("met_network"),
                             .samples = probe.fact("all_samples"),
                             .hurried_epochs = probe.fact("ends_epochs")};
 }
