@@ -9,6 +9,10 @@
 
 not_of_training: '(^|[._])(val|valid|validation|eval|evaluation|test|predict|infer|teacher)([._]|$)|(^|\.)(rollout|ref)[._]|_rollout_(micro_)?batch'
 
+# A setting may be tried as the micro batch or the accumulation just because it has the measured
+# value. These are not, since most of them could take a trial to devices that are not the job's.
+never_guessed: 'gpu|device|cuda|card|rank|node|proc|world|seed|epoch'
+
 # The flag of a parser whose words KEY=VALUE overrule a Python config file.
 takes_overrides: cfg_options
 

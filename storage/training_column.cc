@@ -64,17 +64,6 @@ void each_part(search::ScriptOptions& script, const auto& visit) {
   visit("options", script.options);
   visit("lacking_flags", script.lacking_flags);
   visit("origins", script.origins);
-  visit("workers", script.workers);
-  visit("loader_workers", script.loader_workers);
-  visit("micro_batch", script.micro_batch);
-  visit("passes", script.passes);
-  visit("batches", script.batches);
-  visit("samples_per_step", script.samples_per_step);
-  visit("has_batch_norm", script.has_batch_norm);
-  visit("streams", script.streams);
-  visit("has_trainer", script.has_trainer);
-  visit("recomputes", script.recomputes);
-  visit("waits_for_restarts", script.waits_for_restarts);
 }
 
 void each_part(search::Training& training, const auto& visit) {

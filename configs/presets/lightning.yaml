@@ -74,9 +74,7 @@ tune:
     ${script~(import|from) [\w, ]*lightning\b} and not ${script~\bFabric\b}
     and ${data.batch_size|data.init_args.batch_size|model.batch_size|model.init_args.batch_size|batch_size}
   # The probe then finds the batch, and Lightning starts its own workers.
-  steps_aside: >-
-    not (${script~LightningCLI} or ${trainer._target_} or ${trainer.accumulate_grad_batches|accumulate_grad_batches})
-    or (workers == 1 and ${trainer.devices|devices~^([2-9]|[1-9]\d|-1|.*\d, ?\d)})
+  steps_aside: not _accumulation or _starts_workers
   reads:
     micro_batch_size: >-
       ${data.batch_size|data.init_args.batch_size|model.batch_size|model.init_args.batch_size|batch_size}
@@ -89,9 +87,10 @@ tune:
     sharding_stage: >-
       1 if sharding == 1 or ${trainer.strategy~stage_1}
       else 2 if ${trainer.strategy~stage_2|^deepspeed$} else 3
+    _starts_workers: workers == 1 and ${trainer.devices|devices~^([2-9]|[1-9]\d|-1|.*\d, ?\d)}
     planned_steps: ${trainer.max_steps|max_steps}
   refuses:
-    - when: workers == 1 and ${trainer.devices|devices~^([2-9]|[1-9]\d|-1|.*\d, ?\d)}
+    - when: _starts_workers
       reason: >-
         this command has Lightning start a process for each device, and partune must start those
         itself. Write `torchrun --nproc_per_node DEVICES` in place of `python`, and keep the rest

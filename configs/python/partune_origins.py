@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import ast
 import collections
+import contextlib
+import inspect
 import re
 import sys
 import sysconfig
@@ -27,13 +29,14 @@ MOST_HOPS = 3
 MOST_NAMES = 24
 
 
-def find() -> dict[str, list[str]]:
+def find(data_package: Any) -> dict[str, list[str]]:
     """For each of the four, the names that it is computed from, the nearest first.
 
-    `workers_key` has the dotted keys of those that are read as `cfg.DATA.WORKERS` is.
+    `workers_key` has the dotted keys of those that are read as `cfg.DATA.WORKERS` is. The
+    package is the framework's, with its loaders and samplers.
     """
     trees = list(own_trees())
-    flows = Flows(trees)
+    flows = Flows(trees, data_package)
     for tree in trees:
         flows.read(tree, [])
     found = {role: flows.origins_of(pattern) for role, pattern in ENDS.items()}
@@ -93,10 +96,13 @@ def path_of(node: Any) -> list[str]:
 class Flows:
     """Which names each name is computed from, without regard to scopes."""
 
-    def __init__(self, trees: list[ast.AST]) -> None:
+    def __init__(self, trees: list[ast.AST], data_package: Any) -> None:
         self.sources: dict[str, list[str]] = collections.defaultdict(list)
         self.keys: dict[str, str] = {}  # by their last parts
-        self.parameters = {"DataLoader": ["dataset", "batch_size"]}
+        self.parameters: dict[str, list[str]] = {}  # by function or class
+        for name, member in vars(data_package).items():
+            with contextlib.suppress(TypeError, ValueError):  # it has no signature
+                self.parameters[name] = list(inspect.signature(member).parameters)
         for node in (each for tree in trees for each in getattr(tree, "body", ())):
             is_class = isinstance(node, ast.ClassDef)
             for each in node.body if is_class else [node]:
@@ -125,8 +131,10 @@ class Flows:
         elif isinstance(node, ast.Dict):
             pairs = list(zip(map(name_of, node.keys), node.values))
         elif isinstance(node, ast.Call):
-            self.sources[name_of(node.func) + "()"] += guards
-            pairs = [*zip(self.parameters.get(name_of(node.func), ()), node.args),
+            function = name_of(node.func)
+            self.sources[function + "()"] += guards
+            # An unknown one may be a setter, and so names its first argument itself.
+            pairs = [*zip(self.parameters.get(function, [function]), node.args),
                      *((each.arg, each.value) for each in node.keywords)]
         for name, value in pairs:
             if name:

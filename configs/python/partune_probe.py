@@ -1,7 +1,7 @@
 """Reports each optimizer step of a PyTorch or Paddle job, as lines of JSON in $PARTUNE_PROBE.
 
 It decides nothing; tuner/observe/probe_reader.cc reads the lines. Under $PARTUNE_REHEARSAL it also
-brings the later phases of the job forward.
+brings the later phases of the job forward. $PARTUNE_STUDY asks for "origins" or "cache" as well.
 """
 
 from __future__ import annotations
@@ -81,7 +81,7 @@ class Probe:
     """What PyTorch and Paddle have in common."""
 
     module_class: Any
-    stream_class: Any
+    data_package: Any
     is_compiling: Callable[[], bool] = staticmethod(lambda: False)
 
     def __init__(self, framework: Any) -> None:
@@ -269,7 +269,7 @@ class Probe:
     @careful
     def saw_iterator(self, iterator: Any, loader: Any, wait_s: float) -> None:
         size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
-        streams = isinstance(loader.dataset, self.stream_class)
+        streams = isinstance(loader.dataset, self.data_package.IterableDataset)
         persists = getattr(loader, "persistent_workers", getattr(loader, "_persistent_workers", 0))
         restarts = loader.num_workers and not persists
         samples = length_of(loader.dataset) if self.steps == 0 or restarts else 0
@@ -423,10 +423,11 @@ class Probe:
             self.note("planned_steps", planned_steps(max(step.sums.get("passes", 1), 1)))
             if "partune_options" in sys.modules:
                 sys.modules["partune_options"].report_parsers_of_files()
-            if self.place()[0] == 0 and not self.is_rehearsal:
+            study = self.place()[0] == 0 and os.environ.get("PARTUNE_STUDY")
+            if study == "origins":
                 self.report_origins()
-                if self.first_loader.get("is_reloaded"):
-                    in_child(functools.partial(self.report_cache, self.first_loader["data_set"]))
+            elif study == "cache" and self.first_loader.get("is_reloaded"):
+                in_child(functools.partial(self.report_cache, self.first_loader["data_set"]))
             self.first_loader = {}  # the job may want that memory back
         if is_first and self.is_rehearsal and self.steps + 1 == REHEARSED_STEPS:
             self.is_hurrying, self.has_trainer = True, hurry_trainer()
@@ -436,7 +437,8 @@ class Probe:
 
     def report_origins(self) -> None:
         with contextlib.suppress(Exception):  # only settings with usual names are then searched
-            self.send({"origins": importlib.import_module("partune_origins").find()})
+            origins = importlib.import_module("partune_origins").find(self.data_package)
+            self.send({"origins": origins})
 
     def report_cache(self, data_set: Any) -> None:
         """What a process saves on a sample that it has loaded before, and new workers do not."""
@@ -498,6 +500,7 @@ class Probe:
             return is_ready and time.time() > loader["made_s"] + LONGEST_EVALUATION_S
         if self.has_trainer or not is_ready or self.steps == loader["first_step"]:
             return False
+        self.note("whole_steps", self.facts.get("whole_steps", self.steps))
         self.note("ends_epochs", self.facts.get("ends_epochs", 0) + 1)
         return True
 
@@ -507,7 +510,7 @@ class Probe:
 
     @careful
     def find_longest(self, dataset: Any) -> int | None:
-        if isinstance(dataset, self.stream_class):
+        if isinstance(dataset, self.data_package.IterableDataset):
             return None
         if id(dataset) not in self.longest:
             sizes: list[int] = []
@@ -645,7 +648,7 @@ class TorchProbe(Probe):
     def attach(self, seed: int) -> None:
         torch = self.framework
         torch.manual_seed(seed)
-        self.module_class, self.stream_class = torch.nn.Module, torch.utils.data.IterableDataset
+        self.module_class, self.data_package = torch.nn.Module, torch.utils.data
         self.accelerator: Any = None  # torch.cuda or its like
         self.stream: Any = None  # on which it computes
         compiler = getattr(torch, "compiler", None)
@@ -796,7 +799,7 @@ class PaddleProbe(Probe):
     def attach(self, seed: int) -> None:
         paddle = self.framework
         paddle.seed(seed)
-        self.module_class, self.stream_class = paddle.nn.Layer, paddle.io.IterableDataset
+        self.module_class, self.data_package = paddle.nn.Layer, paddle.io
         self.is_compiling = lambda: not paddle.in_dynamic_mode()
         self.wrap(paddle.optimizer.Optimizer, "__init__", self.around_new_optimizer)
         self.wrap(paddle.optimizer.AdamW, "__init__", self.around_new_optimizer)

@@ -84,6 +84,7 @@ ModelEvidence::ModelEvidence(const History& history, const Goal& goal,
                          .step_s = if_positive(trial.result->step_s)});
       memory.push_back({profile, true, if_positive(standing.peak_memory_mib),
                         trial.result->memory_of_first_stage});
+      is_probed |= standing.is_probed;
       successes.push_back(traits_of(trial.config));
     } else if (trial.result->outcome == Outcome::kOom && trial.result->device_oom) {
       memory.push_back({profile, false});

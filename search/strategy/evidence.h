@@ -41,6 +41,7 @@ struct ModelEvidence {
   CostScale scale;
   std::optional<double> best_cost;  // of a candidate that may win
   double startup_share;             // of a trial's time, which is spent even if it fails at once
+  bool is_probed = false;           // so it is a real training, in PyTorch or Paddle
   std::deque<Profile> profiles;
   std::vector<TimeEvidence> timings;
   std::vector<MemoryEvidence> memory;

@@ -42,10 +42,6 @@ constexpr double kLargestGain = 0.1;
 // cost from the best that is possible.
 constexpr double kNearness = 0.1;
 
-// Until memory has been read or has run out, only this power of a chance of fitting counts: the
-// formulas alone may not keep a fast candidate from a try.
-constexpr double kFaithWithoutEvidence = 0.3;
-
 template <typename Item, typename Number>
 double median(std::span<const Item> items, Number Item::* field, std::vector<double>& scratch) {
   scratch.clear();
@@ -57,14 +53,21 @@ double median(std::span<const Item> items, Number Item::* field, std::vector<dou
 
 bool tells_nothing(const MemoryEvidence& trial) { return trial.fitted && !trial.reading_mib; }
 
+// Until memory has been read or has run out, the formulas alone may not keep a fast candidate from
+// a try. Nothing suggests that a real training on CPUs is sized to the host's memory at all.
+double faith_in_fitting(const Hardware& hardware, const ModelEvidence& evidence) {
+  constexpr double kWithoutEvidence = 0.3;
+  if (!evidence.best_cost || !std::ranges::all_of(evidence.memory, tells_nothing)) return 1;
+  return hardware.is_cpu && hardware.memory_mib <= 0 && evidence.is_probed ? 0 : kWithoutEvidence;
+}
+
 }  // namespace
 
 Scenarios::Scenarios(const Problem& problem, const ModelEvidence& evidence, const Fits& fits)
     : problem_(problem),
       evidence_(evidence),
       residuals_(fits.time_model.residuals()),
-      memory_is_untested_(evidence.best_cost &&
-                          std::ranges::all_of(evidence.memory, tells_nothing)) {
+      faith_in_fitting_(faith_in_fitting(problem.hardware, evidence)) {
   const std::size_t count = std::max(fits.memory.size(), fits.time.size());
   for (std::size_t i = 0; i < count; ++i) {
     scenarios_.push_back({&fits.memory[i * fits.memory.size() / count],
@@ -164,9 +167,7 @@ void Scenarios::average(std::span<const Guess> guesses, std::span<Tally> tallies
   }
   outlook.chance_to_fit /= guesses.size();
   double scale = 1.0 / guesses.size();
-  if (memory_is_untested_ && outlook.chance_to_fit > 0) {
-    scale *= std::pow(outlook.chance_to_fit, kFaithWithoutEvidence - 1);
-  }
+  if (outlook.chance_to_fit > 0) scale *= std::pow(outlook.chance_to_fit, faith_in_fitting_ - 1);
   // A failure ends in its first step. A slow trial costs no more, since it is stopped early.
   if (evidence_.best_cost) {
     outlook.trial_cost =

@@ -57,7 +57,7 @@ class Scenarios {
   const Problem& problem_;
   const ModelEvidence& evidence_;
   ResidualProcess residuals_;
-  bool memory_is_untested_;
+  double faith_in_fitting_;  // the power of a chance of fitting that counts
   std::vector<Scenario> scenarios_;
 };
 

@@ -13,11 +13,14 @@ namespace partune::search {
 struct CurvePoint {
   std::int64_t step = 0;
   double value = 0;
+  bool operator==(const CurvePoint&) const = default;
 };
 using Curve = std::vector<CurvePoint>;
 
 // For "batch", "accumulation", "workers" and "recompute", the names in the script's source that it
-// is computed from, the nearest first. "workers_key" has the dotted keys of a config among them.
+// is computed from, the nearest first. "workers_key" has the dotted keys of a config among them,
+// and "batch_by_value" and "accumulation_by_value" the one other setting that has the measured
+// value.
 using Origins = std::map<std::string, std::vector<std::string>>;
 
 // From inside the job. Amounts are those of one optimizer step of all the workers together.
@@ -57,6 +60,10 @@ struct Probed {
   Curve mean_loss;
   Curve norm;  // of the gradient that the optimizer got
   Curve unclipped_norm;
+
+  // Of its loader's workers, more than for their work.
+  bool waits_for_restarts() const { return 2 * restart_share > data_wait_share; }
+  bool operator==(const Probed&) const = default;
 };
 
 // How far a rehearsal got.
@@ -87,19 +94,7 @@ struct DeclaredOption {
 struct ScriptOptions {
   std::vector<DeclaredOption> options;     // those that may be knobs
   std::vector<std::string> lacking_flags;  // of those that partune would add
-  // As the probe saw them; 0 without it.
   Origins origins;
-  int workers = 0;
-  int loader_workers = 0;
-  double micro_batch = 0;
-  double passes = 0;
-  double batches = 0;
-  double samples_per_step = 0;
-  bool has_batch_norm = false;
-  bool streams = false;
-  bool has_trainer = false;
-  bool recomputes = false;
-  bool waits_for_restarts = false;  // of its loader's workers, more than for their work
   bool operator==(const ScriptOptions&) const = default;
 };
 
@@ -108,7 +103,7 @@ struct Training {
   std::optional<Phases> phases;
   std::optional<ScriptOptions> script;     // of the baseline
   std::vector<std::string> known_changes;  // the kinds that its knobs are known to make
-  std::string refuted_setting;             // one that did not do what the script's source suggested
+  std::string refuted_setting;             // one that did not do what was expected of it
   double planned_steps = 0;                // of the job or of an epoch; 0 if nothing tells
   std::int64_t dropped_batches = 0;        // OOM errors that it outlived
   int cards_taken = 0;                     // by a plain program, which picks its own

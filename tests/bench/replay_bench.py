@@ -47,14 +47,14 @@ def main() -> None:
         return
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 1
     first = int(sys.argv[2]) if len(sys.argv) > 2 else 0
-    for family in ("ultrascale", "vtrainsingle", "small/"):
+    for family in ("ultrascale", "vtrainsingle", "small/", "knobs/aws", "knobs/titanenv"):
         sweeps = sorted(SWEEPS.glob(f"{family}*.csv"))
         print(f"Replays of {family}")
         by_seed = [replay(*sweeps, "--seed", seed) for seed in range(first, first + count)]
         show(f"seed {first}", by_seed[0])
         if count > 1:
             show(f"{count} seeds", [each for replays in by_seed for each in replays])
-        if family == "small/":  # its rows were chosen by hand, so the variants say nothing
+        if "/" in family:  # its rows were chosen by hand, so the variants say nothing
             continue
         for label, flags in (("rows of a live sweep", ["--live_rows"]),
                              ("4 trials at a time", ["--parallel_trials", "4"])):

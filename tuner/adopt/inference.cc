@@ -282,10 +282,10 @@ std::optional<Framework> framework_for(const TuneRequest& request, const Invocat
   if (request.framework.empty()) {
     std::optional<Framework> found = recognise_framework(command);
     const std::string formula = found ? found->part("steps_aside").text : "";
-    const Config facts =
-        Config().set("workers", std::int64_t{shape.nodes} * shape.devices_per_node);
-    const bool steps_aside = !formula.empty() && !request.global_batch_size &&
-                             search::is_truthy(evaluate_formula(command, formula, facts));
+    const bool steps_aside =
+        !formula.empty() && !request.global_batch_size &&
+        search::is_truthy(evaluate_formula(
+            command, formula, read_settings(*found, command, shape, stated_settings(request))));
     return steps_aside ? std::nullopt : found;
   }
   try {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <map>
 #include <utility>
 
 #include "tuner/invocation/names.h"
@@ -15,17 +16,14 @@ namespace {
 
 using search::Value;
 
-Value json_value(const std::string& json) {
-  return json.starts_with('"') ? Value(json.substr(1, json.size() - 2)) : typed_value(json);
-}
-
 // The parser's options of one name, such as --amp and --no-amp.
-KnobTarget declared_target(const std::string& name, const search::ScriptOptions& script,
+KnobTarget declared_target(const std::string& name,
+                           const std::vector<search::DeclaredOption>& options,
                            const Invocation& command) {
   KnobTarget target{.name = as_in_knob_table(name), .is_new = true};
   bool takes_value = false;
-  for (const search::DeclaredOption& option : script.options) {
-    if (name_of(option) != name || option.flags.empty()) continue;
+  for (const search::DeclaredOption& option : options) {
+    if (option.flags.empty()) continue;
     const auto is_given = [&](const std::string& flag) {
       return std::ranges::any_of(command.line(), [&](const LineEntry& entry) {
         return entry.form == LineEntry::Form::kFlag && same_option(entry.name, flag);
@@ -49,6 +47,10 @@ KnobTarget declared_target(const std::string& name, const search::ScriptOptions&
 }
 
 }  // namespace
+
+Value json_value(const std::string& json) {
+  return json.starts_with('"') ? Value(json.substr(1, json.size() - 2)) : typed_value(json);
+}
 
 bool KnobTarget::can_take(const Value& value) const {
   const bool has_switch = std::ranges::count(switches, value, &search::Setting::value) > 0;
@@ -93,10 +95,13 @@ std::vector<KnobTarget> list_targets(const Invocation& command,
     target.switches = {{given.name, true}};
     target.place = {};
   }
-  for (const search::DeclaredOption& option : script.options) {
-    const std::string name = name_of(option);
+  Words names;
+  std::map<std::string, std::vector<search::DeclaredOption>> by_name;
+  for (const search::DeclaredOption& option : script.options)
+    by_name[names.emplace_back(name_of(option))].push_back(option);
+  for (const std::string& name : names) {
     if (std::ranges::count(targets, as_in_knob_table(name), &KnobTarget::name) == 0)
-      targets.push_back(declared_target(name, script, command));
+      targets.push_back(declared_target(name, by_name[name], command));
   }
   const auto add_overrides = [&](const std::vector<GivenSetting>& settings,
                                  const std::string& flag) {
@@ -116,6 +121,36 @@ std::vector<KnobTarget> list_targets(const Invocation& command,
       add_overrides(settings_of_python_config(command, option.flags.front()), option.flags.front());
   }
   return targets;
+}
+
+search::Origins with_origins_by_value(search::Origins origins, const Invocation& command,
+                                      std::span<const search::DeclaredOption> options,
+                                      const search::Probed& probed) {
+  if (probed.passes <= 1) return origins;
+  std::map<std::string, Value> values;  // where a name has two, the first overrules the other
+  for (const auto& settings : {command.settings(), settings_of_script_variables(command)}) {
+    for (const GivenSetting& given : settings) {
+      if (given.value.is_scalar())
+        values.emplace(as_in_knob_table(given.name), typed_value(given.value));
+    }
+  }
+  for (const search::DeclaredOption& option : options) {
+    // The parser names those of the line, which may be spelt otherwise there.
+    for (const std::string& flag : option.flags) {
+      if (as_in_knob_table(flag) != as_in_knob_table(option.name))
+        values.erase(as_in_knob_table(flag));
+    }
+    values.emplace(as_in_knob_table(option.name), json_value(option.value));
+  }
+  for (const auto& [role, measured] : {std::pair{"batch_by_value", probed.micro_batch},
+                                       {"accumulation_by_value", probed.passes}}) {
+    Words names;
+    for (const auto& [name, value] : values) {
+      if (search::as_number(value) == measured && may_be_guessed(name)) names.push_back(name);
+    }
+    if (names.size() == 1) origins[role] = names;
+  }
+  return origins;
 }
 
 std::optional<KnobTarget> find_length(const Invocation& command,

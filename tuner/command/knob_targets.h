@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -28,12 +29,20 @@ struct KnobTarget {
   void write(search::Value value, const std::optional<std::string>& home, Draft& draft) const;
 };
 
+// As a DeclaredOption holds it.
+search::Value json_value(const std::string& json);
+
 // 0 unless it is a positive whole number.
 std::int64_t count_in(const KnobTarget& target);
 
 // A setting that a file or an override gives is changed there, whatever the parser has.
 std::vector<KnobTarget> list_targets(const Invocation& command,
                                      const search::ScriptOptions& script);
+
+// Adds those that only their values suggest, for a job that accumulates.
+search::Origins with_origins_by_value(search::Origins origins, const Invocation& command,
+                                      std::span<const search::DeclaredOption> options,
+                                      const search::Probed& probed);
 
 // The largest setting whose name says that it counts the job's steps.
 std::optional<KnobTarget> find_length(const Invocation& command,

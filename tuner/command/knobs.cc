@@ -34,19 +34,20 @@ std::optional<Value> opposite_of(const KnobTarget& target) {
 class KnobFinder {
  public:
   KnobFinder(const Spec& spec, const Invocation& command, const search::Hardware& hardware,
-             const search::ScriptOptions& script)
+             const search::ScriptOptions& script, const search::Probed& probed)
       : spec_(spec),
         command_(command),
-        script_(script),
-        workers_(std::max(hardware.gpu_count(), script.workers)),
+        origins_(script.origins),
+        probed_(probed),
+        workers_(std::max(hardware.gpu_count(), probed.workers)),
         targets_(list_targets(command, script)) {
     facts_.set("on_cpu", hardware.is_cpu)
         .set("workers", workers_)
         .set("has_layout", spec.has_layout)
         .set("has_fp8", hardware.fp8_tflops > 0)
-        .set("streams", script.streams)
-        .set("waits_for_restarts", script.waits_for_restarts)
-        .set("has_batch_norm", script.has_batch_norm);
+        .set("streams", probed.streams)
+        .set("waits_for_restarts", probed.waits_for_restarts())
+        .set("has_batch_norm", probed.has_batch_norm);
   }
 
   std::vector<FoundKnob> all() && {
@@ -85,8 +86,8 @@ class KnobFinder {
 
   // The setting nearest to that role in the script's source, of those that fit what was measured.
   std::optional<KnobTarget> traced(const std::string& role, const auto& fits) const {
-    if (!script_.origins.contains(role)) return std::nullopt;
-    for (const std::string& origin : script_.origins.at(role)) {
+    if (!origins_.contains(role)) return std::nullopt;
+    for (const std::string& origin : origins_.at(role)) {
       for (KnobTarget target : targets_) {
         target.is_traced = true;
         if (is_origin(origin, target.name) && !may_be_knob(target.name) && fits(target))
@@ -98,14 +99,14 @@ class KnobFinder {
 
   // A key whose default stands in the code, as with yacs, and which a config file may overrule.
   std::optional<KnobTarget> key_for_workers() const {
-    const auto keys = script_.origins.find("workers_key");
+    const auto keys = origins_.find("workers_key");
     const ArgumentFiles& files = command_.files();
-    if (keys == script_.origins.end() || keys->second.empty() || files.recipes().empty())
+    if (keys == origins_.end() || keys->second.empty() || files.recipes().empty())
       return std::nullopt;
     const std::string& key = keys->second.front();
     return KnobTarget{.name = as_in_knob_table(key),
                       .place = {Place::kFile, files.all()[files.recipes().front()].path, key},
-                      .own = std::int64_t{script_.loader_workers},
+                      .own = std::int64_t{probed_.loader_workers},
                       .is_traced = true};
   }
 
@@ -114,7 +115,7 @@ class KnobFinder {
     const std::vector<KnobTarget> by_name = named(*row.find("names"));
     for (const KnobTarget& target : by_name) add_by_row(row, target);
     const auto has_workers = [&](const KnobTarget& each) {
-      return search::as_number(each.own) == script_.loader_workers;
+      return search::as_number(each.own) == probed_.loader_workers;
     };
     if (row.key == "loader_workers" && std::ranges::none_of(by_name, has_workers)) {
       std::optional<KnobTarget> target = traced("workers", has_workers);
@@ -122,7 +123,7 @@ class KnobFinder {
       if (target) add_by_row(row, *target);
     }
     const auto is_on = [](const FoundKnob& each) { return each.knob.own == 0; };
-    if (row.key == "recompute" && script_.recomputes &&
+    if (row.key == "recompute" && probed_.recomputes == true &&
         std::ranges::none_of(std::span(found_).subspan(first), is_on)) {
       const auto has_opposite = [](const KnobTarget& each) {
         return opposite_of(each).has_value();
@@ -240,7 +241,7 @@ class KnobFinder {
   // Where no name fits what was measured, a traced setting goes first.
   void trace_unless_named(std::vector<KnobTarget>& by_name, const char* role,
                           const auto& fits) const {
-    if (script_.passes <= 1 || std::ranges::any_of(by_name, fits)) return;
+    if (probed_.passes <= 1 || std::ranges::any_of(by_name, fits)) return;
     if (const auto target = traced(role, fits)) by_name.insert(by_name.begin(), *target);
   }
 
@@ -252,20 +253,32 @@ class KnobFinder {
     add(*knob_table().find("batch")->find("knob"), std::move(values), own, target, std::move(tied));
   }
 
+  bool may_derive_accumulation(const std::vector<KnobTarget>& sizes) const {
+    if (!counts_named("total").empty()) return true;
+    if (sizes.empty() || !origins_.contains("accumulation")) return false;
+    return std::ranges::any_of(origins_.at("accumulation"), [&](const std::string& origin) {
+      return is_origin(origin, sizes.front().name);
+    });
+  }
+
   void add_micro_batch() {
     std::vector<KnobTarget> sizes = counts_named("micro");
     std::ranges::move(counts_named("micro_or_total"), std::back_inserter(sizes));
-    trace_unless_named(sizes, "batch", [&](const KnobTarget& each) {
-      return counts(each, script_.micro_batch) ||
-             counts(each, script_.micro_batch * script_.passes);
-    });
+    const auto is_size = [&](const KnobTarget& each) {
+      return counts(each, probed_.micro_batch) ||
+             counts(each, probed_.micro_batch * probed_.passes);
+    };
+    for (const char* role : {"batch", "batch_by_value"}) trace_unless_named(sizes, role, is_size);
     // With two models, a batch has two passes.
     std::vector<KnobTarget> steps = counts_named("accumulation");
-    trace_unless_named(steps, "accumulation", [&](const KnobTarget& each) {
-      return (counts(each, script_.passes) ||
-              (script_.batches > 1 && counts(each, script_.batches))) &&
+    const auto is_steps = [&](const KnobTarget& each) {
+      return (counts(each, probed_.passes) ||
+              (probed_.batches > 1 && counts(each, probed_.batches))) &&
              (sizes.empty() || each.name != sizes.front().name);
-    });
+    };
+    trace_unless_named(steps, "accumulation", is_steps);
+    if (steps.empty() && !may_derive_accumulation(sizes))
+      trace_unless_named(steps, "accumulation_by_value", is_steps);
     steps.empty() ? add_parts_of_total(sizes) : add_with_accumulation(sizes, steps.front());
   }
 
@@ -275,9 +288,9 @@ class KnobFinder {
     for (const KnobTarget& each : counts_named("total")) total = std::gcd(total, count_in(each));
     std::vector<KnobTarget> micros = counts_named("micro");
     // A total may count tokens, or stand in the code.
-    const std::int64_t measured = std::llround(script_.samples_per_step);
+    const std::int64_t measured = std::llround(probed_.samples_per_step);
     if (measured > 0 && total % measured == 0) total = measured;
-    if (micros.empty() && script_.passes != 1) {
+    if (micros.empty() && probed_.passes != 1) {
       std::ranges::copy_if(sizes, std::back_inserter(micros), [&](const KnobTarget& each) {
         return workers_ * count_in(each) < total;
       });
@@ -290,27 +303,28 @@ class KnobFinder {
 
   void add_with_accumulation(const std::vector<KnobTarget>& sizes, const KnobTarget& steps) {
     const auto size = std::ranges::find_if(sizes, [&](const KnobTarget& each) {
-      return script_.micro_batch == count_in(each) ||
-             script_.samples_per_step == count_in(each) * count_in(steps) * workers_;
+      return probed_.micro_batch == count_in(each) ||
+             probed_.samples_per_step == count_in(each) * count_in(steps) * workers_;
     });
     const auto is_split = [&](const KnobTarget& each) {
-      return counts(each, script_.micro_batch * count_in(steps));
+      return counts(each, probed_.micro_batch * count_in(steps));
     };
     if (size == sizes.end() && std::ranges::any_of(sizes, is_split)) {
-      add_splits(std::llround(script_.micro_batch) * count_in(steps), steps, true, {});
+      add_splits(std::llround(probed_.micro_batch) * count_in(steps), steps, true, {});
     } else if (!sizes.empty()) {
       const KnobTarget& micro = size != sizes.end() ? *size : sizes.front();
       // Some scripts share the accumulation steps out among the workers.
       const std::int64_t whole = count_in(micro) * count_in(steps);
-      const bool is_shared = script_.micro_batch == count_in(micro) &&
-                             script_.samples_per_step == whole && count_in(steps) % workers_ == 0;
+      const bool is_shared = probed_.micro_batch == count_in(micro) &&
+                             probed_.samples_per_step == whole && count_in(steps) % workers_ == 0;
       add_splits(is_shared ? whole / workers_ : whole, micro, false, steps);
     }
   }
 
   const Spec& spec_;
   const Invocation& command_;
-  const search::ScriptOptions& script_;
+  const search::Origins& origins_;
+  const search::Probed& probed_;
   const std::int64_t workers_;
   const std::vector<KnobTarget> targets_;
   search::Config facts_;
@@ -327,7 +341,7 @@ void FoundKnob::apply(const Value& value, const std::optional<std::string>& home
 }
 
 bool FoundKnob::is_refuted_by(const Value& value, const std::optional<search::Probed>& seen,
-                              const search::ScriptOptions& own) const {
+                              const search::Probed& own) const {
   if (!target.is_traced && !(tied && tied->is_traced)) return false;
   if (!seen) return true;
   switch (knob.part) {
@@ -341,16 +355,18 @@ bool FoundKnob::is_refuted_by(const Value& value, const std::optional<search::Pr
 
 std::vector<FoundKnob> find_recompute_switches(const Spec& spec, const Invocation& command,
                                                const search::Hardware& hardware,
-                                               const search::ScriptOptions& script) {
+                                               const search::ScriptOptions& script,
+                                               const search::Probed& probed) {
   if (!spec.search.finds_knobs) return {};
-  return KnobFinder(spec, command, hardware, script).recompute_switches();
+  return KnobFinder(spec, command, hardware, script, probed).recompute_switches();
 }
 
 std::vector<FoundKnob> find_knobs(const Spec& spec, const Invocation& command,
                                   const search::Hardware& hardware,
-                                  const search::ScriptOptions& script) {
+                                  const search::ScriptOptions& script,
+                                  const search::Probed& probed) {
   if (!spec.search.finds_knobs) return {};
-  return KnobFinder(spec, command, hardware, script).all();
+  return KnobFinder(spec, command, hardware, script, probed).all();
 }
 
 }  // namespace partune::tuner

@@ -23,7 +23,7 @@ struct FoundKnob {
   // Whether a traced setting did not do its job in a trial with this value. `own` is the
   // baseline's.
   bool is_refuted_by(const search::Value& value, const std::optional<search::Probed>& seen,
-                     const search::ScriptOptions& own) const;
+                     const search::Probed& own) const;
 };
 
 using KnobValues = std::vector<std::pair<const FoundKnob*, search::Value>>;
@@ -31,10 +31,12 @@ using KnobValues = std::vector<std::pair<const FoundKnob*, search::Value>>;
 // The script's own settings that seem to turn recompute on, and that no preset's rule sets.
 std::vector<FoundKnob> find_recompute_switches(const Spec& spec, const Invocation& command,
                                                const search::Hardware& hardware,
-                                               const search::ScriptOptions& script);
+                                               const search::ScriptOptions& script,
+                                               const search::Probed& probed);
 
 std::vector<FoundKnob> find_knobs(const Spec& spec, const Invocation& command,
                                   const search::Hardware& hardware,
-                                  const search::ScriptOptions& script);
+                                  const search::ScriptOptions& script,
+                                  const search::Probed& probed);
 
 }  // namespace partune::tuner

@@ -105,9 +105,10 @@ Words TrialGuard::disarm(Draft& draft, const std::filesystem::path& own_folder) 
     const Kind* kind = kind_of_setting(seen.key, value);
     if (kind == nullptr || draft.is_decided(seen.place)) return std::nullopt;
     if (!kind->is_enforced) {
-      warnings.push_back(
-          fmt::format("{}: {}", spec_.path.string(),
-                      describe(seen, *kind, "Switch it off in run_cmd.search_stage")));
+      warnings.push_back(fmt::format("{}: {}", spec_.path.string(),
+                                     describe(seen, *kind,
+                                              "Leave it out while you tune, or switch it off in a "
+                                              "tuner file's run_cmd.search_stage")));
       return seen.value;
     }
     for (const Node& off : kind->off.children) {

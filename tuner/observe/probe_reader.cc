@@ -136,7 +136,8 @@ ProbeReader::Step ProbeReader::combine(std::int64_t number, const std::map<int, 
 }
 
 void ProbeReader::extend_curves(std::int64_t number, const Figures& whole) {
-  if (number > kStepsKept) return;
+  // An epoch that a rehearsal ends early may end in a short step.
+  if (number > kStepsKept || (has("whole_steps") && number > fact("whole_steps"))) return;
   const auto add = [&](search::Curve& curve, std::string_view name, auto change) {
     if (whole.contains(name)) curve.push_back({number, change(figure(whole, name))});
   };

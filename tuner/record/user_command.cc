@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <set>
 
+#include "tuner/command/knob_targets.h"
 #include "tuner/invocation/recorded.h"
 #include "tuner/record/dated_outputs.h"
 #include "tuner/record/provenance.h"
@@ -104,12 +105,11 @@ void record_defaults(const Launch& restated, storage::Run& run) {
 
 void add_defaults(std::span<const search::DeclaredOption> options, storage::Run& run) {
   for (const search::DeclaredOption& option : options) {
-    if (!option.switches_to.empty() || option.value == "null" || option.value == R"("?")") continue;
-    const std::optional<bool> is_on =
-        parse_number(option.value) ? std::nullopt : to_bool(option.value);
-    std::string value = is_on ? search::to_text(*is_on) : option.value;
-    std::erase(value, '"');
-    for (const std::string& flag : option.flags) run.settings.line.defaults[flag] = value;
+    const search::Value value = json_value(option.value);
+    if (!option.switches_to.empty() || search::is_null(value) || value == search::Value("?"))
+      continue;
+    for (const std::string& flag : option.flags)
+      run.settings.line.defaults[flag] = search::to_text(value);
   }
 }
 

@@ -113,8 +113,7 @@ void add_what_only_code_can_change(const Report& report, std::vector<std::string
         "there, the job may be up to {:.1f}x as fast again",
         seen->loader_line,
         seen->loader_workers == 0 ? "no workers" : count_of(seen->loader_workers, "worker"),
-        2 * seen->restart_share > seen->data_wait_share ? "fewer or persistent workers"
-                                                        : "a higher num_workers",
+        seen->waits_for_restarts() ? "fewer or persistent workers" : "a higher num_workers",
         1 / (1 - seen->data_wait_share)));
   }
   if (!has_others && report.run.candidate_count == 1)
@@ -228,8 +227,8 @@ std::vector<Offer> offers(const Report& report) {
     if (std::ranges::count(found, flags, &Offer::allowed_by) > 0) continue;
     const auto launch = report.offer_launches.find(each.typical_trial_id);
     found.push_back(
-        {&each, search::margin_between(each, *own, direction), describe_differences(report, each),
-         flags,
+        {&each, report.label(each.config), search::margin_between(each, *own, direction),
+         describe_differences(report, each), flags,
          launch == report.offer_launches.end() ? "" : user_command(report.run, launch->second)});
   }
   return found;
@@ -237,9 +236,8 @@ std::vector<Offer> offers(const Report& report) {
 
 std::string describe(const Offer& offer) {
   return fmt::format(
-      "{} is {:.2f}x as fast as your command, but {}. To let it win, pass --allow {}",
-      offer.standing->config.summary(), 1 + offer.gain.lead, join(offer.changes, "; "),
-      offer.allowed_by);
+      "{} is {:.2f}x as fast as your command, but {}. To let it win, pass --allow {}", offer.label,
+      1 + offer.gain.lead, join(offer.changes, "; "), offer.allowed_by);
 }
 
 std::string why_rehearsal_failed(const Standing& standing) {

@@ -15,6 +15,7 @@ std::vector<std::string> describe_differences(const Report& report,
 // A candidate that is faster than the winner, and lost only because it changes the training.
 struct Offer {
   const search::Standing* standing = nullptr;
+  std::string label;
   search::Margin gain;  // over the baseline
   std::vector<std::string> changes;
   std::string allowed_by;    // for --allow

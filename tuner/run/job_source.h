@@ -27,6 +27,7 @@ struct NodeJob {
   std::vector<ExpectedSetting> echoes;
   bool on_cpu = false;
   bool has_probe = false;
+  std::string probe_study;  // what it looks into beside the steps, if anything
   bool is_rehearsal = false;
   int workers_per_replica = 1;
   std::filesystem::path site_folder;  // that of its Site

@@ -35,6 +35,7 @@ std::vector<launcher::Worker> with_probe(std::vector<launcher::Worker> workers,
     worker.env["PYTHONPATH"] = folder.string() + (path > "" ? ":" + *path : "");
     worker.env["PARTUNE_PROBE"] = probe_output(job, worker.rank);
     if (job.is_rehearsal) worker.env["PARTUNE_REHEARSAL"] = "1";
+    if (!job.probe_study.empty()) worker.env["PARTUNE_STUDY"] = job.probe_study;
   }
   return workers;
 }

@@ -50,6 +50,11 @@ bool names_length(const std::string& name) {
   return fits_meaning(as_in_knob_table(name), *knob_table().find("length"));
 }
 
+bool may_be_guessed(const std::string& name) {
+  static const RE2 never(knob_table().find("never_guessed")->text);
+  return is_of_training(name) && !RE2::PartialMatch(name, never) && !may_be_knob(name);
+}
+
 std::string name_of(const search::DeclaredOption& option) {
   const auto usual =
       std::ranges::find_if(option.flags, [](const std::string& flag) { return may_be_knob(flag); });

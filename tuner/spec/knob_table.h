@@ -23,6 +23,9 @@ bool takes_overrides(const std::string& name);
 bool names_length(const std::string& name);
 bool may_be_knob(const std::string& name, const search::Origins& origins = {});
 
+// Whether trials may change a setting for its value alone.
+bool may_be_guessed(const std::string& name);
+
 // The name that its value goes by, unless only one of its flags has a usual name.
 std::string name_of(const search::DeclaredOption& option);
 

@@ -6,8 +6,6 @@
 
 #include "launcher/cluster/address.h"
 #include "launcher/text.h"
-#include "tuner/command/knobs.h"
-#include "tuner/command/lacking_flags.h"
 #include "tuner/invocation/interpreter.h"
 #include "tuner/record/code_version.h"
 #include "tuner/record/foreign_history.h"
@@ -18,7 +16,6 @@
 #include "tuner/record/user_command.h"
 #include "tuner/record/withheld_record.h"
 #include "tuner/run/slurm_job.h"
-#include "tuner/spec/knob_table.h"
 #include "tuner/sweep/sweep.h"
 #include "tuner/text/builtin.h"
 #include "tuner/text/display.h"
@@ -50,12 +47,6 @@ std::string normal_command(std::vector<std::string> words, bool is_from_script) 
     if (word.starts_with("./")) word = fs::path(word).lexically_normal();
   }
   return shell_join(words);
-}
-
-bool is_mislabelled(const storage::Trial& trial) {
-  const std::optional<search::Probed>& probed = trial.result->training.probed;
-  return trial.result->score && probed && probed->recomputes == true &&
-         trial.config[search::Dim::kRecompute] == 0;
 }
 
 }  // namespace
@@ -214,113 +205,6 @@ void Sweep::give_imported_trials_launches(storage::Writer& store,
     by_id[trial.id] = hidden(std::move(by_id[trial.id]), withheld_.mask());
   }
   store.add_launches(by_id);
-}
-
-void Sweep::study(storage::Trial& trial, const Verdict& verdict, bool is_own) {
-  const std::vector<search::DeclaredOption>& options = verdict.options;
-  search::Training& training = trial.result->training;
-  for (const search::Knob& knob : plan_.problem.knobs) {
-    if (!knob.changes.empty() && !search::is_null(trial.config.get(knob.name)))
-      training.known_changes.push_back(knob.changes);
-  }
-  for (const auto& [knob, value] : commands_->knob_values(trial.config)) {
-    if (trial.result->score && knob->is_refuted_by(value, training.probed, lessons_.script))
-      training.refuted_setting = knob->target.name;
-  }
-  if (training.probed && plan_.problem.hardware.is_cpu)  // no device shows workers that it started
-    training.cards_taken = training.probed->workers;
-  // The probe then saw the length of the trial, and not that of the job.
-  const auto may_shorten = [](const EditRule& rule) {
-    return rule.preset_entry.empty() || rule.preset_entry == "steps";
-  };
-  if (training.probed && std::ranges::any_of(spec_.run_cmd.search_stage, may_shorten))
-    training.probed->job_steps = 0;
-  if (training.probed && !training.probed->has_trainer) {
-    const auto named = find_length(flags_.origin.command, {.options = options});
-    const double steps = named ? search::as_number(named->own).value() : 0;
-    if (steps >= trial.result->steps) training.probed->named_steps = steps;
-  }
-  if (training.phases) training.phases->is_shortened = commands_->shortens_rehearsals();
-  if (!is_own || trial.is_rehearsal()) return;
-  search::ScriptOptions& script = training.script.emplace();
-  Words flags = commands_->added_flags();
-  std::ranges::copy(lessons_.script.lacking_flags, std::back_inserter(flags));
-  script.lacking_flags = options.empty()
-                             ? lessons_.script.lacking_flags
-                             : undeclared(std::move(flags), options, flags_.origin.command);
-  if (spec_.search.finds_knobs) script.origins = verdict.origins;
-  for (const search::DeclaredOption& option : options) {
-    if (spec_.search.finds_knobs ? may_be_knob(name_of(option), script.origins)
-                                 : names_length(option.name))
-      script.options.push_back(option);
-  }
-  if (const std::optional<search::Probed>& probed = training.probed) {
-    script.workers = probed->workers;
-    script.micro_batch = probed->micro_batch;
-    script.passes = probed->passes;
-    script.batches = probed->batches;
-    script.samples_per_step = probed->samples_per_step;
-    script.has_batch_norm = probed->has_batch_norm;
-    script.streams = probed->streams;
-    script.has_trainer = probed->has_trainer;
-    script.loader_workers = probed->loader_workers;
-    script.recomputes = probed->recomputes == true;
-    script.waits_for_restarts = 2 * probed->restart_share > probed->data_wait_share;
-  }
-  if (script.lacking_flags == lessons_.script.lacking_flags)
-    learn({lessons_.probe_is_blind, lessons_.baseline_recomputes, script});
-}
-
-std::string Sweep::why_overturned_by(const storage::Trial& trial) const {
-  const search::Result& result = *trial.result;
-  const std::optional<search::ScriptOptions>& script = result.training.script;
-  Words reasons;
-  if (script && script->lacking_flags != lessons_.script.lacking_flags) {
-    reasons.push_back(script->lacking_flags.empty()
-                          ? "The script's options have changed."
-                          : fmt::format("The script has no {}, so trials go without.",
-                                        launcher::join(script->lacking_flags, ", ")));
-  } else if (result.outcome == search::Outcome::kNoMetric && spec_.metric.is_the_probes()) {
-    reasons.emplace_back("The probe cannot see this job, so its logs will be read instead.");
-  }
-  const std::optional<search::Config>& baseline = plan_.problem.baseline;
-  if (baseline && baseline->has(search::Dim::kRecompute) && is_mislabelled(trial) &&
-      !lessons_.baseline_recomputes)
-    reasons.emplace_back("The probe saw your command recompute, which its settings did not show.");
-  return launcher::join(reasons, " ");
-}
-
-// Scores from logs stay with logs, also those of an earlier release.
-void Sweep::learn_from_record(storage::Writer& store, std::vector<storage::Trial>& trials) {
-  const std::vector<storage::Run> runs = store.runs();
-  const auto has_score = [](const storage::Trial& each) {
-    return each.result && each.result->score;
-  };
-  const auto is_unseen = [](const storage::Trial& each) {
-    return each.result && each.result->outcome == search::Outcome::kNoMetric;
-  };
-  Lessons lessons = lessons_;
-  if (spec_.metric.is_the_probes() && !runs.empty()) {
-    lessons.probe_is_blind = std::ranges::any_of(trials, has_score)
-                                 ? runs.back().metric_name != kProbeMetric
-                                 : std::ranges::any_of(trials, is_unseen);
-  }
-  const auto own = std::ranges::find_if(trials, [&](const storage::Trial& each) {
-    return has_score(each) && first_purpose(each, trials) == search::Purpose::kBaseline;
-  });
-  const std::optional<search::Config>& assumed = spec_.baseline;
-  lessons.baseline_recomputes |= own != trials.end() && own->result->training.probed &&
-                                 own->result->training.probed->recomputes == true && assumed &&
-                                 assumed->has(search::Dim::kRecompute) &&
-                                 (*assumed)[search::Dim::kRecompute] == 0;
-  for (const storage::Trial& each : trials) {
-    if (each.result && each.result->training.script) lessons.script = *each.result->training.script;
-  }
-  learn(lessons);
-  if (lessons.baseline_recomputes && own != trials.end() && is_mislabelled(*own)) {
-    own->config = *plan_.problem.baseline;
-    store.relabel(*own);
-  }
 }
 
 std::pair<storage::Writer, storage::Run> Sweep::begin_run() {

@@ -151,31 +151,6 @@ void Sweep::prepare() {
   for (const std::string& warning : commands_->applied().warnings) warn(warning);
 }
 
-void Sweep::find_knobs() {
-  std::vector<FoundKnob> found =
-      tuner::find_knobs(spec_, flags_.origin.command, plan_.problem.hardware, lessons_.script);
-  plan_.problem.knobs.clear();
-  for (const FoundKnob& each : found) plan_.problem.knobs.push_back(each.knob);
-  commands_->set_knobs(std::move(found));
-  if (lessons_.baseline_recomputes) {  // although the preset's own setting is off
-    commands_->set_recompute_switches(find_recompute_switches(
-        spec_, flags_.origin.command, plan_.problem.hardware, lessons_.script));
-  }
-  commands_->set_length(lessons_.script.has_trainer
-                            ? std::nullopt
-                            : find_length(flags_.origin.command, lessons_.script));
-}
-
-std::string Sweep::describe_knobs() const {
-  Words names;
-  for (const search::Knob& knob : plan_.problem.knobs) {
-    if (knob.own + 1 < knob.values.size() && knob.part != search::Knob::Part::kMemory)
-      names.push_back(knob.name);
-  }
-  return names.empty() ? ""
-                       : "Settings that may make this job faster: " + launcher::join(names, ", ");
-}
-
 void Sweep::learn(const Lessons& lessons) {
   if (lessons == lessons_) return;
   const Lessons old = std::exchange(lessons_, lessons);
@@ -337,6 +312,7 @@ NodeJob Sweep::trial_job(const Assignment& assignment, const search::Config& con
           assignment.is_rehearsal ? std::vector<SettingEcho>{} : spec_.echoes, config, model),
       .on_cpu = plan_.problem.hardware.is_cpu,
       .has_probe = spec_.has_probe,
+      .probe_study = assignment.is_rehearsal ? "" : probe_study_for(config),
       .is_rehearsal = assignment.is_rehearsal,
       .workers_per_replica = workers_per_replica(config),
       .site_folder = folder,

@@ -102,6 +102,7 @@ class Sweep : public JobSource {
  private:
   void prepare();
   void find_knobs();
+  std::string probe_study_for(const search::Config& config) const;
   bool steps_are_alike() const;
   void learn(const Lessons& lessons);
   void learn_from_record(storage::Writer& store, std::vector<storage::Trial>& trials);

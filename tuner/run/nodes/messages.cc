@@ -76,7 +76,8 @@ Json assignment_json(const Assignment& given) {
           {"rehearsal", given.is_rehearsal},
           {"blind", given.lessons.probe_is_blind},
           {"recomputes", given.lessons.baseline_recomputes},
-          {"script", storage::to_json(search::Training{.script = given.lessons.script})},
+          {"script", storage::to_json(search::Training{.probed = given.lessons.probed,
+                                                       .script = given.lessons.script})},
           {"knobs", given.knob_places},
           {"stop", or_null(given.stop)}};
 }
@@ -94,7 +95,8 @@ Assignment assignment_of(const Json& json) {
   search::Training training;
   storage::from_column(json.value("script", Json::object()).dump(), training);
   given.lessons = {json.value("blind", false), json.value("recomputes", false),
-                   training.script.value_or(search::ScriptOptions{})};
+                   training.script.value_or(search::ScriptOptions{}),
+                   training.probed.value_or(search::Probed{})};
   given.knob_places = json.value("knobs", given.knob_places);
   if (!json.at("batch").is_null()) given.found_batch = bounded(json.at("batch"), 1, INT_MAX);
   if (!json.at("stop").is_null()) {

@@ -32,6 +32,7 @@ struct Lessons {
   bool probe_is_blind = false;
   bool baseline_recomputes = false;
   search::ScriptOptions script;
+  search::Probed probed;  // in the baseline
   bool operator==(const Lessons&) const = default;
 };
 
