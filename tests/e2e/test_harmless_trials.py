@@ -205,3 +205,19 @@ def test_a_folder_that_was_there_before_the_trial_is_never_removed(partune):
     earlier = partune.write(f"logs/{name}/node_0/notes", "mine")
     save_in_a_trial(partune, "--output_dir", "real", "--logs", "logs", flags=["--sweep_dir", "new"])
     assert earlier.read_text() == "mine" and (earlier.parent / "model0").exists()
+
+
+@pytest.mark.parametrize("writable, is_awaited", [("", False), ("--writable cache", True)])
+def test_a_checkpoint_on_the_stop_signal_is_awaited_only_if_it_may_be_kept(tuning, writable,
+                                                                           is_awaited):
+    tuning.partune.writable = []
+    tuning.partune.write("train.py", """
+import signal, sys, time
+signal.signal(signal.SIGTERM, lambda *_: (time.sleep(6), sys.exit("checkpoint saved")))
+for step in range(10**6):
+    time.sleep(0.01)
+    print(f"step {step} | images/s: 100")
+""")
+    tuning.run(f"--task_limit 1 --metric images/s {writable} -- python3 train.py")
+    log = tuning.folder / tuning.report()["trials"][0]["log_dir"] / "workerlog.0"
+    assert ("checkpoint saved" in log.read_text()) == is_awaited

@@ -35,12 +35,20 @@ bool is_jobs_own_code(const launcher::Call& call, const launcher::Worker& worker
          std::ranges::count(worker.argv, name, launcher::file_name) > 0;
 }
 
+// Many jobs answer TERM with a checkpoint, which is not worth a wait if it is thrown away.
+double grace_for(const NodeJob& job) {
+  const Confinement& confinement = job.confinement;
+  const bool leaves_nothing = !confinement.is_off && confinement.writable.empty() &&
+                              confinement.let_run.empty() && !job.keeps_output;
+  return leaves_nothing ? job.share.options.failure_grace_s : job.share.options.stop_grace_s;
+}
+
 }  // namespace
 
 RunningTrial::RunningTrial(std::vector<launcher::Worker> workers, const NodeJob& job,
                            TrialPolicy policy)
     : workers_(with_probe(std::move(workers), job)),
-      grace_s_(job.share.options.stop_grace_s),
+      grace_s_(grace_for(job)),
       failure_grace_s_(job.share.options.failure_grace_s),
       confinement_(job.confinement),
       observer_(job.metric, for_job(std::move(policy), job)) {
