@@ -30,6 +30,8 @@ void each_part(search::Probed& probed, const auto& visit) {
   visit("precision", probed.precision);
   visit("recomputes", probed.recomputes);
   visit("has_batch_norm", probed.has_batch_norm);
+  visit("workers_share_file", probed.workers_share_file);
+  visit("sets_rate_per_pass", probed.sets_rate_per_pass);
   visit("is_random", probed.is_random);
   visit("samples", probed.samples);
   visit("elements", probed.elements);

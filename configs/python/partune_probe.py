@@ -10,6 +10,7 @@ import atexit
 import collections
 import contextlib
 import dis
+import fcntl
 import functools
 import importlib
 import json
@@ -17,8 +18,10 @@ import math
 import os
 import random
 import signal
+import stat
 import sys
 import time
+import weakref
 from collections.abc import Mapping
 from typing import Any, Callable, Iterator
 
@@ -102,6 +105,7 @@ class Probe:
         self.exchange_start: Any = None
         self.batch_size: int | None = None  # of the loader that last gave a batch
         self.randomness: Any = None
+        self.was_rate_set = False  # since the last backward pass of this step
         self.is_hurrying = False
         self.has_trainer = False
         self.longest: dict[int, int | None] = {}  # by data set
@@ -259,15 +263,16 @@ class Probe:
 
     def around_new_iterator(self, original: Any, loader: Any) -> Any:
         self.close_step()
+        offsets = file_offsets() if self.steps == 0 else {}
         started_s = time.perf_counter()
         iterator = original(loader)
         wait_s = time.perf_counter() - started_s
         self.step.sums["wait_s"] += wait_s
-        self.saw_iterator(iterator, loader, wait_s)
+        self.saw_iterator(iterator, loader, wait_s, offsets)
         return iterator
 
     @careful
-    def saw_iterator(self, iterator: Any, loader: Any, wait_s: float) -> None:
+    def saw_iterator(self, iterator: Any, loader: Any, wait_s: float, offsets: Any) -> None:
         size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
         streams = isinstance(loader.dataset, self.data_package.IterableDataset)
         persists = getattr(loader, "persistent_workers", getattr(loader, "_persistent_workers", 0))
@@ -276,7 +281,8 @@ class Probe:
         iterator.partune_loader = {
             "size": size, "first_step": self.steps, "made_s": time.time(), "batches": 0,
             "samples": 0 if streams else samples, "workers": loader.num_workers,
-            "data_set": loader.dataset, "is_reloaded": restarts and samples and not streams}
+            "data_set": loader.dataset, "is_reloaded": restarts and samples and not streams,
+            "offsets": offsets if loader.num_workers > 1 else {}}
         batches, end_s = self.last_epochs.get(
             id(loader.dataset), (samples / size / self.place()[1] if size else 0, 0))
         if id(loader.dataset) == self.training_data:
@@ -315,6 +321,9 @@ class Probe:
         if loader := getattr(iterator, "partune_loader", None):
             self.batch_size = loader["size"]
             loader["batches"] += 1
+            if before := loader.pop("offsets", None):  # which forked workers share with us
+                if any(before.get(file, at) != at for file, at in file_offsets().items()):
+                    self.note("workers_share_file", True)
             if "restart_s" in loader:
                 self.count_restart(loader, wait_s)
             if self.steps == 0 and not self.step.sums.get("passes"):
@@ -352,6 +361,9 @@ class Probe:
     def saw_end_of_backward(self) -> None:
         self.watch_all_modules(False)
         self.end_exchange()
+        self.was_rate_set = False
+        if self.steps < 2:
+            self.watch_rates(True)
         if self.steps < COMPARED_STEPS and not self.is_capturing():
             self.step.backward_end = self.now()
             self.step.in_optimizer = slice(len(self.step.exchanges), None)
@@ -367,6 +379,9 @@ class Probe:
         # Until the root runs again, a pass is that of a second model, such as a critic.
         if self.root is None or self.step.updates >= MOST_UPDATES_IN_STEP:
             self.close_step()
+        self.watch_rates(False)
+        if self.was_rate_set and self.step.sums.get("passes") and not self.step.updates:
+            self.note("sets_rate_per_pass", True)
         self.is_evaluating = False
         while self.step.batches:
             self.count(self.step.batches.pop())
@@ -500,7 +515,6 @@ class Probe:
             return is_ready and time.time() > loader["made_s"] + LONGEST_EVALUATION_S
         if self.has_trainer or not is_ready or self.steps == loader["first_step"]:
             return False
-        self.note("whole_steps", self.facts.get("whole_steps", self.steps))
         self.note("ends_epochs", self.facts.get("ends_epochs", 0) + 1)
         return True
 
@@ -566,6 +580,9 @@ class Probe:
     def watch_last_gradient(self, loss: Any) -> None:
         pass
 
+    def watch_rates(self, wanted: bool) -> None:
+        pass
+
     def is_capturing(self) -> bool:
         return False
 
@@ -603,6 +620,19 @@ def in_child(work: Callable[[], Any]) -> None:
             work()
         finally:
             os._exit(0)
+
+
+def file_offsets() -> dict[tuple[str, int], int]:
+    """Of the plain files that this process has open for reading."""
+    offsets = {}
+    with contextlib.suppress(OSError):
+        for name in os.listdir("/proc/self/fd"):
+            with contextlib.suppress(OSError):
+                status = os.fstat(number := int(name))
+                if number > 2 and stat.S_ISREG(status.st_mode) and (
+                        fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY):
+                    offsets[name, status.st_ino] = os.lseek(number, 0, os.SEEK_CUR)
+    return offsets
 
 
 def length_of(data_set: Any) -> int:
@@ -644,6 +674,25 @@ def hurry_trainer() -> bool:
     return trainer is not None
 
 
+class WatchedGroup(dict):
+    """Stands for an optimizer's group between two passes, to show whether the script sets a rate."""
+
+    def __init__(self, group: Any, probe: Probe) -> None:
+        super().__init__(group)
+        self.group, self.probe = group, probe
+
+    def __getitem__(self, key: str) -> Any:
+        return self.group[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(key, value)
+        self.group[key] = value
+        self.probe.was_rate_set |= key == "lr"
+
+    def __reduce__(self) -> Any:
+        return dict, (self.group,)
+
+
 class TorchProbe(Probe):
     def attach(self, seed: int) -> None:
         torch = self.framework
@@ -651,6 +700,7 @@ class TorchProbe(Probe):
         self.module_class, self.data_package = torch.nn.Module, torch.utils.data
         self.accelerator: Any = None  # torch.cuda or its like
         self.stream: Any = None  # on which it computes
+        self.optimizers: Any = weakref.WeakSet()
         compiler = getattr(torch, "compiler", None)
         self.is_compiling = getattr(compiler, "is_dynamo_compiling", self.is_compiling)
         self.wrap(torch.optim.Optimizer, "__init__", self.around_new_optimizer)
@@ -693,16 +743,27 @@ class TorchProbe(Probe):
     def around_new_optimizer(self, original: Any, optimizer: Any, *args: Any,
                              **options: Any) -> None:
         original(optimizer, *args, **options)
-        self.watch_optimizer(type(optimizer))
+        self.watch_optimizer(optimizer)
 
     @careful
-    def watch_optimizer(self, optimizer_class: Any) -> None:
+    def watch_optimizer(self, optimizer: Any) -> None:
+        self.optimizers.add(optimizer)
+        optimizer_class = type(optimizer)
         if not hasattr(optimizer_class.step, "is_probed"):
             self.wrap(optimizer_class, "step", self.around_step)
             optimizer_class.step.is_probed = True
         self.saw_optimizer()
 
+    @careful
+    def watch_rates(self, wanted: bool) -> None:
+        for groups in (getattr(each, "param_groups", None) for each in self.optimizers):
+            if groups and isinstance(groups[0], WatchedGroup):
+                groups[0] = groups[0].group
+            if groups and wanted and type(groups[0]) is dict:
+                groups[0] = WatchedGroup(groups[0], self)
+
     def around_step(self, original: Any, optimizer: Any, *args: Any, **options: Any) -> Any:
+        self.watch_rates(False)
         result = original(optimizer, *args, **options)  # a closure makes the gradients in there
         self.saw_step(optimizer)
         return result
@@ -805,6 +866,8 @@ class PaddleProbe(Probe):
         self.wrap(paddle.optimizer.AdamW, "__init__", self.around_new_optimizer)
         # AdamW has a step() of its own, and minimize() calls none.
         self.wrap(paddle.optimizer.Optimizer, "_apply_optimize", self.around_update)
+        self.wrap(paddle.optimizer.Optimizer, "set_lr", self.around_new_rate)
+        self.wrap(paddle.optimizer.lr.LRScheduler, "step", self.around_new_rate)
         self.wrap(paddle.Tensor, "backward", self.around_backward)
         self.wrap(paddle.autograd, "backward", self.around_backward)
         self.wrap(paddle.io.DataLoader, "__iter__", self.around_new_iterator)
@@ -814,6 +877,10 @@ class PaddleProbe(Probe):
         self.wrap(paddle.io.DataLoader, "__init__", self.around_new_loader)
         if self.is_rehearsal:
             self.wrap(paddle.io.dataloader.fetcher._MapDatasetFetcher, "fetch", self.around_fetch)
+
+    def around_new_rate(self, original: Any, *args: Any, **options: Any) -> Any:
+        self.was_rate_set = True
+        return original(*args, **options)
 
     def around_fetch(self, original: Any, fetcher: Any, indices: Any, *args: Any) -> Any:
         return original(fetcher, self.with_longest(fetcher.dataset, indices), *args)

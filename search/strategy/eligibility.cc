@@ -45,6 +45,13 @@ std::optional<std::string> missing_kind(const Phases& own, const Phases& other) 
   return std::nullopt;
 }
 
+double fullest_step(const Result& result) {
+  const std::optional<Probed>& probed = result.training.probed;
+  return probed && !probed->samples.empty()
+             ? std::ranges::max(probed->samples, {}, &CurvePoint::value).value
+             : 0;
+}
+
 void compare_rehearsals(const Result& own, Standing& standing) {
   const Result& other = *standing.rehearsal;
   standing.failed_rehearsal &= own.outcome == Outcome::kOk;  // or it is not the candidate's doing
@@ -54,7 +61,8 @@ void compare_rehearsals(const Result& own, Standing& standing) {
   if (own.training.phases->end && other.training.phases->end)
     standing.unsaved = missing_kind(*own.training.phases, *other.training.phases);
   // Only a rehearsal resumes, and a checkpoint may bring a micro batch of its own. Its longest
-  // sample makes the rest unlike.
+  // sample makes the rest unlike, and the epochs that it ends early may have short steps.
+  if (fullest_step(own) == fullest_step(other)) return;
   for (const TrainingChange& each : differences_from(std::array{&own}, other, false)) {
     if (each.kind == TrainingChange::kBatch && standing.differences.empty())
       standing.differences.push_back(each);

@@ -42,6 +42,19 @@ double share_of(Knob::Part part, const Result& result) {
   }
 }
 
+bool may_cause(Knob::Part part, std::span<const TrainingChange> differences) {
+  using enum TrainingChange::Kind;
+  const auto has_any = [&](std::initializer_list<TrainingChange::Kind> kinds) {
+    return std::ranges::find_first_of(differences, kinds, {}, &TrainingChange::kind) !=
+           differences.end();
+  };
+  if (has_any({kOrder, kNumerics})) return true;  // these may bring any other with them
+  if (has_any({kCache, kSharedFile})) return part == Knob::Part::kData;
+  if (has_any({kBatch, kLength, kSamples, kLearningRate, kSchedule, kBatchNorm}))
+    return part == Knob::Part::kBatch;
+  return part != Knob::Part::kData;
+}
+
 }  // namespace
 
 KnobChoice::KnobChoice(const Problem& problem, const History& history, const Ranking& ranking,
@@ -142,6 +155,29 @@ std::vector<ChangeTrial> KnobChoice::measured_trials() const {
   return trials;
 }
 
+// A micro batch or loader workers that change the training do so from their first move on.
+void KnobChoice::narrow_to_cause(const Config& config, Changes& suspects) const {
+  const auto standing = std::ranges::find_if(ranking_.standings, [&](const Standing& each) {
+    return each.config.identity() == config.identity();
+  });
+  if (standing == ranking_.standings.end() || !standing->is_other_training) return;
+  const Places places = KnobSetting::of(config, knobs_).places;
+  std::vector<std::size_t> causes;
+  for (std::size_t at = 0; at < knobs_.size(); ++at) {
+    if (places[at] != setting_.places[at] && may_cause(knobs_[at].part, standing->differences))
+      causes.push_back(at);
+  }
+  if (causes.size() != 1) return;
+  const std::size_t at = causes.front();
+  const Knob& knob = knobs_[at];
+  if (setting_.places[at] != knob.own ||
+      (knob.part != Knob::Part::kBatch && knob.part != Knob::Part::kData))
+    return;
+  Places first = KnobSetting::of({}, knobs_).places;
+  first[at] = places[at] > knob.own ? knob.own + 1 : knob.own - 1;
+  suspects = changes_of(first);
+}
+
 std::vector<Changes> KnobChoice::failed_trials() const {
   std::vector<Changes> failures;
   for (const Observation& trial : history_) {
@@ -168,6 +204,7 @@ std::vector<Changes> KnobChoice::failed_trials() const {
       has_more_room_now |= memory < 0 && setting_.places[knob] > setting.places[knob];
     }
     if (outcome == Outcome::kOom && has_more_room_now) continue;
+    if (outcome == Outcome::kOk) narrow_to_cause(trial.config, suspects);
     if (outcome == Outcome::kOom && std::ranges::count(hungry, true) > 0) suspects = hungry;
     if (std::ranges::count(suspects, true) > 0) failures.push_back(std::move(suspects));
   }

@@ -35,6 +35,7 @@ class KnobChoice {
   bool may_help(const Knob& knob) const;
   bool may_win(const Knob& knob) const;
   std::vector<ChangeTrial> measured_trials() const;
+  void narrow_to_cause(const Config& config, Changes& suspects) const;
   std::vector<Changes> failed_trials() const;
   double start_up_s(const Places& places) const;
   std::size_t reach_of(std::size_t at) const;  // how many of its values the next trial may have

@@ -105,7 +105,10 @@ class TrainingComparison {
         std::abs(own.planned_steps - other.planned_steps) > 1)
       found_.push_back({TrainingChange::kLength, own.planned_steps, other.planned_steps});
     if (is_probed) {
-      compare_rates({own.probed->learning_rate, other.probed->learning_rate});
+      if (!compare_rates({own.probed->learning_rate, other.probed->learning_rate}))
+        compare_schedules(*own.probed, *other.probed);
+      if (other.probed->workers_share_file && !own.probed->workers_share_file)
+        found_.push_back({TrainingChange::kSharedFile});
     } else if (compares_curves) {
       compare_rates({own.logged_learning_rate, other.logged_learning_rate});
     }
@@ -156,10 +159,26 @@ class TrainingComparison {
     return false;
   }
 
-  void compare_rates(const Pairs& rates) {
-    if (rates.typical_gap() > kCountLimit)
-      found_.push_back(
-          rates.as(TrainingChange::kLearningRate, rates.own.size() - 1, rates.own.size()));
+  // Returns whether they differ.
+  bool compare_rates(const Pairs& rates) {
+    if (rates.typical_gap() <= kCountLimit) return false;
+    found_.push_back(
+        rates.as(TrainingChange::kLearningRate, rates.own.size() - 1, rates.own.size()));
+    return true;
+  }
+
+  // A long schedule hardly moves in a trial, but how far it moves shows its pace. One that stands
+  // still shows nothing, and is in doubt if the script sets it after every micro batch.
+  void compare_schedules(const Probed& own, const Probed& other) {
+    constexpr double kPaceLimit = 0.4;  // half the passes make it 0.5 or more
+    const Pairs rates(own.learning_rate, other.learning_rate);
+    if (own.passes == other.passes || rates.empty()) return;
+    const double own_move = rates.own.back() - rates.own.front();
+    const double other_move = rates.other.back() - rates.other.front();
+    const bool both_move = own_move != 0 && other_move != 0;
+    if (both_move ? rates.own.size() >= kFewestNoisySteps && gap(own_move, other_move) > kPaceLimit
+                  : own.sets_rate_per_pass || other.sets_rate_per_pass)
+      found_.push_back({TrainingChange::kSchedule});
   }
 
   void compare_probed_curves(const Probed& own, const Probed& other) {
@@ -283,7 +302,8 @@ std::vector<TrainingChange> causes_among(std::span<const TrainingChange> differe
     return std::ranges::count(differences, kind, &TrainingChange::kind) > 0;
   };
   const bool moves_curves = has(TrainingChange::kBatchNorm) || has(TrainingChange::kPrecision) ||
-                            has(TrainingChange::kOrder) || has(TrainingChange::kNumerics);
+                            has(TrainingChange::kOrder) || has(TrainingChange::kSharedFile) ||
+                            has(TrainingChange::kNumerics);
   std::vector<TrainingChange> causes;
   std::ranges::copy_if(differences, std::back_inserter(causes), [&](const TrainingChange& each) {
     return !(moves_curves && may_be_chance({&each, 1})) &&

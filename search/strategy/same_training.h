@@ -19,15 +19,17 @@ struct TrainingChange {
     kLength,
     kSamples,  // in the whole job; only which figure is the larger means anything
     kLearningRate,
+    kSchedule,  // of the learning rate, which counts micro batches or may do so
     kLoss,
     kGradient,
     kBatchNorm,
     kPrecision,
     kOrder,
     kNumerics,
-    kCache,    // its loader's workers lose what the data set keeps for later epochs
-    kStartUp,  // it takes longer to start than the planned steps repay
-    kMemory,   // it leaves too little for what no trial has met
+    kCache,       // its loader's workers lose what the data set keeps for later epochs
+    kSharedFile,  // they read one open file at once
+    kStartUp,     // it takes longer to start than the planned steps repay
+    kMemory,      // it leaves too little for what no trial has met
   };
   Kind kind = kBatch;
   double own = 0;  // the user's
@@ -35,9 +37,9 @@ struct TrainingChange {
 };
 
 inline constexpr std::string_view kDifferenceNames[] = {
-    "batch",         "tokens",   "dropped_batches", "length",     "samples",
-    "learning_rate", "loss",     "gradient",        "batch_norm", "precision",
-    "order",         "numerics", "cache",           "start_up",   "memory"};
+    "batch",    "tokens", "dropped_batches", "length",     "samples",   "learning_rate",
+    "schedule", "loss",   "gradient",        "batch_norm", "precision", "order",
+    "numerics", "cache",  "shared_file",     "start_up",   "memory"};
 
 // `own` are the runs of the user's settings, whose scatter widens the limits. Without
 // `compares_curves`, the loss, the gradient and what only a log shows are left out.

@@ -46,9 +46,11 @@ struct Probed {
   std::string precision;           // "float32", or "bfloat16 over float32" under autocast
   std::optional<bool> recomputes;  // unknown in a compiled model
   bool has_batch_norm = false;
-  bool has_trainer = false;  // that knows the job's length
-  bool streams = false;      // its data set has no index
-  bool is_random = true;     // its steps draw random numbers, as dropout does
+  bool has_trainer = false;         // that knows the job's length
+  bool streams = false;             // its data set has no index
+  bool workers_share_file = false;  // several of its loader's move the offset of one open file
+  bool sets_rate_per_pass = false;  // and not only once in a step
+  bool is_random = true;            // its steps draw random numbers, as dropout does
 
   // Over the first steps. The last five are empty where a model is split among workers.
   Curve samples;

@@ -54,10 +54,10 @@ class DiscardNotice : public SweepListener {
   void trial_ended(const SweepState& /*state*/, const storage::Trial& trial) override {
     if (trial.is_rehearsal() || runner_.discarded().empty() || std::exchange(has_said_, true))
       return;
-    console_.say(
-        fmt::format("Thrown away with trial {}: {}. If trials should share a cache there, name it "
-                    "with --writable",
-                    trial.id, runner_.discarded()));
+    console_.say(fmt::format(
+        "Thrown away with trial {}: {}. If that is a cache, and holds no checkpoints or results, "
+        "--writable lets trials share it",
+        trial.id, runner_.discarded()));
   }
 
  private:

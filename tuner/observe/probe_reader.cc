@@ -136,8 +136,7 @@ ProbeReader::Step ProbeReader::combine(std::int64_t number, const std::map<int, 
 }
 
 void ProbeReader::extend_curves(std::int64_t number, const Figures& whole) {
-  // An epoch that a rehearsal ends early may end in a short step.
-  if (number > kStepsKept || (has("whole_steps") && number > fact("whole_steps"))) return;
+  if (number > kStepsKept) return;
   const auto add = [&](search::Curve& curve, std::string_view name, auto change) {
     if (whole.contains(name)) curve.push_back({number, change(figure(whole, name))});
   };
@@ -189,6 +188,8 @@ std::optional<search::Probed> ProbeReader::summary() const {
   // Otherwise the data set holds whole batches.
   if (figure(facts_, "loader_batch") == probed.micro_batch)
     probed.data_set_samples = figure(facts_, "loader_samples");
+  probed.workers_share_file = has("workers_share_file");
+  probed.sets_rate_per_pass = has("sets_rate_per_pass");
   probed.streams = has("streams");
   probed.parameters = figure(facts_, "parameters");
   probed.has_batch_norm = has("batch_norm");

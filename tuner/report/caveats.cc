@@ -161,7 +161,8 @@ std::optional<std::string> describe_unsteadiness(const Report& report) {
   const auto& margin = report.ranking.margin;
   if (!is_unsteady || !margin || !margin->tie || margin->low >= kLossThatMatters)
     return std::nullopt;
-  return "the cluster was too unsteady to tell the winner from the runner-up; raise task_limit or "
+  return "the trials' speed was too unsteady to tell the winner from the runner-up; raise "
+         "task_limit or "
          "max_search_time if one was reached, or tune at a quieter time";
 }
 

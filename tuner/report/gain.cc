@@ -7,6 +7,7 @@
 #include "tuner/record/score_scale.h"
 #include "tuner/report/caveats.h"
 #include "tuner/report/progress.h"
+#include "tuner/report/training.h"
 #include "tuner/spec/metric.h"
 #include "tuner/text/display.h"
 #include "tuner/text/spelling.h"
@@ -43,7 +44,11 @@ std::string why_baseline_stays(const Report& report) {
   constexpr double kLossThatMatters = -0.03;
   if (ranking.standings.size() == 1) return "Only your own settings have a score";
   const std::optional<search::Margin>& margin = ranking.margin;
-  if (!margin || margin->lead > kLossThatMatters) return "Your settings are already the best found";
+  if (!margin || margin->lead > kLossThatMatters) {
+    return offers(report).empty()
+               ? "Your settings are already the best found"
+               : "Your settings are the best found, apart from offers that change the training";
+  }
   return fmt::format(
       "Nothing has beaten your settings beyond the noise, although {} measured {:.2f}x as fast; "
       "more or longer trials may settle it",

@@ -48,6 +48,9 @@ std::string describe_difference(const Report& report, const Standing& standing,
       return fmt::format("it trains on {} samples in all",
                          difference.other > difference.own ? "more" : "fewer");
     case TrainingChange::kLearningRate: return in_place_of_own("its learning rate is");
+    case TrainingChange::kSchedule:
+      return "the script seems to count its learning rate's schedule in micro batches, so that "
+             "would run at another pace";
     case TrainingChange::kLoss: return in_place_of_own("at the same steps its loss is");
     case TrainingChange::kGradient:
       return in_place_of_own("at the same steps its gradient norm is");
@@ -64,6 +67,9 @@ std::string describe_difference(const Report& report, const Standing& standing,
     case TrainingChange::kCache:
       return "the data set keeps its samples in memory and loader workers lose them, so that gain "
              "may end with the first epoch";
+    case TrainingChange::kSharedFile:
+      return "its loader workers read one open file at once, and so may get each other's data "
+             "unless each opens the file itself";
     case TrainingChange::kStartUp:
       return fmt::format("it starts {} later, and saves only {} over the planned steps",
                          format_duration(difference.other), format_duration(difference.own));
@@ -209,6 +215,7 @@ std::vector<std::string> describe_differences(const Report& report, const Standi
 }
 
 std::vector<Offer> offers(const Report& report) {
+  constexpr double kLeastGainOffered = 0.05;  // nobody changes the training for less
   const Standing* own = own_standing(report);
   if (own == nullptr || report.winner() == nullptr) return {};
   const search::Direction direction = report.run.goal.direction;
@@ -217,7 +224,7 @@ std::vector<Offer> offers(const Report& report) {
     Standing allowed = each;
     allowed.is_other_training = false;
     if (!each.is_other_training || !allowed.is_safe() ||
-        !search::is_better(direction, each.comparable_score(), report.winner()->comparable_score()))
+        search::margin_between(each, *report.winner(), direction).lead < kLeastGainOffered)
       continue;
     std::vector<std::string> names;
     names.reserve(each.differences.size());

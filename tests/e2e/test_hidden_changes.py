@@ -1,0 +1,105 @@
+"""Gains that change the training in ways that the first losses do not show."""
+
+import pytest
+
+import real_paddle
+
+# Its time is in sleeps, so that the gains do not depend on the host.
+LOOP = """
+import argparse, os, time, torch
+parser = argparse.ArgumentParser()
+parser.add_argument("trait")
+parser.add_argument("--batch_size", type=int, default=2)
+parser.add_argument("--grad_accum", type=int, default=4)
+parser.add_argument("--num_workers", type=int, default=0)
+args = parser.parse_args()
+file = open(__file__, "rb", buffering=0)
+
+class Rows:
+    def __len__(self):
+        return 4000
+    def __getitem__(self, index):
+        if args.trait == "seeks":
+            file.seek(index % 500)
+        if args.trait in ("seeks", "preads", "fixed_cosine"):
+            time.sleep(0.003)
+        read = file.read(4) if args.trait == "seeks" else os.pread(file.fileno(), 4, index % 500)
+        return torch.ones(4) + len(read)
+
+loader = torch.utils.data.DataLoader(Rows(), args.batch_size, num_workers=args.num_workers)
+model = torch.nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), 1e-4)
+kinds = torch.optim.lr_scheduler
+schedule = {"milestones": lambda: kinds.MultiStepLR(optimizer, [3000]),
+            "fixed_cosine": lambda: kinds.CosineAnnealingLR(optimizer, 6000),
+            "scaled_cosine": lambda: kinds.CosineAnnealingLR(optimizer, 3 * len(loader)),
+            }.get(args.trait, lambda: None)()
+for epoch in range(3):
+    for index, batch in enumerate(loader):
+        if args.trait == "by_hand":
+            optimizer.param_groups[0]["lr"] = 1e-4 if epoch * len(loader) + index < 3000 else 1e-5
+        if args.trait == "short_first_step":
+            batch = torch.nn.functional.dropout(batch, 0.01)
+        time.sleep(0.004)
+        (model(batch).pow(2).mean() / args.grad_accum).backward()
+        if (index + (args.trait != "short_first_step")) % args.grad_accum == 0:
+            optimizer.step()
+            optimizer.zero_grad()
+        if schedule:
+            schedule.step()
+"""
+
+PADDLE_LOOP = """
+import argparse, time, paddle
+parser = argparse.ArgumentParser()
+parser.add_argument("--batch_size", type=int, default=2)
+parser.add_argument("--grad_accum", type=int, default=4)
+args = parser.parse_args()
+model, schedule = paddle.nn.Linear(4, 1), paddle.optimizer.lr.MultiStepDecay(1e-4, [3000])
+optimizer = paddle.optimizer.SGD(schedule, model.parameters())
+for index in range(1, 8000 // args.batch_size):
+    time.sleep(0.004)
+    (model(paddle.ones([args.batch_size, 4])).pow(2).mean() / args.grad_accum).backward()
+    schedule.step()
+    if index % args.grad_accum == 0:
+        optimizer.step()
+        optimizer.clear_grad()
+"""
+
+
+def tuned(tuning, trait, task_limit=2):
+    tuning.partune.write("train.py", LOOP)
+    result = tuning.run(f"--task_limit {task_limit} -- python3 train.py {trait}", timeout_s=600)
+    return tuning.report()["best"]["config"], result.stdout
+
+
+@pytest.mark.parametrize("trait", ["milestones", "by_hand"])
+def test_a_schedule_that_counts_micro_batches_keeps_the_micro_batch(tuning, trait):
+    best, summary = tuned(tuning, trait)
+    assert best == {} and "--allow schedule" in summary and "apart from offers" in summary
+
+
+def test_so_does_one_in_paddle(tuning):
+    real_paddle.need_paddle()
+    tuning.partune.write("train.py", PADDLE_LOOP)
+    result = tuning.run(f"--task_limit 2 -- {real_paddle.PYTHON} train.py", timeout_s=600)
+    assert tuning.report()["best"]["config"] == {} and "--allow schedule" in result.stdout
+
+
+@pytest.mark.parametrize("trait", ["scaled_cosine", "short_first_step"])
+def test_a_loop_that_keeps_its_pace_gets_a_larger_micro_batch(tuning, trait):
+    assert tuned(tuning, trait)[0] == {"batch_size": 8}
+
+
+def test_workers_are_tried_alone_once_the_micro_batch_is_barred(tuning):
+    best, summary = tuned(tuning, "fixed_cosine", task_limit=3)
+    assert list(best) == ["num_workers"] and "--allow schedule" in summary
+
+
+def test_workers_that_share_an_open_file_cannot_win(tuning):
+    best, summary = tuned(tuning, "seeks", task_limit=3)
+    assert list(best) == ["batch_size"] and "--allow shared_file" in summary
+
+
+def test_workers_that_read_it_by_position_can(tuning):
+    assert "num_workers" in tuned(tuning, "preads")[0]
