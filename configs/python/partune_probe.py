@@ -675,7 +675,7 @@ def hurry_trainer() -> bool:
 
 
 class WatchedGroup(dict):
-    """Stands for an optimizer's group between two passes, to show whether the script sets a rate."""
+    """Stands for an optimizer's group between two passes, to see whether its rate is set."""
 
     def __init__(self, group: Any, probe: Probe) -> None:
         super().__init__(group)

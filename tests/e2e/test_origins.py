@@ -80,7 +80,8 @@ def test_a_setting_that_alone_has_the_measured_value_is_tried(tuning):
 
 def test_a_loop_on_accelerate_keeps_its_gain_through_the_rehearsal(tuning):
     need_pytorch2()
-    assert winners_flags(tuning, PLUG_IN, python=f"{PREFIX}/bin/python")[0] == "--lines 16 --every 1"
+    flags, _ = winners_flags(tuning, PLUG_IN, python=f"{PREFIX}/bin/python")
+    assert flags == "--lines 16 --every 1"
 
 
 def test_a_value_that_agrees_by_chance_costs_a_trial_but_cannot_win(tuning):
