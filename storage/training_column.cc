@@ -32,7 +32,9 @@ void each_part(search::Probed& probed, const auto& visit) {
   visit("has_batch_norm", probed.has_batch_norm);
   visit("workers_share_file", probed.workers_share_file);
   visit("sets_rate_per_pass", probed.sets_rate_per_pass);
+  visit("averages_per_pass", probed.averages_per_pass);
   visit("is_random", probed.is_random);
+  visit("rates_ahead", probed.rates_ahead);
   visit("samples", probed.samples);
   visit("elements", probed.elements);
   visit("tokens", probed.tokens);

@@ -12,6 +12,7 @@ import contextlib
 import dis
 import fcntl
 import functools
+import gc
 import importlib
 import json
 import math
@@ -29,6 +30,10 @@ COMPARED_STEPS = 8  # only these get a norm, which reads every gradient
 STEPS_WITH_LOSS = 40
 MOST_UPDATES_IN_STEP = 8
 REHEARSED_STEPS = 2  # the optimizer's state exists only from the second
+LEAST_STEPS_AHEAD = 2000
+SHARE_OF_TIME_TO_LOOK_AHEAD = 0.02
+LONGEST_LOOK_AHEAD_S = 3
+LARGEST_WATCHED_WEIGHT = 1_000_000
 LONGEST_SCAN_S = 10
 LONGEST_SCAN_OF_EQUALS_S = 1
 LONGEST_EVALUATION_S = 30
@@ -106,6 +111,11 @@ class Probe:
         self.batch_size: int | None = None  # of the loader that last gave a batch
         self.randomness: Any = None
         self.was_rate_set = False  # since the last backward pass of this step
+        self.steps_with_rates: set[int] = set()  # that were set between their passes
+        self.born_s = time.monotonic()
+        self.schedule_calls: list[Any] = []  # from the first update to the second
+        self.is_in_schedule = False
+        self.copied_weights: list[tuple[Any, Any]] = []  # each with its value a pass ago
         self.is_hurrying = False
         self.has_trainer = False
         self.longest: dict[int, int | None] = {}  # by data set
@@ -362,9 +372,8 @@ class Probe:
         self.watch_all_modules(False)
         self.end_exchange()
         self.was_rate_set = False
-        if self.steps < 2:
-            self.watch_rates(True)
         if self.steps < COMPARED_STEPS and not self.is_capturing():
+            self.watch_rates(True)
             self.step.backward_end = self.now()
             self.step.in_optimizer = slice(len(self.step.exchanges), None)
 
@@ -379,13 +388,20 @@ class Probe:
         # Until the root runs again, a pass is that of a second model, such as a critic.
         if self.root is None or self.step.updates >= MOST_UPDATES_IN_STEP:
             self.close_step()
-        self.watch_rates(False)
+        if self.steps <= COMPARED_STEPS:
+            self.watch_rates(False)
         if self.was_rate_set and self.step.sums.get("passes") and not self.step.updates:
-            self.note("sets_rate_per_pass", True)
+            self.steps_with_rates.add(self.steps)
+            # One alone may hold updates that a loss scaler has skipped.
+            self.note("sets_rate_per_pass", len(self.steps_with_rates) > 1)
         self.is_evaluating = False
         while self.step.batches:
             self.count(self.step.batches.pop())
         self.step.sums["passes"] += 1
+        if self.steps == 2 and self.root is not None and not self.is_capturing():
+            started_s = time.perf_counter()
+            self.watch_copies()
+            self.step.own_s += time.perf_counter() - started_s
         loss = loss[0] if isinstance(loss, (list, tuple)) else loss
         is_loss = isinstance(loss, self.framework.Tensor) and product(loss.shape) == 1
         if self.steps < STEPS_WITH_LOSS and is_loss and not self.is_capturing():
@@ -394,6 +410,32 @@ class Probe:
         if self.steps == 0 and self.step.sums["passes"] == 1 and self.root is not None:
             self.note("recomputes", False)
             self.watch_all_modules(True)
+
+    def watch_copies(self) -> None:
+        """An average of the weights that moves between two passes goes by micro batches."""
+        with contextlib.suppress(Exception):  # a sharded weight may not be there to read
+            if self.step.sums["passes"] == 1:
+                self.copied_weights = [(each, self.as_floats(each).clone())
+                                       for each in self.weights_of_copies()]
+            elif self.step.sums["passes"] == 2 and not self.step.updates:
+                self.note("averages_per_pass", any(
+                    bool((self.as_floats(each) - before).abs().sum() > 0)
+                    for each, before in self.copied_weights))
+
+    def weights_of_copies(self) -> Iterator[Any]:
+        """A small trained one of each other model with the class and shapes of the job's own."""
+        weights, layers = list(self.root.parameters()), [self.root, *self.layers_of(self.root)]
+        shapes = [list(each.shape) for each in weights]
+        size, place = min((product(each.shape), place) for place, each in enumerate(weights)
+                          if self.is_trained(each))
+        # The root may only wrap the model, and so may its first layers.
+        classes = tuple({type(each) for each in layers[:4]})
+        for other in gc.get_referrers(*classes) if size <= LARGEST_WATCHED_WEIGHT else ():
+            if type(other) in classes:
+                theirs = list(other.parameters())
+                if [list(each.shape) for each in theirs] == shapes and (
+                        theirs[place] is not weights[place]):
+                    yield theirs[place]
 
     def around_clipping(self, original: Any, *args: Any, **options: Any) -> Any:
         norm = original(*args, **options)
@@ -444,11 +486,56 @@ class Probe:
             elif study == "cache" and self.first_loader.get("is_reloaded"):
                 in_child(functools.partial(self.report_cache, self.first_loader["data_set"]))
             self.first_loader = {}  # the job may want that memory back
+        if is_first and self.steps < 2:
+            calls, self.schedule_calls = self.schedule_calls, []
+            if self.steps == 1 and calls and None not in calls and self.place()[0] == 0:
+                started_s = time.perf_counter()
+                in_child(functools.partial(self.report_rates_ahead, calls))
+                step.own_s += time.perf_counter() - started_s
         if is_first and self.is_rehearsal and self.steps + 1 == REHEARSED_STEPS:
             self.is_hurrying, self.has_trainer = True, hurry_trainer()
             sys.addaudithook(self.end_before_upload)
         step.end = self.now()
         step.in_optimizer = slice(step.in_optimizer.start, len(step.exchanges))
+
+    def watch_schedulers(self, module: Any) -> None:
+        for each in {each for each in vars(module).values() if isinstance(each, type)}:
+            if each.__module__ == module.__name__ and "step" in vars(each):
+                self.wrap(each, "step", self.around_scheduler)
+
+    def around_scheduler(self, original: Any, scheduler: Any, *args: Any, **options: Any) -> Any:
+        self.was_rate_set = True
+        if self.is_in_schedule or self.steps > 1:  # one may step others
+            return original(scheduler, *args, **options)
+        # A call that is told an epoch or a metric cannot be continued.
+        self.schedule_calls.append(None if args or options else scheduler)
+        self.is_in_schedule = True
+        try:
+            return original(scheduler, *args, **options)
+        finally:
+            self.is_in_schedule = False
+
+    def report_rates_ahead(self, calls: list[Any]) -> None:
+        """Goes on calling the schedulers as a step did, until their first cycle or the job ends."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        self.is_in_schedule = True
+        share_s = SHARE_OF_TIME_TO_LOOK_AHEAD * (time.monotonic() - self.born_s)
+        end_s = time.monotonic() + min(share_s, LONGEST_LOOK_AHEAD_S)
+        schedulers = {id(each): each for each in calls}.values()
+        points, due, last, has_fallen = [], 16, 0.0, False
+        with contextlib.suppress(Exception):  # some refuse to go beyond their end
+            for ahead in range(1, self.facts.get("planned_steps") or sys.maxsize):
+                for scheduler in calls:
+                    scheduler.step()
+                rate = float(sum(map(self.rate_of, schedulers)))
+                if ahead == due:
+                    points.append([ahead, finite(rate)])
+                    due += due // 8
+                if has_fallen and (rate > last or rate == 0) or (
+                        ahead > LEAST_STEPS_AHEAD and time.monotonic() > end_s):
+                    break
+                last, has_fallen = rate, has_fallen or rate < last
+        self.send({"rates_ahead": points})
 
     def report_origins(self) -> None:
         with contextlib.suppress(Exception):  # only settings with usual names are then searched
@@ -563,6 +650,9 @@ class Probe:
         raise NotImplementedError
 
     def as_floats(self, tensor: Any) -> Any:
+        raise NotImplementedError
+
+    def rate_of(self, scheduler: Any) -> Any:
         raise NotImplementedError
 
     def random_state(self) -> Any:
@@ -704,6 +794,7 @@ class TorchProbe(Probe):
         compiler = getattr(torch, "compiler", None)
         self.is_compiling = getattr(compiler, "is_dynamo_compiling", self.is_compiling)
         self.wrap(torch.optim.Optimizer, "__init__", self.around_new_optimizer)
+        self.watch_schedulers(torch.optim.lr_scheduler)
         self.wrap(torch.autograd, "backward", self.around_backward)
         self.wrap(torch.nn.utils, "clip_grad_norm_", self.around_clipping)
         self.wrap(torch.autocast, "__init__", self.around_autocast)
@@ -814,6 +905,9 @@ class TorchProbe(Probe):
         together = self.framework.stack([each.to(norms[0].device) for each in norms])
         return together.float().square().sum()
 
+    def rate_of(self, scheduler: Any) -> Any:
+        return scheduler.optimizer.param_groups[0]["lr"]
+
     def random_state(self) -> Any:
         return [each.get_rng_state().tolist()
                 for each in (self.framework, self.accelerator) if each]
@@ -867,7 +961,7 @@ class PaddleProbe(Probe):
         # AdamW has a step() of its own, and minimize() calls none.
         self.wrap(paddle.optimizer.Optimizer, "_apply_optimize", self.around_update)
         self.wrap(paddle.optimizer.Optimizer, "set_lr", self.around_new_rate)
-        self.wrap(paddle.optimizer.lr.LRScheduler, "step", self.around_new_rate)
+        self.watch_schedulers(paddle.optimizer.lr)
         self.wrap(paddle.Tensor, "backward", self.around_backward)
         self.wrap(paddle.autograd, "backward", self.around_backward)
         self.wrap(paddle.io.DataLoader, "__iter__", self.around_new_iterator)
@@ -912,6 +1006,9 @@ class PaddleProbe(Probe):
     def sum_of_squares(self, tensors: list[Any]) -> Any:
         norm = self.framework.linalg.vector_norm
         return sum(self.as_floats(norm(each.detach())).square() for each in tensors)
+
+    def rate_of(self, scheduler: Any) -> Any:
+        return scheduler()
 
     def random_state(self) -> Any:
         return [each.__getstate__() for each in self.framework.get_rng_state()]

@@ -50,7 +50,7 @@ bool may_cause(Knob::Part part, std::span<const TrainingChange> differences) {
   };
   if (has_any({kOrder, kNumerics})) return true;  // these may bring any other with them
   if (has_any({kCache, kSharedFile})) return part == Knob::Part::kData;
-  if (has_any({kBatch, kLength, kSamples, kLearningRate, kSchedule, kBatchNorm}))
+  if (has_any({kBatch, kLength, kSamples, kLearningRate, kSchedule, kEma, kBatchNorm}))
     return part == Knob::Part::kBatch;
   return part != Knob::Part::kData;
 }

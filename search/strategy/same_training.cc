@@ -87,6 +87,27 @@ bool lean(std::span<const double> shares, double limit) {
   return std::abs(centre) > std::max(limit, kStandardErrors * doubt * error);
 }
 
+// Schedulers are run ahead. Any other schedule hardly moves in a trial, but how far it moves shows
+// its pace. One that stands still is in doubt if the script sets it after every micro batch.
+bool keeps_schedule(const Probed& own, const Probed& other) {
+  constexpr double kShareOfPeak = 0.05;
+  constexpr double kPaceLimit = 0.4;  // half the passes make it 0.5 or more
+  const Pairs rates(own.learning_rate, other.learning_rate);
+  if (own.passes == other.passes || rates.empty()) return true;
+  if (const Pairs ahead(own.rates_ahead, other.rates_ahead); !ahead.empty()) {
+    const auto [least, peak] = std::ranges::minmax(ahead.own);
+    int apart = 0;  // one point may lie on a jump
+    for (std::size_t at = 0; at < ahead.own.size(); ++at)
+      apart += std::abs(ahead.own[at] - ahead.other[at]) > kShareOfPeak * peak ? 1 : 0;
+    if (apart > 1) return false;
+    if (rates.own.back() == rates.own.front() && least < (1 - kShareOfPeak) * peak) return true;
+  }
+  const double own_move = rates.own.back() - rates.own.front();
+  const double other_move = rates.other.back() - rates.other.front();
+  if (own_move == 0 || other_move == 0) return !own.sets_rate_per_pass && !other.sets_rate_per_pass;
+  return rates.own.size() < kFewestNoisySteps || gap(own_move, other_move) <= kPaceLimit;
+}
+
 class TrainingComparison {
  public:
   TrainingComparison(std::span<const Result* const> own, const Result& other)
@@ -105,8 +126,12 @@ class TrainingComparison {
         std::abs(own.planned_steps - other.planned_steps) > 1)
       found_.push_back({TrainingChange::kLength, own.planned_steps, other.planned_steps});
     if (is_probed) {
-      if (!compare_rates({own.probed->learning_rate, other.probed->learning_rate}))
-        compare_schedules(*own.probed, *other.probed);
+      if (!compare_rates({own.probed->learning_rate, other.probed->learning_rate}) &&
+          !keeps_schedule(*own.probed, *other.probed))
+        found_.push_back({TrainingChange::kSchedule});
+      if (own.probed->passes != other.probed->passes &&
+          (own.probed->averages_per_pass || other.probed->averages_per_pass))
+        found_.push_back({TrainingChange::kEma});
       if (other.probed->workers_share_file && !own.probed->workers_share_file)
         found_.push_back({TrainingChange::kSharedFile});
     } else if (compares_curves) {
@@ -165,20 +190,6 @@ class TrainingComparison {
     found_.push_back(
         rates.as(TrainingChange::kLearningRate, rates.own.size() - 1, rates.own.size()));
     return true;
-  }
-
-  // A long schedule hardly moves in a trial, but how far it moves shows its pace. One that stands
-  // still shows nothing, and is in doubt if the script sets it after every micro batch.
-  void compare_schedules(const Probed& own, const Probed& other) {
-    constexpr double kPaceLimit = 0.4;  // half the passes make it 0.5 or more
-    const Pairs rates(own.learning_rate, other.learning_rate);
-    if (own.passes == other.passes || rates.empty()) return;
-    const double own_move = rates.own.back() - rates.own.front();
-    const double other_move = rates.other.back() - rates.other.front();
-    const bool both_move = own_move != 0 && other_move != 0;
-    if (both_move ? rates.own.size() >= kFewestNoisySteps && gap(own_move, other_move) > kPaceLimit
-                  : own.sets_rate_per_pass || other.sets_rate_per_pass)
-      found_.push_back({TrainingChange::kSchedule});
   }
 
   void compare_probed_curves(const Probed& own, const Probed& other) {

@@ -20,6 +20,7 @@ struct TrainingChange {
     kSamples,  // in the whole job; only which figure is the larger means anything
     kLearningRate,
     kSchedule,  // of the learning rate, which counts micro batches or may do so
+    kEma,       // which is updated in every micro batch
     kLoss,
     kGradient,
     kBatchNorm,
@@ -37,9 +38,11 @@ struct TrainingChange {
 };
 
 inline constexpr std::string_view kDifferenceNames[] = {
-    "batch",    "tokens", "dropped_batches", "length",     "samples",   "learning_rate",
-    "schedule", "loss",   "gradient",        "batch_norm", "precision", "order",
-    "numerics", "cache",  "shared_file",     "start_up",   "memory"};
+    "batch",    "tokens",        "dropped_batches", "length",
+    "samples",  "learning_rate", "schedule",        "ema",
+    "loss",     "gradient",      "batch_norm",      "precision",
+    "order",    "numerics",      "cache",           "shared_file",
+    "start_up", "memory"};
 
 // `own` are the runs of the user's settings, whose scatter widens the limits. Without
 // `compares_curves`, the loss, the gradient and what only a log shows are left out.

@@ -50,7 +50,10 @@ struct Probed {
   bool streams = false;             // its data set has no index
   bool workers_share_file = false;  // several of its loader's move the offset of one open file
   bool sets_rate_per_pass = false;  // and not only once in a step
+  bool averages_per_pass = false;   // into a copy of its model
   bool is_random = true;            // its steps draw random numbers, as dropout does
+
+  Curve rates_ahead;  // that its schedulers will give, by the steps after the second
 
   // Over the first steps. The last five are empty where a model is split among workers.
   Curve samples;

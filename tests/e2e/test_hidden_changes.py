@@ -33,7 +33,13 @@ kinds = torch.optim.lr_scheduler
 schedule = {"milestones": lambda: kinds.MultiStepLR(optimizer, [3000]),
             "fixed_cosine": lambda: kinds.CosineAnnealingLR(optimizer, 6000),
             "scaled_cosine": lambda: kinds.CosineAnnealingLR(optimizer, 3 * len(loader)),
+            "scaled_milestones": lambda: kinds.MultiStepLR(optimizer, [len(loader)]),
             }.get(args.trait, lambda: None)()
+# A warm-up that is alike for all, and then a decay whose length may be in micro batches.
+length = 3 * len(loader) // (1 if args.trait == "after_warm_up" else args.grad_accum)
+by_step = "warm_up" in args.trait and kinds.SequentialLR(optimizer, [
+    kinds.LinearLR(optimizer, 0.1, 1, 300), kinds.LinearLR(optimizer, 1, 0, length)], [300])
+average = torch.optim.swa_utils.AveragedModel(model)
 for epoch in range(3):
     for index, batch in enumerate(loader):
         if args.trait == "by_hand":
@@ -43,8 +49,16 @@ for epoch in range(3):
         time.sleep(0.004)
         (model(batch).pow(2).mean() / args.grad_accum).backward()
         if (index + (args.trait != "short_first_step")) % args.grad_accum == 0:
-            optimizer.step()
+            if args.trait != "overflows" or epoch or index >= args.grad_accum:
+                optimizer.step()
+            if args.trait == "overflows":
+                optimizer.param_groups[0]["lr"] = 1e-4
             optimizer.zero_grad()
+            average.update_parameters(model)
+            if by_step:
+                by_step.step()
+        if args.trait == "ema":
+            average.update_parameters(model)
         if schedule:
             schedule.step()
 """
@@ -73,22 +87,29 @@ def tuned(tuning, trait, task_limit=2):
     return tuning.report()["best"]["config"], result.stdout
 
 
-@pytest.mark.parametrize("trait", ["milestones", "by_hand"])
+@pytest.mark.parametrize("trait", ["milestones", "by_hand", "after_warm_up"])
 def test_a_schedule_that_counts_micro_batches_keeps_the_micro_batch(tuning, trait):
     best, summary = tuned(tuning, trait)
     assert best == {} and "--allow schedule" in summary and "apart from offers" in summary
 
 
-def test_so_does_one_in_paddle(tuning):
+def test_so_does_an_average_of_the_weights(tuning):
+    best, summary = tuned(tuning, "ema")
+    assert best == {} and "--allow ema" in summary
+
+
+def test_so_does_a_schedule_in_paddle(tuning):
     real_paddle.need_paddle()
     tuning.partune.write("train.py", PADDLE_LOOP)
     result = tuning.run(f"--task_limit 2 -- {real_paddle.PYTHON} train.py", timeout_s=600)
     assert tuning.report()["best"]["config"] == {} and "--allow schedule" in result.stdout
 
 
-@pytest.mark.parametrize("trait", ["scaled_cosine", "short_first_step"])
+@pytest.mark.parametrize("trait", ["scaled_cosine", "scaled_milestones", "honest_warm_up",
+                                   "short_first_step", "overflows"])
 def test_a_loop_that_keeps_its_pace_gets_a_larger_micro_batch(tuning, trait):
-    assert tuned(tuning, trait)[0] == {"batch_size": 8}
+    best, summary = tuned(tuning, trait)
+    assert best == {"batch_size": 8} and "now 1 instead of" in summary
 
 
 def test_workers_are_tried_alone_once_the_micro_batch_is_barred(tuning):

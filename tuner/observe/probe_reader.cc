@@ -59,6 +59,8 @@ std::optional<ProbeReader::Step> ProbeReader::read(std::string_view line) try {
   workers_ = std::max(workers_, record.at("workers").get<int>());
   if (record.contains("error")) error_ = printable(record["error"].get<std::string>());
   if (record.contains("origins")) origins_ = record["origins"].get<search::Origins>();
+  for (const Json& point : record.value("rates_ahead", Json::array()))
+    probed_.rates_ahead.push_back({point.at(0), point.at(1)});
   if (record.contains("facts")) {
     for (const auto& [name, value] : record["facts"].items()) {
       if (name == "optimizer") training_ranks_.insert(rank);
@@ -153,7 +155,7 @@ void ProbeReader::extend_curves(std::int64_t number, const Figures& whole) {
   add(probed_.unclipped_norm, "unclipped_squares", root);
   probed_.micro_batch = std::max(probed_.micro_batch, figure(whole, "micro_batch"));
   batch_counts_.push_back(figure(whole, "batches"));
-  probed_.passes = std::max(probed_.passes, figure(whole, "passes"));
+  pass_counts_.push_back(figure(whole, "passes"));
 }
 
 double ProbeReader::fact(std::string_view name) const { return figure(facts_, name); }
@@ -172,6 +174,10 @@ std::optional<search::Probed> ProbeReader::summary() const {
   probed.padding_share = probed.tokens.empty() ? 0 : 1 - share("tokens", "positions");
   probed.data_wait_share = std::min(1.0, share("wait_s", "seconds"));
   probed.restart_share = std::min(probed.data_wait_share, share("share_of_restart_s", "seconds"));
+  // An epoch may end in a short step, and one may hold updates that a loss scaler has skipped.
+  std::vector<double> passes = pass_counts_;
+  std::ranges::sort(passes);
+  probed.passes = passes[passes.size() * 2 / 3];
   probed.batches = search::median(batch_counts_);
   probed.cached_s = fact("cached_s");
   probed.loader_workers = static_cast<int>(std::clamp(fact("loader_workers"), 0.0, 1e6));
@@ -190,6 +196,7 @@ std::optional<search::Probed> ProbeReader::summary() const {
     probed.data_set_samples = figure(facts_, "loader_samples");
   probed.workers_share_file = has("workers_share_file");
   probed.sets_rate_per_pass = has("sets_rate_per_pass");
+  probed.averages_per_pass = has("averages_per_pass");
   probed.streams = has("streams");
   probed.parameters = figure(facts_, "parameters");
   probed.has_batch_norm = has("batch_norm");

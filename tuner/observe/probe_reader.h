@@ -58,6 +58,7 @@ class ProbeReader {
   search::Probed probed_;
   std::vector<double> communication_shares_;
   std::vector<double> optimizer_shares_;
+  std::vector<double> pass_counts_;
   std::vector<double> batch_counts_;
   std::vector<search::DeclaredOption> options_;
   search::Origins origins_;

@@ -49,8 +49,11 @@ std::string describe_difference(const Report& report, const Standing& standing,
                          difference.other > difference.own ? "more" : "fewer");
     case TrainingChange::kLearningRate: return in_place_of_own("its learning rate is");
     case TrainingChange::kSchedule:
-      return "the script seems to count its learning rate's schedule in micro batches, so that "
-             "would run at another pace";
+      return "the script may count its learning rate's schedule in micro batches, which would then "
+             "run at another pace";
+    case TrainingChange::kEma:
+      return "the script updates a copy of its model, such as an EMA, in every micro batch, so "
+             "that copy would follow at another pace";
     case TrainingChange::kLoss: return in_place_of_own("at the same steps its loss is");
     case TrainingChange::kGradient:
       return in_place_of_own("at the same steps its gradient norm is");
@@ -112,7 +115,11 @@ void add_what_only_code_can_change(const Report& report, std::vector<std::string
         return seen && probed(report, each) &&
                probed(report, each)->loader_workers != seen->loader_workers;
       });
-  if (seen && !seen->loader_line.empty() && !were_workers_tried &&
+  // Such a trial shows nothing of its workers, and they may be what ended it.
+  const bool has_crash = std::ranges::any_of(report.trials, [](const storage::Trial& each) {
+    return each.result && each.result->outcome == search::Outcome::kError;
+  });
+  if (seen && !seen->loader_line.empty() && !were_workers_tried && !has_crash &&
       seen->data_wait_share >= kWaitWorthMending && seen->data_wait_share < 1) {
     lines.push_back(fmt::format(
         "the DataLoader at {} has {}, and no setting that partune found changes that. With {} "
@@ -164,18 +171,25 @@ void add_uncounted_work(const Report& report, const Standing& own,
   }
 }
 
-void add_unknown_length(const Report& report, const Standing& own,
-                        std::vector<std::string>& lines) {
+void add_counts_of_micro_batches(const Report& report, const Standing& own,
+                                 std::vector<std::string>& lines) {
   const auto& usual = probed(report, own);
   const auto& seen = probed(report, *report.winner());
   const search::Phases* phases = report.winner()->phases();
   if (!usual || !seen || usual->has_trainer || own.config.has_layout() ||
-      usual->micro_batch == seen->micro_batch || (phases != nullptr && phases->end))
+      usual->micro_batch == seen->micro_batch)
     return;
-  lines.emplace_back(
-      "partune could not see where this job ends. If the script counts its length in micro "
-      "batches, "
-      "and not in steps or epochs, change that length along with the micro batch");
+  if (phases == nullptr || !phases->end) {
+    lines.emplace_back(
+        "partune could not see where this job ends. If the script counts its length in micro "
+        "batches, and not in steps or epochs, change that length along with the micro batch");
+  }
+  if (usual->passes != seen->passes) {
+    lines.push_back(
+        fmt::format("the micro batches in a step are now {} instead of {}. If your loop counts "
+                    "them to evaluate, save or lower the learning rate, scale that too",
+                    format_number(seen->passes), format_number(usual->passes)));
+  }
 }
 
 // A setting that a new release has renamed is often ignored without a word.
@@ -296,7 +310,7 @@ std::vector<std::string> caveats_of_training(const Report& report) {
   }
   add_what_only_code_can_change(report, lines);
   add_uncounted_work(report, *own, lines);
-  add_unknown_length(report, *own, lines);
+  add_counts_of_micro_batches(report, *own, lines);
   add_idle_settings(report, *own, lines);
   return lines;
 }
