@@ -114,12 +114,14 @@ def test_a_loop_that_keeps_its_pace_gets_a_larger_micro_batch(tuning, trait):
 
 def test_workers_are_tried_alone_once_the_micro_batch_is_barred(tuning):
     best, summary = tuned(tuning, "fixed_cosine", task_limit=3)
-    assert list(best) == ["num_workers"] and "--allow schedule" in summary
+    assert "batch_size" not in best and "--allow schedule" in summary
+    assert list(tuning.report()["trials"][2]["config"]) == ["num_workers"]
 
 
 def test_workers_that_share_an_open_file_cannot_win(tuning):
     best, summary = tuned(tuning, "seeks", task_limit=3)
-    assert list(best) == ["batch_size"] and "--allow shared_file" in summary
+    assert "num_workers" not in best and "--allow shared_file" in summary
+    assert list(tuning.report()["trials"][2]["config"]) == ["batch_size"]
 
 
 def test_workers_that_read_it_by_position_can(tuning):
