@@ -552,7 +552,9 @@ class Probe:
         getattr(self.framework, "set_num_threads", int)(1)  # as in a loader's workers
         indices = [len(data_set) * fifth // 5 for fifth in range(1, 5)]
         in_child(lambda: list(map(load_s, indices)))  # the system's file cache serves all alike
-        self.note("cached_s", min(map(load_s, indices)) - min(map(load_s, indices)))
+        first_s, again_s = min(map(load_s, indices)), min(map(load_s, indices))
+        if again_s < 0.75 * first_s:  # a smaller saving may be the clock's noise
+            self.note("cached_s", first_s - again_s)
 
     @careful
     def close_step(self) -> None:
