@@ -3,6 +3,9 @@
 import pytest
 
 from pytorch2 import PREFIX, need_pytorch2
+from support import ROOT
+
+STAND_IN = ROOT / "tests" / "launcher" / "stand_in" / "nvidia-smi"
 
 # Its time is in sleeps, so that the gains do not depend on the host.
 START = """
@@ -94,3 +97,14 @@ def test_a_value_that_agrees_by_chance_costs_a_trial_but_cannot_win(tuning):
 def test_neither_a_device_nor_one_of_two_equal_values_is_guessed(tuning, own):
     flags, _ = winners_flags(tuning, NO_LOADER.replace("args.lines", "2"), own)
     assert flags == own and len(tuning.report()["trials"]) == 1
+
+
+@pytest.mark.parametrize("cards, trials", [(1, 2), (4, 1)])
+def test_a_value_that_may_pick_a_card_is_not_guessed(tuning, cards, trials):
+    tuning.program("bin/nvidia-smi", f'#!/bin/sh\nexec "{STAND_IN}" "$@"\n')
+    tuning.partune.write("gpus.json", {"cards": cards, "processes": []})
+    tuning.partune.write("train.py", START + NO_LOADER.replace("args.lines", "2"))
+    tuning.run("--task_limit 2 -- python3 train.py", timeout_s=600, env={
+        "PATH": f"{tuning.folder}/bin:/usr/bin:/bin", "STAND_IN_GPUS": "gpus.json",
+        "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(cards)))})
+    assert len(tuning.report()["trials"]) == trials

@@ -125,7 +125,7 @@ std::vector<KnobTarget> list_targets(const Invocation& command,
 
 search::Origins with_origins_by_value(search::Origins origins, const Invocation& command,
                                       std::span<const search::DeclaredOption> options,
-                                      const search::Probed& probed) {
+                                      const search::Probed& probed, std::size_t cards) {
   if (probed.passes <= 1) return origins;
   std::map<std::string, Value> values;  // where a name has two, the first overrules the other
   for (const auto& settings : {command.settings(), settings_of_script_variables(command)}) {
@@ -148,7 +148,7 @@ search::Origins with_origins_by_value(search::Origins origins, const Invocation&
     for (const auto& [name, value] : values) {
       if (search::as_number(value) == measured && may_be_guessed(name)) names.push_back(name);
     }
-    if (names.size() == 1) origins[role] = names;
+    if (names.size() == 1 && measured > cards) origins[role] = names;
   }
   return origins;
 }

@@ -39,10 +39,11 @@ std::int64_t count_in(const KnobTarget& target);
 std::vector<KnobTarget> list_targets(const Invocation& command,
                                      const search::ScriptOptions& script);
 
-// Adds those that only their values suggest, for a job that accumulates.
+// Adds those that only their values suggest, for a job that accumulates. A value that may
+// pick or count some of the cards in its sight suggests nothing, since a trial might take others.
 search::Origins with_origins_by_value(search::Origins origins, const Invocation& command,
                                       std::span<const search::DeclaredOption> options,
-                                      const search::Probed& probed);
+                                      const search::Probed& probed, std::size_t cards);
 
 // The largest setting whose name says that it counts the job's steps.
 std::optional<KnobTarget> find_length(const Invocation& command,

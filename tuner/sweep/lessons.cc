@@ -87,8 +87,11 @@ void Sweep::study(storage::Trial& trial, const Verdict& verdict, bool is_own) {
                              ? lessons_.script.lacking_flags
                              : undeclared(std::move(flags), options, flags_.origin.command);
   const search::Probed probed = training.probed.value_or(search::Probed{});
+  const std::size_t cards =
+      plan_.problem.hardware.is_cpu ? 0 : allocation_.whole().devices.visible.size();
   if (spec_.search.finds_knobs)
-    script.origins = with_origins_by_value(verdict.origins, flags_.origin.command, options, probed);
+    script.origins =
+        with_origins_by_value(verdict.origins, flags_.origin.command, options, probed, cards);
   for (const search::DeclaredOption& option : options) {
     if (spec_.search.finds_knobs ? may_be_knob(name_of(option), script.origins)
                                  : names_length(option.name))
