@@ -109,6 +109,7 @@ knobs:
     chance: 0.8
     doubt: 0.7
     gain: 0.03
+    risk: 0.02
   fused_optimizer:
     names: '(use_)?fused(_adamw?|_optim(izer)?)?'
     when: *can_fuse
@@ -116,6 +117,7 @@ knobs:
     chance: 0.8
     doubt: 0.7
     gain: 0.03
+    risk: 0.02
   compile:
     names: '(use_)?(torch_?)?compile(_model|\.enabled?)?'
     when: ${installed:torch>=2.0}
@@ -161,6 +163,15 @@ knobs:
     values: [true, false]
     risk: 0.3
     memory: 1
+  zero_stage:
+    names: 'zero_?stage'
+    when: workers > 1 and not has_layout
+    values: [1, 2, 3]
+    reversed: 'true'
+    chance: 0.8
+    doubt: 0.7
+    risk: 0.3
+    memory: 1
   buckets:
     names: '(reduce|allgather)_bucket_size'
     when: workers > 1 and not on_cpu
@@ -178,7 +189,7 @@ knobs:
     risk: 0.5
     memory: 1
   offload:
-    names: '(fsdp_|enable_)?(cpu|param|optimizer|activation)_offload(ing)?|(fsdp_)?offload_params'
+    names: '(fsdp_|enable_)?(cpu|param|optimizer|activation)_offload(ing)?|(fsdp_)?offload_params|(adam_)?offload'
     values: [true, false]
     when: not on_cpu
     chance: 0.95

@@ -13,6 +13,7 @@ void each_part(search::Probed& probed, const auto& visit) {
   visit("padding_share", probed.padding_share);
   visit("data_wait_share", probed.data_wait_share);
   visit("restart_share", probed.restart_share);
+  visit("loading_share", probed.loading_share);
   visit("loader_workers", probed.loader_workers);
   visit("communication_share", probed.communication_share);
   visit("optimizer_share", probed.optimizer_share);
@@ -32,9 +33,11 @@ void each_part(search::Probed& probed, const auto& visit) {
   visit("has_batch_norm", probed.has_batch_norm);
   visit("workers_share_file", probed.workers_share_file);
   visit("sets_rate_per_pass", probed.sets_rate_per_pass);
+  visit("rate_counts_passes", probed.rate_counts_passes);
   visit("averages_per_pass", probed.averages_per_pass);
   visit("is_random", probed.is_random);
   visit("rates_ahead", probed.rates_ahead);
+  visit("widths", probed.widths);
   visit("samples", probed.samples);
   visit("elements", probed.elements);
   visit("tokens", probed.tokens);

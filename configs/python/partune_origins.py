@@ -10,11 +10,12 @@ from __future__ import annotations
 import ast
 import collections
 import contextlib
+import functools
 import inspect
 import re
 import sys
 import sysconfig
-from typing import Any, Iterator
+from typing import Any
 
 # The frameworks' own words for these. One with brackets is called under a condition or in a loop.
 ENDS = {
@@ -35,7 +36,7 @@ def find(data_package: Any) -> dict[str, list[str]]:
     `workers_key` has the dotted keys of those that are read as `cfg.DATA.WORKERS` is. The
     package is the framework's, with its loaders and samplers.
     """
-    trees = list(own_trees())
+    trees = own_trees()
     flows = Flows(trees, data_package)
     for tree in trees:
         flows.read(tree, [])
@@ -44,7 +45,8 @@ def find(data_package: Any) -> dict[str, list[str]]:
     return found
 
 
-def own_trees() -> Iterator[ast.AST]:
+@functools.lru_cache(maxsize=None)
+def own_trees() -> list[ast.Module]:
     """The script, and those of its own modules that come nearest to the matter."""
     script = getattr(sys.modules["__main__"], "__file__", None)
     # A lazy module would import something for a plain getattr.
@@ -62,11 +64,12 @@ def own_trees() -> Iterator[ast.AST]:
                 continue
             mentions = sum(map(text.count, (b"DataLoader(", b"backward(", b"checkpoint")))
             texts.append((path != script, -mentions / (len(text) + 1), text))
-    bytes_left = MOST_BYTES
+    bytes_left, trees = MOST_BYTES, []
     for _, _, text in sorted(texts):
         if len(text) <= bytes_left:
             bytes_left -= len(text)
-            yield ast.parse(text)
+            trees.append(ast.parse(text))
+    return trees
 
 
 def name_of(node: Any) -> str:
@@ -96,7 +99,7 @@ def path_of(node: Any) -> list[str]:
 class Flows:
     """Which names each name is computed from, without regard to scopes."""
 
-    def __init__(self, trees: list[ast.AST], data_package: Any) -> None:
+    def __init__(self, trees: list[ast.Module], data_package: Any) -> None:
         self.sources: dict[str, list[str]] = collections.defaultdict(list)
         self.keys: dict[str, str] = {}  # by their last parts
         self.parameters: dict[str, list[str]] = {}  # by function or class

@@ -1,5 +1,6 @@
 """Reports each optimizer step of a PyTorch or Paddle job, as lines of JSON in $PARTUNE_PROBE.
 
+partune_torch.py and partune_paddle.py attach it to their frameworks.
 It decides nothing; tuner/observe/probe_reader.cc reads the lines. Under $PARTUNE_REHEARSAL it also
 brings the later phases of the job forward. $PARTUNE_STUDY asks for "origins" or "cache" as well.
 """
@@ -10,42 +11,27 @@ import atexit
 import collections
 import contextlib
 import dis
-import fcntl
 import functools
-import gc
 import importlib
 import json
-import math
 import os
 import random
-import signal
-import stat
 import sys
 import time
-import weakref
 from collections.abc import Mapping
 from typing import Any, Callable, Iterator
+
+from partune_checks import PaceCheck, cached_s, file_offsets, finite, in_child, product
 
 COMPARED_STEPS = 8  # only these get a norm, which reads every gradient
 STEPS_WITH_LOSS = 40
 MOST_UPDATES_IN_STEP = 8
 REHEARSED_STEPS = 2  # the optimizer's state exists only from the second
-LEAST_STEPS_AHEAD = 2000
-SHARE_OF_TIME_TO_LOOK_AHEAD = 0.02
-LONGEST_LOOK_AHEAD_S = 3
-LARGEST_WATCHED_WEIGHT = 1_000_000
 LONGEST_SCAN_S = 10
 LONGEST_SCAN_OF_EQUALS_S = 1
 LONGEST_EVALUATION_S = 30
-LONGEST_CHILD_S = 15
 SAMPLES_TO_SEE_EQUAL = 200
 SEED = 20_250_101
-COLLECTIVES = ("all_reduce", "all_gather", "all_gather_into_tensor", "reduce", "reduce_scatter",
-               "reduce_scatter_tensor", "all_to_all", "all_to_all_single", "broadcast", "barrier")
-
-
-def watch(framework: Any) -> None:
-    (TorchProbe if framework.__name__ == "torch" else PaddleProbe)(framework).install()
 
 
 def careful(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -78,7 +64,8 @@ class Step:
         self.batches: list[Any] = []  # from loaders, for want of calls of the model
         self.updated: set[int] = set()
         self.updates = 0
-        self.own_s = 0.0  # that the norm took on the host
+        self.widths: list[int] = []  # of its micro batches of tokens, with their padding
+        self.own_s = 0.0  # that the probe's checks took on the host
         self.backward_end: Any = None
         self.end: Any = None  # a moment, once an optimizer has stepped
         self.exchanges: list[tuple[Any, Any]] = []  # spans of waiting for other workers
@@ -100,6 +87,7 @@ class Probe:
         self.step = Step()
         self.steps = 0
         self.samples_sent = 0.0
+        self.loading_s = 0.0  # in this step, by a thread that must not touch its sums
         self.start: Any = None
         self.unsent: collections.deque[tuple[Any, Step, Any, dict[str, Any]]] = collections.deque()
         self.root: Any = None  # the module that the training calls first
@@ -110,12 +98,7 @@ class Probe:
         self.exchange_start: Any = None
         self.batch_size: int | None = None  # of the loader that last gave a batch
         self.randomness: Any = None
-        self.was_rate_set = False  # since the last backward pass of this step
-        self.steps_with_rates: set[int] = set()  # that were set between their passes
-        self.born_s = time.monotonic()
-        self.schedule_calls: list[Any] = []  # from the first update to the second
-        self.is_in_schedule = False
-        self.copied_weights: list[tuple[Any, Any]] = []  # each with its value a pass ago
+        self.pace = PaceCheck(self)
         self.is_hurrying = False
         self.has_trainer = False
         self.longest: dict[int, int | None] = {}  # by data set
@@ -147,6 +130,12 @@ class Probe:
         if self.facts.get(name) != value:
             self.facts[name] = value
             self.send({"facts": {name: value}})
+
+    @contextlib.contextmanager
+    def untimed(self) -> Iterator[None]:
+        started_s = time.perf_counter()
+        yield
+        self.step.own_s += time.perf_counter() - started_s
 
     def wrap(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
         original, is_compiling = getattr(owner, name), self.is_compiling
@@ -251,6 +240,7 @@ class Probe:
             mask = mask != 0
             sums["tokens"] += mask.sum()
             sums["positions"] += product(mask.shape)
+            self.step.widths.append(int(product(mask.shape) // max(samples, 1)))
         elif places is not None and list(places.shape[:-1]) == [1]:  # packed without padding
             samples = (places == 0).sum()
             sums["tokens"] += places.shape[1]
@@ -371,9 +361,9 @@ class Probe:
     def saw_end_of_backward(self) -> None:
         self.watch_all_modules(False)
         self.end_exchange()
-        self.was_rate_set = False
         if self.steps < COMPARED_STEPS and not self.is_capturing():
             self.watch_rates(True)
+            self.pace.was_rate_set = False
             self.step.backward_end = self.now()
             self.step.in_optimizer = slice(len(self.step.exchanges), None)
 
@@ -390,18 +380,13 @@ class Probe:
             self.close_step()
         if self.steps <= COMPARED_STEPS:
             self.watch_rates(False)
-        if self.was_rate_set and self.step.sums.get("passes") and not self.step.updates:
-            self.steps_with_rates.add(self.steps)
-            # One alone may hold updates that a loss scaler has skipped.
-            self.note("sets_rate_per_pass", len(self.steps_with_rates) > 1)
         self.is_evaluating = False
         while self.step.batches:
             self.count(self.step.batches.pop())
         self.step.sums["passes"] += 1
-        if self.steps == 2 and self.root is not None and not self.is_capturing():
-            started_s = time.perf_counter()
-            self.watch_copies()
-            self.step.own_s += time.perf_counter() - started_s
+        if self.checks_pace():
+            with self.untimed():
+                self.pace.saw_pass()
         loss = loss[0] if isinstance(loss, (list, tuple)) else loss
         is_loss = isinstance(loss, self.framework.Tensor) and product(loss.shape) == 1
         if self.steps < STEPS_WITH_LOSS and is_loss and not self.is_capturing():
@@ -411,31 +396,8 @@ class Probe:
             self.note("recomputes", False)
             self.watch_all_modules(True)
 
-    def watch_copies(self) -> None:
-        """An average of the weights that moves between two passes goes by micro batches."""
-        with contextlib.suppress(Exception):  # a sharded weight may not be there to read
-            if self.step.sums["passes"] == 1:
-                self.copied_weights = [(each, self.as_floats(each).clone())
-                                       for each in self.weights_of_copies()]
-            elif self.step.sums["passes"] == 2 and not self.step.updates:
-                self.note("averages_per_pass", any(
-                    bool((self.as_floats(each) - before).abs().sum() > 0)
-                    for each, before in self.copied_weights))
-
-    def weights_of_copies(self) -> Iterator[Any]:
-        """A small trained one of each other model with the class and shapes of the job's own."""
-        weights, layers = list(self.root.parameters()), [self.root, *self.layers_of(self.root)]
-        shapes = [list(each.shape) for each in weights]
-        size, place = min((product(each.shape), place) for place, each in enumerate(weights)
-                          if self.is_trained(each))
-        # The root may only wrap the model, and so may its first layers.
-        classes = tuple({type(each) for each in layers[:4]})
-        for other in gc.get_referrers(*classes) if size <= LARGEST_WATCHED_WEIGHT else ():
-            if type(other) in classes:
-                theirs = list(other.parameters())
-                if [list(each.shape) for each in theirs] == shapes and (
-                        theirs[place] is not weights[place]):
-                    yield theirs[place]
+    def checks_pace(self) -> bool:
+        return self.steps < COMPARED_STEPS and not self.is_rehearsal and not self.is_capturing()
 
     def around_clipping(self, original: Any, *args: Any, **options: Any) -> Any:
         norm = original(*args, **options)
@@ -468,93 +430,43 @@ class Probe:
         if is_first:
             step.sums["rate"] = rate
         if self.steps < COMPARED_STEPS:
-            started_s = time.perf_counter()
-            fresh = [(id(key), each) for key, each in gradients if id(key) not in step.updated]
-            step.updated.update(key for key, _ in fresh)
-            if fresh:
-                squares = self.sum_of_squares([each for _, each in fresh])
-                step.sums["squares"] += squares if scale is None else squares / scale**2
-            step.own_s += time.perf_counter() - started_s
+            with self.untimed():
+                self.add_to_norm(gradients, scale)
         if is_first and self.steps == 0:
-            self.watch_all_modules(False)
-            self.note("planned_steps", planned_steps(max(step.sums.get("passes", 1), 1)))
-            if "partune_options" in sys.modules:
-                sys.modules["partune_options"].report_parsers_of_files()
-            study = self.place()[0] == 0 and os.environ.get("PARTUNE_STUDY")
-            if study == "origins":
-                self.report_origins()
-            elif study == "cache" and self.first_loader.get("is_reloaded"):
-                in_child(functools.partial(self.report_cache, self.first_loader["data_set"]))
-            self.first_loader = {}  # the job may want that memory back
-        if is_first and self.steps < 2:
-            calls, self.schedule_calls = self.schedule_calls, []
-            if self.steps == 1 and calls and None not in calls and self.place()[0] == 0:
-                started_s = time.perf_counter()
-                in_child(functools.partial(self.report_rates_ahead, calls))
-                step.own_s += time.perf_counter() - started_s
+            self.saw_first_update()
+        if is_first and self.checks_pace():
+            with self.untimed():
+                self.pace.saw_update()
         if is_first and self.is_rehearsal and self.steps + 1 == REHEARSED_STEPS:
             self.is_hurrying, self.has_trainer = True, hurry_trainer()
             sys.addaudithook(self.end_before_upload)
         step.end = self.now()
         step.in_optimizer = slice(step.in_optimizer.start, len(step.exchanges))
 
-    def watch_schedulers(self, module: Any) -> None:
-        for each in {each for each in vars(module).values() if isinstance(each, type)}:
-            if each.__module__ == module.__name__ and "step" in vars(each):
-                self.wrap(each, "step", self.around_scheduler)
+    def add_to_norm(self, gradients: Any, scale: Any) -> None:
+        fresh = [(id(key), each) for key, each in gradients if id(key) not in self.step.updated]
+        self.step.updated.update(key for key, _ in fresh)
+        if fresh:
+            squares = self.sum_of_squares([each for _, each in fresh])
+            self.step.sums["squares"] += squares if scale is None else squares / scale**2
 
-    def around_scheduler(self, original: Any, scheduler: Any, *args: Any, **options: Any) -> Any:
-        self.was_rate_set = True
-        if self.is_in_schedule or self.steps > 1:  # one may step others
-            return original(scheduler, *args, **options)
-        # A call that is told an epoch or a metric cannot be continued.
-        self.schedule_calls.append(None if args or options else scheduler)
-        self.is_in_schedule = True
-        try:
-            return original(scheduler, *args, **options)
-        finally:
-            self.is_in_schedule = False
-
-    def report_rates_ahead(self, calls: list[Any]) -> None:
-        """Goes on calling the schedulers as a step did, until their first cycle or the job ends."""
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        self.is_in_schedule = True
-        share_s = SHARE_OF_TIME_TO_LOOK_AHEAD * (time.monotonic() - self.born_s)
-        end_s = time.monotonic() + min(share_s, LONGEST_LOOK_AHEAD_S)
-        schedulers = {id(each): each for each in calls}.values()
-        points, due, last, has_fallen = [], 16, 0.0, False
-        with contextlib.suppress(Exception):  # some refuse to go beyond their end
-            for ahead in range(1, self.facts.get("planned_steps") or sys.maxsize):
-                for scheduler in calls:
-                    scheduler.step()
-                rate = float(sum(map(self.rate_of, schedulers)))
-                if ahead == due:
-                    points.append([ahead, finite(rate)])
-                    due += due // 8
-                if has_fallen and (rate > last or rate == 0) or (
-                        ahead > LEAST_STEPS_AHEAD and time.monotonic() > end_s):
-                    break
-                last, has_fallen = rate, has_fallen or rate < last
-        self.send({"rates_ahead": points})
+    def saw_first_update(self) -> None:
+        self.watch_all_modules(False)
+        self.note("planned_steps", planned_steps(max(self.step.sums.get("passes", 1), 1)))
+        if "partune_options" in sys.modules:
+            sys.modules["partune_options"].report_parsers_of_files()
+        study = self.place()[0] == 0 and os.environ.get("PARTUNE_STUDY")
+        if study == "origins":
+            self.report_origins()
+        elif study == "cache" and self.first_loader.get("is_reloaded"):
+            in_child(lambda: self.note("cached_s",
+                                       cached_s(self.framework, self.first_loader["data_set"])))
+        self.first_loader = {}  # the job may want that memory back
 
     def report_origins(self) -> None:
         with contextlib.suppress(Exception):  # only settings with usual names are then searched
             origins = importlib.import_module("partune_origins").find(self.data_package)
             self.send({"origins": origins})
-
-    def report_cache(self, data_set: Any) -> None:
-        """What a process saves on a sample that it has loaded before, and new workers do not."""
-        def load_s(index: int) -> float:
-            started_s = time.perf_counter()
-            data_set[index]
-            return time.perf_counter() - started_s
-
-        getattr(self.framework, "set_num_threads", int)(1)  # as in a loader's workers
-        indices = [len(data_set) * fifth // 5 for fifth in range(1, 5)]
-        in_child(lambda: list(map(load_s, indices)))  # the system's file cache serves all alike
-        first_s, again_s = min(map(load_s, indices)), min(map(load_s, indices))
-        if again_s < 0.75 * first_s:  # a smaller saving may be the clock's noise
-            self.note("cached_s", first_s - again_s)
 
     @careful
     def close_step(self) -> None:
@@ -564,7 +476,8 @@ class Probe:
         if step.end is not None:
             self.step, self.steps = Step(), self.steps + 1
             record = {name: self.fetch(value) for name, value in step.sums.items()}
-            record.update(self.memory(), step=self.steps)
+            record.update(self.memory(), step=self.steps, loading_s=self.loading_s)
+            self.loading_s = 0.0
             start = self.start or step.end
             self.unsent.append((start, step, self.now(), record))
             self.start = step.end
@@ -580,6 +493,8 @@ class Probe:
             if step.backward_end:
                 record["optimizer_s"] = self.seconds_between(
                     step.backward_end, step.end, step.own_s) - sum(exchanges_s[step.in_optimizer])
+            if step.widths and record["step"] <= STEPS_WITH_LOSS:
+                self.send({"widths": step.widths})
             self.samples_sent += float(record.get("samples", 0))
             self.send({name: finite(float(value)) for name, value in record.items()})
 
@@ -651,8 +566,8 @@ class Probe:
     def layers_of(self, module: Any) -> list[Any]:
         raise NotImplementedError
 
-    def as_floats(self, tensor: Any) -> Any:
-        raise NotImplementedError
+    def as_floats(self, tensor: Any, like: Any = None) -> Any:
+        raise NotImplementedError  # on the device of `like`, if given
 
     def rate_of(self, scheduler: Any) -> Any:
         raise NotImplementedError
@@ -696,46 +611,11 @@ class Probe:
         return start[1].elapsed_time(end[1]) / 1000
 
 
-def product(shape: Any) -> int:
-    return functools.reduce(lambda total, size: total * int(size), shape, 1)
-
-
-def in_child(work: Callable[[], Any]) -> None:
-    """So that it leaves no trace in the job, whatever it does."""
-    with contextlib.suppress(OSError):
-        if child := os.fork():
-            os.waitpid(child, 0)
-            return
-        try:
-            signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(LONGEST_CHILD_S)
-            work()
-        finally:
-            os._exit(0)
-
-
-def file_offsets() -> dict[tuple[str, int], int]:
-    """Of the plain files that this process has open for reading."""
-    offsets = {}
-    with contextlib.suppress(OSError):
-        for name in os.listdir("/proc/self/fd"):
-            with contextlib.suppress(OSError):
-                status = os.fstat(number := int(name))
-                if number > 2 and stat.S_ISREG(status.st_mode) and (
-                        fcntl.fcntl(number, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY):
-                    offsets[name, status.st_ino] = os.lseek(number, 0, os.SEEK_CUR)
-    return offsets
-
-
 def length_of(data_set: Any) -> int:
     try:
         return len(data_set)
     except Exception:  # a stream may say in any way that it has none
         return 0
-
-
-def finite(value: float) -> float:
-    return value if math.isfinite(value) else 1e30  # JSON has no NaN
 
 
 def planned_steps(passes: int) -> int:
@@ -766,182 +646,6 @@ def hurry_trainer() -> bool:
     return trainer is not None
 
 
-class WatchedGroup(dict):
-    """Stands for an optimizer's group between two passes, to see whether its rate is set."""
-
-    def __init__(self, group: Any, probe: Probe) -> None:
-        super().__init__(group)
-        self.group, self.probe = group, probe
-
-    def __getitem__(self, key: str) -> Any:
-        return self.group[key]
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        super().__setitem__(key, value)
-        self.group[key] = value
-        self.probe.was_rate_set |= key == "lr"
-
-    def __reduce__(self) -> Any:
-        return dict, (self.group,)
-
-
-class TorchProbe(Probe):
-    def attach(self, seed: int) -> None:
-        torch = self.framework
-        torch.manual_seed(seed)
-        self.module_class, self.data_package = torch.nn.Module, torch.utils.data
-        self.accelerator: Any = None  # torch.cuda or its like
-        self.stream: Any = None  # on which it computes
-        self.optimizers: Any = weakref.WeakSet()
-        compiler = getattr(torch, "compiler", None)
-        self.is_compiling = getattr(compiler, "is_dynamo_compiling", self.is_compiling)
-        self.wrap(torch.optim.Optimizer, "__init__", self.around_new_optimizer)
-        self.watch_schedulers(torch.optim.lr_scheduler)
-        self.wrap(torch.autograd, "backward", self.around_backward)
-        self.wrap(torch.nn.utils, "clip_grad_norm_", self.around_clipping)
-        self.wrap(torch.autocast, "__init__", self.around_autocast)
-        loading = torch.utils.data.dataloader
-        self.wrap(loading.DataLoader, "__init__", self.around_new_loader)
-        self.wrap(loading.DataLoader, "__iter__", self.around_new_iterator)
-        self.wrap(loading._BaseDataLoaderIter, "__next__", self.around_next_batch)
-        if self.is_rehearsal:
-            self.wrap(loading._BaseDataLoaderIter, "_next_index", self.around_next_indices)
-        for name in filter(vars(torch.distributed).__contains__, COLLECTIVES):
-            self.wrap(torch.distributed, name, self.around_collective)
-
-    def around_collective(self, original: Any, *args: Any, **options: Any) -> Any:
-        has_begun = self.begin_exchange()
-        try:
-            return original(*args, **options)
-        finally:
-            if has_begun:
-                self.end_exchange()
-
-    @careful
-    def begin_exchange(self) -> bool:
-        if self.exchange_start or not 0 < self.steps + bool(self.step.end) < COMPARED_STEPS:
-            return False
-        is_beside_compute = self.stream and self.accelerator.current_stream() != self.stream
-        if self.place()[1] > 1 and not is_beside_compute and not self.is_capturing():
-            self.exchange_start = self.now()
-        return self.exchange_start is not None
-
-    def watch_last_gradient(self, loss: Any) -> None:
-        """DDP and FSDP wait for their reductions in callbacks that are queued after this one."""
-        if self.steps < COMPARED_STEPS and self.place()[1] > 1 and loss.grad_fn:
-            engine = self.framework.autograd.Variable._execution_engine
-            loss.register_hook(lambda _: engine.queue_callback(
-                lambda: self.is_in_backward and self.begin_exchange()))
-
-    def around_new_optimizer(self, original: Any, optimizer: Any, *args: Any,
-                             **options: Any) -> None:
-        original(optimizer, *args, **options)
-        self.watch_optimizer(optimizer)
-
-    @careful
-    def watch_optimizer(self, optimizer: Any) -> None:
-        self.optimizers.add(optimizer)
-        optimizer_class = type(optimizer)
-        if not hasattr(optimizer_class.step, "is_probed"):
-            self.wrap(optimizer_class, "step", self.around_step)
-            optimizer_class.step.is_probed = True
-        self.saw_optimizer()
-
-    @careful
-    def watch_rates(self, wanted: bool) -> None:
-        for groups in (getattr(each, "param_groups", None) for each in self.optimizers):
-            if groups and isinstance(groups[0], WatchedGroup):
-                groups[0] = groups[0].group
-            if groups and wanted and type(groups[0]) is dict:
-                groups[0] = WatchedGroup(groups[0], self)
-
-    def around_step(self, original: Any, optimizer: Any, *args: Any, **options: Any) -> Any:
-        self.watch_rates(False)
-        result = original(optimizer, *args, **options)  # a closure makes the gradients in there
-        self.saw_step(optimizer)
-        return result
-
-    @careful
-    def saw_step(self, optimizer: Any) -> None:
-        groups = optimizer.param_groups
-        parameters = (each for group in groups for each in group["params"])
-        if self.steps == 0:
-            first: Any = next((each for group in groups for each in group["params"]), None)
-            first = first if self.root is None else next(self.root.parameters())
-            kind = first.device.type
-            if kind != "cpu" and hasattr(getattr(self.framework, kind, None), "Event"):
-                self.accelerator = getattr(self.framework, kind)
-                self.stream = getattr(self.accelerator, "current_stream", lambda: None)()
-            dynamo = sys.modules.get("torch._dynamo.utils")
-            self.note("is_compiled", bool(dynamo and dynamo.counters["stats"]["unique_graphs"]))
-            if "parameters" not in self.facts:
-                self.describe([each for group in groups for each in group["params"]], [])
-        # The fused optimizers undo a loss scale as they go, and leave it in the gradients.
-        self.saw_update(((each, each.grad) for each in parameters if each.grad is not None),
-                        groups[0].get("lr") or 0, getattr(optimizer, "grad_scale", None))
-
-    def around_autocast(self, original: Any, context: Any, *args: Any, **options: Any) -> None:
-        original(context, *args, **options)
-        if self.steps == 0 and getattr(context, "_enabled", False):
-            self.note("autocast", str(context.fast_dtype).split(".")[-1])
-
-    def around_next_indices(self, original: Any, iterator: Any) -> Any:
-        return self.with_longest(iterator._dataset, original(iterator))
-
-    def is_trained(self, parameter: Any) -> bool:
-        return parameter.requires_grad
-
-    def layers_of(self, module: Any) -> list[Any]:
-        return list(module.modules())
-
-    def as_floats(self, tensor: Any) -> Any:
-        return self.local_part(tensor).float()
-
-    def local_part(self, tensor: Any) -> Any:
-        tensor = self.framework.as_tensor(tensor).detach()
-        tensor = tensor.to_local() if hasattr(tensor, "to_local") else tensor
-        return tensor.coalesce().values() if tensor.is_sparse else tensor
-
-    def sum_of_squares(self, tensors: list[Any]) -> Any:
-        norms = self.framework._foreach_norm([self.local_part(each) for each in tensors])
-        together = self.framework.stack([each.to(norms[0].device) for each in norms])
-        return together.float().square().sum()
-
-    def rate_of(self, scheduler: Any) -> Any:
-        return scheduler.optimizer.param_groups[0]["lr"]
-
-    def random_state(self) -> Any:
-        return [each.get_rng_state().tolist()
-                for each in (self.framework, self.accelerator) if each]
-
-    def place(self) -> tuple[int, int]:
-        group = self.framework.distributed
-        if group.is_available() and group.is_initialized():
-            self.known_place = group.get_rank(), group.get_world_size()
-        return getattr(self, "known_place", None) or super().place()
-
-    def is_capturing(self) -> bool:
-        cuda = self.framework.cuda
-        return cuda.is_initialized() and cuda.is_current_stream_capturing()
-
-    def memory(self) -> dict[str, float]:
-        if not hasattr(self.accelerator, "memory_stats_as_nested_dict"):
-            return {}
-        figures = self.accelerator.memory_stats_as_nested_dict()
-        return {f"{kind}_mib": figures[f"{kind}_bytes"]["all"]["peak"] / 2**20
-                for kind in ("reserved", "allocated")}
-
-    def fetch(self, value: Any) -> Any:
-        is_tensor = isinstance(value, self.framework.Tensor)
-        return value.to("cpu", non_blocking=self.accelerator is not None) if is_tensor else value
-
-    def now(self) -> tuple[float, Any]:
-        event = self.accelerator and self.accelerator.Event(enable_timing=True)
-        if event:
-            event.record()
-        return time.perf_counter(), event
-
-
 def size_of(sample: Any) -> int:
     if hasattr(sample, "shape"):
         return product(sample.shape)
@@ -950,79 +654,3 @@ def size_of(sample: Any) -> int:
     if isinstance(sample, (list, tuple)) and sample and not isinstance(sample[0], (int, float)):
         return sum(map(size_of, sample))
     return len(sample) if hasattr(sample, "__len__") else 1
-
-
-class PaddleProbe(Probe):
-    def attach(self, seed: int) -> None:
-        paddle = self.framework
-        paddle.seed(seed)
-        self.module_class, self.data_package = paddle.nn.Layer, paddle.io
-        self.is_compiling = lambda: not paddle.in_dynamic_mode()
-        self.wrap(paddle.optimizer.Optimizer, "__init__", self.around_new_optimizer)
-        self.wrap(paddle.optimizer.AdamW, "__init__", self.around_new_optimizer)
-        # AdamW has a step() of its own, and minimize() calls none.
-        self.wrap(paddle.optimizer.Optimizer, "_apply_optimize", self.around_update)
-        self.wrap(paddle.optimizer.Optimizer, "set_lr", self.around_new_rate)
-        self.watch_schedulers(paddle.optimizer.lr)
-        self.wrap(paddle.Tensor, "backward", self.around_backward)
-        self.wrap(paddle.autograd, "backward", self.around_backward)
-        self.wrap(paddle.io.DataLoader, "__iter__", self.around_new_iterator)
-        iterators = paddle.io.dataloader.dataloader_iter
-        for each in (iterators._DataLoaderIterSingleProcess, iterators._DataLoaderIterMultiProcess):
-            self.wrap(each, "__next__", self.around_next_batch)
-        self.wrap(paddle.io.DataLoader, "__init__", self.around_new_loader)
-        if self.is_rehearsal:
-            self.wrap(paddle.io.dataloader.fetcher._MapDatasetFetcher, "fetch", self.around_fetch)
-
-    def around_new_rate(self, original: Any, *args: Any, **options: Any) -> Any:
-        self.was_rate_set = True
-        return original(*args, **options)
-
-    def around_fetch(self, original: Any, fetcher: Any, indices: Any, *args: Any) -> Any:
-        return original(fetcher, self.with_longest(fetcher.dataset, indices), *args)
-
-    def around_new_optimizer(self, original: Any, *args: Any, **options: Any) -> None:
-        original(*args, **options)
-        self.saw_optimizer()
-
-    def around_update(self, original: Any, optimizer: Any, *args: Any, **options: Any) -> Any:
-        result = original(optimizer, *args, **options)
-        self.saw_pairs(optimizer, options["params_grads"] if len(args) < 3 else args[2])
-        return result
-
-    @careful
-    def saw_pairs(self, optimizer: Any, pairs: Any) -> None:
-        pairs = pairs["params"] if isinstance(pairs, Mapping) else pairs
-        self.saw_update((pair for pair in pairs if pair[1] is not None and pair[1].is_dense()),
-                        optimizer.get_lr())
-
-    def is_trained(self, parameter: Any) -> bool:
-        return not parameter.stop_gradient
-
-    def layers_of(self, module: Any) -> list[Any]:
-        return module.sublayers()
-
-    def as_floats(self, tensor: Any) -> Any:
-        return tensor.detach().astype("float32")
-
-    def sum_of_squares(self, tensors: list[Any]) -> Any:
-        norm = self.framework.linalg.vector_norm
-        return sum(self.as_floats(norm(each.detach())).square() for each in tensors)
-
-    def rate_of(self, scheduler: Any) -> Any:
-        return scheduler()
-
-    def random_state(self) -> Any:
-        return [each.__getstate__() for each in self.framework.get_rng_state()]
-
-    def memory(self) -> dict[str, float]:
-        if not self.framework.get_device().startswith("gpu"):
-            return {}
-        cuda = self.framework.device.cuda
-        return {"reserved_mib": cuda.max_memory_reserved() / 2**20,
-                "allocated_mib": cuda.max_memory_allocated() / 2**20}
-
-    def now(self) -> tuple[float, Any]:
-        if self.framework.get_device() != "cpu":
-            self.framework.device.synchronize()  # reading its tensors would wait for that anyway
-        return time.perf_counter(), None

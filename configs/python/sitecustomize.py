@@ -14,23 +14,23 @@ if TYPE_CHECKING:
     from typing import Any
 
 FOLDER = os.path.dirname(__file__)
-WATCHERS = {"torch": "partune_probe", "paddle": "partune_probe", "argparse": "partune_options"}
+WATCHERS = {"torch": "partune_torch", "paddle": "partune_paddle", "argparse": "partune_options"}
 
 
-def run_module(name: str, folders: list[str]) -> Any:
-    spec: Any = PathFinder.find_spec(name, folders)
-    if spec is None:
-        return None
-    module = type(sys)(name)
-    module.__file__ = spec.origin
-    spec.loader.exec_module(module)
-    return module
+def run_hidden_sitecustomize() -> None:
+    spec: Any = PathFinder.find_spec("sitecustomize", [each for each in sys.path if each != FOLDER])
+    if spec is not None:
+        module = type(sys)("sitecustomize")
+        module.__file__ = spec.origin
+        spec.loader.exec_module(module)
 
 
 class FrameworkFinder:
     is_finding = False
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name.startswith("partune_"):  # the job may have replaced its search path
+            return PathFinder.find_spec(name, [FOLDER])
         if name not in WATCHERS or self.is_finding:
             return None
         from importlib.util import find_spec
@@ -44,8 +44,7 @@ class FrameworkFinder:
 
             def load_and_watch(module: Any) -> None:
                 load(module)
-                sys.modules[WATCHERS[name]] = run_module(WATCHERS[name], [FOLDER])
-                sys.modules[WATCHERS[name]].watch(module)
+                __import__(WATCHERS[name]).watch(module)
 
             spec.loader.exec_module = load_and_watch
         return spec
@@ -53,4 +52,4 @@ class FrameworkFinder:
 
 if sys.version_info >= (3, 8):
     sys.meta_path.insert(0, FrameworkFinder())
-run_module("sitecustomize", [each for each in sys.path if each != FOLDER])
+run_hidden_sitecustomize()

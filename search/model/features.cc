@@ -136,11 +136,14 @@ std::vector<double> Features::of(const Config& config, const Layout& layout) con
 }
 
 Profile::Profile(const Job& job, const Features& encoding, const Config& config) {
-  const Layout layout(job, config);
+  Layout layout(job, config);
   features = encoding.of(config, layout);
   memory = memory_terms(job, layout);
+  // The longest sample decides the memory, but not the time.
+  if (!job.padded_lengths.empty())
+    layout.tokens *= job.padded_length(layout.micro_batch_size) / job.sequence;
+  pass_size = layout.tokens * layout.context / job.sequence;
   time = time_terms(job, layout);
-  micro_batch_size = layout.micro_batch_size;
   const TimeRates rates = nominal_time_rates(job);
   const double arithmetic_s =
       time.micro_batches *

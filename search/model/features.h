@@ -52,7 +52,7 @@ struct Profile {
 
   MemoryTerms memory;
   TimeTerms time;
-  double micro_batch_size = 1;
+  double pass_size = 1;       // the micro batch, in samples of the job's full length
   double overhead_share = 0;  // of the step, by the uncorrected formulas: all but the arithmetic
   double known_error = 0;  // of the time formula, in natural logarithms, as related sweeps found it
   std::vector<double> features;

@@ -107,6 +107,16 @@ double Job::matmul_tflops_of(const Config& config) const {
   return matmul_tflops;
 }
 
+double Job::padded_length(double micro_batch_size) const {
+  const auto above = padded_lengths.lower_bound(micro_batch_size);
+  if (above == padded_lengths.begin()) return above->second;
+  const auto below = std::prev(above);
+  if (above == padded_lengths.end()) return below->second;
+  return std::lerp(
+      below->second, above->second,
+      std::log(micro_batch_size / below->first) / std::log(above->first / below->first));
+}
+
 Layout::Layout(const Job& job, const Config& config)
     : tensor(config[Dim::kMp]),
       pipeline(config[Dim::kPp]),

@@ -2,6 +2,7 @@
 // formulas.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "search/model/architecture.h"
@@ -16,11 +17,15 @@ struct Job : Architecture {
 
   double matmul_tflops_of(const Config& config) const;  // whose precision may be its own
 
+  double padded_length(double micro_batch_size) const;  // needs padded_lengths
+
   double batch;
   bool adapters_only;
   std::optional<bool> sequence_parallel;
   Implementation implementation;
-  Hardware hardware;     // only memory_mib and the 8-bit and 4-bit rates may still be unknown
+  Hardware hardware;  // only memory_mib and the 8-bit and 4-bit rates may still be unknown
+  // By the size of a micro batch, the length to which it is padded, if a trial has shown that.
+  std::map<double, double> padded_lengths;
   double matmul_tflops;  // rated, at the job's precision if the devices have it
 };
 

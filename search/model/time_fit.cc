@@ -109,7 +109,7 @@ TimeRates read_time_rates(const Job& job, TimeRates rates, UnknownReader& read) 
 
 double TimeHypothesis::cost(const Profile& profile, double pressure) const {
   const double sample_s = step_time(profile.time, rates).total_s() / profile.time.samples *
-                          (1 + pass_samples / profile.micro_batch_size);
+                          (1 + pass_samples / profile.pass_size);
   double result =
       relevance * (std::log(sample_s) + trust * profile.known_error) + pressure * pressure_cost;
   const auto knobs = std::span(profile.features).last(knob_effects.size());

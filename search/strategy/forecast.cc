@@ -82,12 +82,23 @@ Forecaster::Forecaster(const Problem& problem, Priors priors)
       typical_(of_median_size(job_, candidates_)),
       priors_(std::move(priors)) {
   for (const PastSweep& past : problem.warm_starts) learn_from(past);
-  profiles_.reserve(candidates_.size());
+  make_profiles();
   traits_.reserve(candidates_.size());
-  for (const Config* config : candidates_) {
-    profiles_.push_back(profile_of(job_, *config));
-    traits_.emplace_back(traits_of(*config)).shrink_to_fit();
-  }
+  for (const Config* config : candidates_) traits_.emplace_back(traits_of(*config)).shrink_to_fit();
+}
+
+void Forecaster::make_profiles() {
+  profiles_.clear();
+  profiles_.reserve(candidates_.size());
+  for (const Config* config : candidates_) profiles_.push_back(profile_of(job_, *config));
+}
+
+void Forecaster::heed_padding(const Curve& widths) {
+  std::map<double, double> lengths;
+  for (const auto& [size, length] : widths) lengths.emplace(size, length);
+  if (lengths == job_.padded_lengths) return;
+  job_.padded_lengths = std::move(lengths);
+  make_profiles();
 }
 
 Profile Forecaster::profile_of(const Job& job, const Config& config) const {

@@ -28,11 +28,14 @@ class Forecaster {
   // The problem's candidates, then its long shots.
   std::span<const Config* const> candidates() const { return candidates_; }
 
+  void heed_padding(const Curve& widths);  // see Probed
+
   // For the candidates with these indices. Of very many, only the promising get full precision.
   Forecast forecast(const History& history, std::span<const std::size_t> wanted) const;
 
  private:
   void learn_from(const PastSweep& past);
+  void make_profiles();
   Profile profile_of(const Job& job, const Config& config) const;
 
   const Problem& problem_;

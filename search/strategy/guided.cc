@@ -89,6 +89,8 @@ class Guided : public Strategy {
   Decision next(const History& history, const Budget& budget) override {
     const auto is_running_off = [](const Observation& t) { return is_running(t) && is_run_off(t); };
     if (std::ranges::any_of(history, is_running_off)) return wait("the run-off runs alone");
+    if (!history.empty() && history.front().result && history.front().result->training.probed)
+      forecaster_.heed_padding(history.front().result->training.probed->widths);
     const std::vector<std::size_t> untried = list_untried(history);
     if (auto decision = follow_schedule_prior(history, untried)) return *decision;
 
@@ -201,6 +203,7 @@ class Guided : public Strategy {
                       .prediction = {best.score, best.peak_memory_mib, best.chance_to_fit},
                       .reason = fmt::format("the most promising; its chance of fitting is {}",
                                             percent(best.chance_to_fit)),
+                      .expected_saving = best.expected_saving,
                       .trials_left = std::lround(std::min<double>(search_trials, outlooks.size()) +
                                                  run_off_trials)};
     if (!decision.config.has_layout()) {  // the memory model knows only transformers

@@ -12,6 +12,7 @@ namespace {
 
 constexpr double kChanceWorthATrial = 0.2;
 constexpr double kChanceOfHiddenGain = 0.15;
+constexpr double kChanceWorthADoubt = 0.03;
 constexpr double kKnobRunNoise = 0.012;
 constexpr double kInteraction = 0.08;  // of a trial's distance from the best of its candidate
 constexpr double kOnAnotherCandidate = 0.03;
@@ -21,6 +22,7 @@ constexpr double kCostOfAChange = 0.002;  // the user would rather not have it
 constexpr double kChanceToBeIdle = 0.7;
 constexpr double kLeastPartOfStep = 0.04;  // of a step, that a knob for that part needs
 constexpr double kLeastPadding = 0.15;
+constexpr double kLongWait = 0.2;      // for data, as a share of a step
 constexpr double kShareRemoved = 0.6;  // by a knob, of its part of the step
 
 const Result& result_of(const History& history, std::int64_t trial_id) {
@@ -32,7 +34,8 @@ double share_of(Knob::Part part, const Result& result) {
   const std::optional<Probed>& probed = result.training.probed;
   if (!probed) return -1;
   switch (part) {
-    case Knob::Part::kData: return probed->data_wait_share;
+    case Knob::Part::kData:  // loading ahead falls behind once the rest is faster
+      return std::max(probed->data_wait_share, probed->loading_share - 0.5);
     case Knob::Part::kPadding: return probed->padding_share;
     case Knob::Part::kOptimizer: return probed->optimizer_share;
     case Knob::Part::kCommunication:  // the probe sees only some of it, so a small share proves
@@ -112,12 +115,24 @@ ChangePrior KnobChoice::prior_of(const Move& move) const {
           .risk = knob.memory > 0 && (has_room || is_back) ? kRiskWithRoom : knob.risk};
 }
 
-bool KnobChoice::may_help(const Knob& knob) const {
-  const double share = share_of(knob.part, best_);
+bool KnobChoice::may_help(const Knob& knob, double speed_up) const {
+  const double share =
+      share_of(knob.part, best_) * (knob.part == Knob::Part::kPadding ? 1 : speed_up);
   const double least = knob.part == Knob::Part::kPadding ? kLeastPadding : kLeastPartOfStep;
   return (share < 0 ? knob.part != Knob::Part::kPadding : share >= least) &&
          knob.part != Knob::Part::kMemory &&
          (!knob.when || knob.when->holds({setting_.candidate, problem_.model, problem_.hardware}));
+}
+
+// A slower trial with as many loaders as this, or more, has starved.
+bool KnobChoice::is_known_to_wait(std::size_t at, std::size_t place) const {
+  if (knobs_[at].part != Knob::Part::kData || place >= setting_.places[at]) return false;
+  return std::ranges::any_of(ranking_.standings, [&](const Standing& each) {
+    const std::size_t tried = KnobSetting::of(each.config, knobs_).places[at];
+    return tried >= place && tried < setting_.places[at] &&
+           share_of(Knob::Part::kData, result_of(history_, each.typical_trial_id)) >=
+               share_of(Knob::Part::kData, best_) + kLongWait;
+  });
 }
 
 bool KnobChoice::may_win(const Knob& knob) const {
@@ -238,15 +253,20 @@ Decision KnobChoice::trial_of(const Places& places, std::string reason) const {
 // Each further loader costs the host's memory, and the wait shows whether it is needed.
 std::size_t KnobChoice::reach_of(std::size_t at) const {
   const std::size_t count = knobs_[at].values.size();
-  return knobs_[at].part == Knob::Part::kData ? std::min(count, setting_.places[at] + 3) : count;
+  if (knobs_[at].part != Knob::Part::kData) return count;
+  const double wait = share_of(Knob::Part::kData, best_);
+  return std::min(count, setting_.places[at] + (wait >= 0 && wait < kLongWait ? 2 : 3));
 }
 
 // Those of the settings that differ from `from` in this knob alone, and are open to the search.
 std::vector<KnobChoice::Places> KnobChoice::alternatives(const Places& from, std::size_t at) const {
   const Knob& knob = knobs_[at];
-  if (!may_help(knob) || !may_win(knob)) return {};
-  std::vector<Places> all(reach_of(at), from);
-  for (std::size_t place = 0; place < all.size(); ++place) all[place][at] = place;
+  const double gain = effects_->prospect(changes_of(setting_.places), changes_of(from), 0).excess;
+  if (!may_help(knob, std::exp(gain)) || !may_win(knob)) return {};
+  std::vector<Places> all;
+  for (std::size_t place = 0; place < reach_of(at); ++place) {
+    if (!is_known_to_wait(at, place)) all.emplace_back(from)[at] = place;
+  }
   return all;
 }
 
@@ -267,8 +287,18 @@ ChangeEffects::Prospect KnobChoice::prospect_of(const Places& places) const {
   return seen;
 }
 
-// Changes are added for as long as they raise that figure.
-KnobChoice::Places KnobChoice::with_most(double ChangeEffects::Prospect::* figure) const {
+// Changes are added for as long as they raise that figure. Each must have that chance to help
+// alone.
+KnobChoice::Places KnobChoice::with_most(double ChangeEffects::Prospect::* figure,
+                                         double least_chance) const {
+  const auto may_help_alone = [&](std::size_t at, std::size_t place) {
+    Places places = setting_.places;
+    places[at] = place;
+    return least_chance == 0 || places == setting_.places ||
+           effects_->prospect(changes_of(setting_.places), changes_of(places),
+                              problem_.options.tolerance)
+                   .chance >= least_chance;
+  };
   Places chosen = setting_.places;
   double most = 0;
   for (Places start; start != chosen;) {
@@ -276,7 +306,7 @@ KnobChoice::Places KnobChoice::with_most(double ChangeEffects::Prospect::* figur
     for (std::size_t at = 0; at < knobs_.size(); ++at) {
       for (Places& places : alternatives(start, at)) {
         const double worth = prospect_of(places).*figure;
-        if (worth <= most) continue;
+        if (worth <= most || !may_help_alone(at, places[at])) continue;
         chosen = std::move(places);
         most = worth;
       }
@@ -305,7 +335,7 @@ std::optional<Decision> KnobChoice::for_speed() const {
   if (is_late || effects_->chance_of_more(changes_of(setting_.places), open,
                                           2 * problem_.options.tolerance) < kChanceOfHiddenGain)
     return std::nullopt;
-  const Places telling = with_most(&ChangeEffects::Prospect::doubt);
+  const Places telling = with_most(&ChangeEffects::Prospect::doubt, kChanceWorthADoubt);
   if (was_tried(telling)) return std::nullopt;
   return trial_of(telling, "to tell which of the settings matter");
 }
@@ -323,7 +353,8 @@ std::optional<Decision> KnobChoice::without_idle_knobs() const {
   const Changes now = changes_of(setting_.places);
   Places kept = setting_.places;
   for (std::size_t at = 0; at < knobs_.size(); ++at) {
-    if (knobs_[at].memory != 0) continue;  // the rest may need the room
+    // The rest may need the room.
+    if (knobs_[at].memory != 0 || is_known_to_wait(at, knobs_[at].own)) continue;
     Places fewer = kept;
     fewer[at] = knobs_[at].own;
     if (effects_->prospect(now, changes_of(fewer), -problem_.options.tolerance).chance >=
@@ -335,11 +366,15 @@ std::optional<Decision> KnobChoice::without_idle_knobs() const {
 }
 
 // The leader with this knob at the last value within reach. One that may not win gets a single
-// trial.
+// trial on each layout.
 std::optional<Decision> KnobChoice::with_last_value(std::size_t at) const {
   const Knob& knob = knobs_[at];
   const auto has_it = [&](const Observation& trial) {
-    return !is_null(trial.config.get(knob.name));
+    Config candidate = KnobSetting::of(trial.config, knobs_).candidate;
+    if (candidate.has_layout())
+      candidate.set(Dim::kMicroBatch, setting_.candidate[Dim::kMicroBatch]);
+    return !is_null(trial.config.get(knob.name)) &&
+           candidate.identity() == setting_.candidate.identity();
   };
   Places places = setting_.places;
   places[at] = reach_of(at) - 1;
@@ -358,7 +393,54 @@ std::optional<Decision> KnobChoice::to_offer() const {
   return std::nullopt;
 }
 
+std::optional<Decision> KnobChoice::on_own_candidate() const {
+  if (!ranking_.baseline_place) return std::nullopt;
+  const Standing& own = ranking_.standings[*ranking_.baseline_place];
+  const auto has_tried_knobs_there = [&](const Observation& trial) {
+    return trial.config.identity() != own.config.identity() &&
+           KnobSetting::of(trial.config, knobs_).candidate.identity() == own.config.identity();
+  };
+  const CostScale scale(ranking_, problem_.goal.direction);
+  const double lead = scale.cost(own.comparable_score()) - scale.cost(leader_.comparable_score());
+  const ChangeEffects::Prospect seen =
+      effects_->prospect(changes_of(KnobSetting::of(own.config, knobs_).places),
+                         changes_of(setting_.places), lead + problem_.options.tolerance);
+  if (seen.chance < kChanceWorthATrial || std::ranges::any_of(history_, has_tried_knobs_there))
+    return std::nullopt;
+  return Decision{.action = Decision::Action::kRun,
+                  .config = KnobSetting{own.config, setting_.places}.config(knobs_),
+                  .reason = "these settings alone may explain the leader's gain",
+                  .expected_saving = -std::expm1(-seen.excess),
+                  .trials_left = 2};
+}
+
+bool KnobChoice::is_harmless(const Config& config) const {
+  constexpr double kLeastChanceToWork = 0.8;
+  const Places places = KnobSetting::of(config, knobs_).places;
+  for (std::size_t at = 0; at < knobs_.size(); ++at) {
+    const Knob& knob = knobs_[at];
+    if (places[at] != knob.own && (knob.memory > 0 || knob.start_up_s > 0 || !knob.changes.empty()))
+      return false;
+  }
+  return effects_->prospect(changes_of(setting_.places), changes_of(places), 0).chance_to_work >=
+         kLeastChanceToWork;
+}
+
+double KnobChoice::micro_batch_of(const Standing& standing) const {
+  const std::optional<Probed>& probed =
+      result_of(history_, standing.typical_trial_id).training.probed;
+  return probed ? probed->micro_batch : 0;
+}
+
+bool KnobChoice::knows_next_micro_batch() const {
+  return std::ranges::any_of(ranking_.standings, [&](const Standing& each) {
+    return each.is_safe() && micro_batch_of(each) > 0 &&
+           micro_batch_of(each) == 2 * micro_batch_of(leader_);
+  });
+}
+
 std::optional<Decision> KnobChoice::against_padding() const {
+  constexpr double kDoubtOfRemoval = 0.2;  // of how much time the padding takes
   if (std::ranges::count(knobs_, Knob::Part::kPadding, &Knob::part) == 0) return std::nullopt;
   const CostScale scale(ranking_, problem_.goal.direction);
   const auto cost_without = [&](const Standing& each) {
@@ -367,9 +449,15 @@ std::optional<Decision> KnobChoice::against_padding() const {
     return scale.cost(each.comparable_score()) +
            std::log1p(-kShareRemoved * std::max(0.0, padding));
   };
+  // Less padding moves the best micro batch up, so the leader's own is the last choice.
+  const auto merit = [&](const Standing& each) {
+    return std::pair(micro_batch_of(each) > micro_batch_of(leader_), -cost_without(each));
+  };
   const Standing* likeliest = &leader_;
   for (const Standing& each : ranking_.standings) {
-    if (each.is_safe() && cost_without(each) < cost_without(*likeliest)) likeliest = &each;
+    if (each.is_safe() && cost_without(each) < cost_without(leader_) + kDoubtOfRemoval &&
+        merit(each) > merit(*likeliest))
+      likeliest = &each;
   }
   const KnobChoice from_there(problem_, history_, ranking_, *likeliest);
   for (std::size_t at = 0; at < knobs_.size(); ++at) {

@@ -1,6 +1,7 @@
 #include "search/strategy/knob_search.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "search/strategy/knob_choice.h"
 #include "search/strategy/pay_off.h"
@@ -10,6 +11,7 @@ namespace partune::search {
 namespace {
 
 constexpr double kWaitThatHidesAllElse = 0.2;  // as a share of a step
+constexpr double kDoubtOfKnobs = 0.1;          // of their effect on a score
 constexpr std::size_t kMostTrialsBeforeCandidates = 4;
 
 // Even where a tie would leave the user's own settings in the lead.
@@ -21,6 +23,11 @@ const Standing* fastest_safe(const Ranking& ranking, Direction direction) {
       fastest = &each;
   }
   return fastest;
+}
+
+bool waits_for_data(const Observation& trial) {
+  const std::optional<Probed>& probed = trial.result->training.probed;
+  return probed && probed->data_wait_share > kWaitThatHidesAllElse;
 }
 
 class KnobSearch : public Strategy {
@@ -63,19 +70,28 @@ class KnobSearch : public Strategy {
       if (!too_dear) too_dear = std::move(why);
       return std::optional<Decision>();
     };
-    const auto other = std::ranges::find_if_not(
-        history, [&](const Observation& trial) { return has_own_candidate(trial); });
-    if (other == history.end() && choice && is_early(history, *leader)) {
-      if (auto decision = if_it_pays(choice->for_speed())) return *decision;
+    const auto other = std::ranges::find_if(history, [&](const Observation& trial) {
+      return !has_own_candidate(trial) && !was_false_start(history, trial, ranking);
+    });
+    if (other == history.end() && choice && is_early(history, *leader, ranking)) {
+      if (auto decision = if_it_pays(choice->for_speed()))
+        return with_first_candidate(std::move(*decision), *choice, history, budget);
     }
     const Config& base = other != history.end() ? other->config
                          : leader != nullptr    ? leader->config
                                                 : *problem_.baseline;
     Decision ending = next_candidate(history, split(base).places, budget);
-    if (ending.action == Decision::Action::kRun) return ending;
+    if (ending.action == Decision::Action::kRun) {
+      // Padding promises more than the last doubts about the candidates.
+      const bool is_nearly_settled = choice &&
+                                     ending.expected_saving < problem_.options.tolerance &&
+                                     choice->knows_next_micro_batch() && !choice->for_speed();
+      return is_nearly_settled ? if_it_pays(choice->against_padding()).value_or(ending) : ending;
+    }
 
     std::optional<Decision> decision =
         choice ? if_it_pays(choice->for_speed()) : to_make_room(history);
+    if (!decision && choice) decision = if_it_pays(choice->on_own_candidate());
     if (!decision && choice && !too_dear)
       decision = with_freed_memory(history, *leader, split(base));
     if (!decision && choice && !too_dear) decision = choice->without_idle_knobs();
@@ -86,13 +102,33 @@ class KnobSearch : public Strategy {
     return decision.value_or(std::move(ending));
   }
 
-  // No candidate can show its speed in a job that waits for data.
-  static bool is_early(const History& history, const Standing& leader) {
-    const std::optional<Probed>& probed =
-        std::ranges::find(history, leader.typical_trial_id, &Observation::trial_id)
-            ->result->training.probed;
-    return history.size() == 1 || (history.size() < kMostTrialsBeforeCandidates && probed &&
-                                   probed->data_wait_share > kWaitThatHidesAllElse);
+  // Knobs that can hardly fail need no trial of their own.
+  Decision with_first_candidate(Decision of_knobs, const KnobChoice& choice, const History& history,
+                                const Budget& budget) {
+    if (history.size() > 1 || problem_.options.algorithm != "guided" ||
+        !choice.is_harmless(of_knobs.config))
+      return of_knobs;
+    Decision of_both = next_candidate(history, split(of_knobs.config).places, budget);
+    return of_both.action == Decision::Action::kRun ? of_both : of_knobs;
+  }
+
+  // Such a trial of both, if it failed or was held up, settles neither.
+  bool was_false_start(const History& history, const Observation& trial,
+                       const Ranking& ranking) const {
+    const auto is_safe_twin = [&](const Standing& each) {
+      return each.is_safe() && each.config.identity() == trial.config.identity();
+    };
+    return history.size() > 1 && &trial == &history[1] && !has_own_candidate(trial) &&
+           split(trial.config).places != split(*problem_.baseline).places &&
+           (waits_for_data(trial) || std::ranges::none_of(ranking.standings, is_safe_twin));
+  }
+
+  // Whether knobs go before candidates, none of which can show its speed while it waits for data.
+  bool is_early(const History& history, const Standing& leader, const Ranking& ranking) const {
+    return history.size() == 1 || was_false_start(history, history.back(), ranking) ||
+           (history.size() < kMostTrialsBeforeCandidates &&
+            waits_for_data(
+                *std::ranges::find(history, leader.typical_trial_id, &Observation::trial_id)));
   }
 
   // The usual search, which sees only the trials with these places of the knobs.
@@ -109,10 +145,15 @@ class KnobSearch : public Strategy {
     for (const Observation& trial : history) {
       KnobSetting setting = split(trial.config);
       if (setting.places != places) continue;
-      Observation& copy = seen_.emplace_back(trial);
-      copy.config = std::move(setting.candidate);
-      if (seen_.size() == 1) copy.purpose = Purpose::kBaseline;
+      seen_.emplace_back(trial).config = std::move(setting.candidate);
     }
+    // The user's own trial stands in for one of that candidate with these knobs.
+    const Observation* own = find_baseline(history);
+    if (own != nullptr && own->result->score &&
+        std::ranges::none_of(seen_, [&](const auto& trial) { return has_own_candidate(trial); }))
+      seen_.insert(seen_.begin(), *own)->result->score_error =
+          kDoubtOfKnobs * std::abs(*own->result->score);
+    if (!seen_.empty()) seen_.front().purpose = Purpose::kBaseline;
     Decision decision = of_candidates_->next(seen_, budget);
     if (decision.action == Decision::Action::kRun)
       decision.config = KnobSetting{decision.config, places}.config(knobs_);

@@ -88,7 +88,8 @@ bool lean(std::span<const double> shares, double limit) {
 }
 
 // Schedulers are run ahead. Any other schedule hardly moves in a trial, but how far it moves shows
-// its pace. One that stands still is in doubt if the script sets it after every micro batch.
+// its pace. One that stands still is in doubt if it is computed from a count of micro batches, or,
+// where that cannot be told, if it is set after each of them.
 bool keeps_schedule(const Probed& own, const Probed& other) {
   constexpr double kShareOfPeak = 0.05;
   constexpr double kPaceLimit = 0.4;  // half the passes make it 0.5 or more
@@ -104,7 +105,10 @@ bool keeps_schedule(const Probed& own, const Probed& other) {
   }
   const double own_move = rates.own.back() - rates.own.front();
   const double other_move = rates.other.back() - rates.other.front();
-  if (own_move == 0 || other_move == 0) return !own.sets_rate_per_pass && !other.sets_rate_per_pass;
+  const auto is_in_doubt = [](const Probed& each) {
+    return each.rate_counts_passes.value_or(each.sets_rate_per_pass);
+  };
+  if (own_move == 0 || other_move == 0) return !is_in_doubt(own) && !is_in_doubt(other);
   return rates.own.size() < kFewestNoisySteps || gap(own_move, other_move) <= kPaceLimit;
 }
 

@@ -83,11 +83,12 @@ Scenarios::Guess Scenarios::guess_in(const Scenario& scenario, const Profile& pr
   const auto usage = memory.usage(profile);
   const double limit_mib =
       std::min(memory.capacity_mib, problem_.goal.memory_limit_mib.value_or(HUGE_VAL));
+  const bool may_be_full = faith_in_fitting_ > 0;
   return {.cost = scenario.time.offset +
-                  scenario.time.cost(profile, memory.pressure(usage.peak_mib)) +
+                  scenario.time.cost(profile, may_be_full ? memory.pressure(usage.peak_mib) : 0) +
                   error.mean(scenario.time.surprises),
           .spread = error.spread * scenario.time.error_scale,
-          .chance_to_fit = memory.chance_below(usage.peak_mib, limit_mib),
+          .chance_to_fit = may_be_full ? memory.chance_below(usage.peak_mib, limit_mib) : 1,
           .first_stage_mib = static_cast<float>(usage.first_stage_mib),
           .peak_mib = static_cast<float>(usage.peak_mib)};
 }

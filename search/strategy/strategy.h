@@ -108,7 +108,7 @@ struct Decision {
   Purpose purpose = Purpose::kSearch;  // with kRun
   Prediction prediction;               // with kRun, from strategies that predict
   std::string reason;                  // why this candidate, or why the search is over
-  double expected_saving = 0;          // of a trial of knobs, as a share of the leader's time
+  double expected_saving = 0;          // of the trial, as a share of the leader's time
   // Newly ruled out. With kStop this may explain every candidate that was not tried.
   std::vector<RuledOut> ruled_out;
   std::int64_t trials_left = 0;  // an estimate that includes this one, for the progress bar

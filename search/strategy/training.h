@@ -31,6 +31,7 @@ struct Probed {
   double padding_share = 0;
   double data_wait_share = 0;
   double restart_share = 0;  // the part of that which is for ending and starting loader workers
+  double loading_share = 0;  // that a thread spent loading ahead, which the step need not wait for
   int loader_workers = 0;    // of one worker
   double cached_s = 0;       // on a sample that a process has loaded before, if its workers restart
   std::optional<double> communication_share;  // that computing does not hide
@@ -50,10 +51,13 @@ struct Probed {
   bool streams = false;             // its data set has no index
   bool workers_share_file = false;  // several of its loader's move the offset of one open file
   bool sets_rate_per_pass = false;  // and not only once in a step
-  bool averages_per_pass = false;   // into a copy of its model
-  bool is_random = true;            // its steps draw random numbers, as dropout does
+  std::optional<bool> rate_counts_passes;  // by its source, if that can be told
+  bool averages_per_pass = false;          // into a copy of its weights
+  bool is_random = true;                   // its steps draw random numbers, as dropout does
 
   Curve rates_ahead;  // that its schedulers will give, by the steps after the second
+  // By the size of a micro batch, the length to which it would be padded. Empty if all are alike.
+  Curve widths;
 
   // Over the first steps. The last five are empty where a model is split among workers.
   Curve samples;

@@ -1,16 +1,17 @@
 """`partune tune` with no flags on real CPU jobs, beside brute force and Optuna's TPE.
 
-no_flags_bench.py [JOB...]. A stopwatch times every setting of a job's space. Optuna searches that
-table, and is charged the wall time that each whole run took. partune's commands go to the same
-stopwatch. Lightning's batch size finder runs on the Lightning job.
+no_flags_bench.py [JOB...]. Every setting of a job's space has one whole run, and partune has three
+sweeps between them. The fastest settings then race partune's commands, which tells the good ones.
+Optuna searches the whole runs, and is charged the time of each until it meets a good one.
+Lightning's batch size finder runs on the Lightning job.
 """
 
 import itertools
 import json
 import os
+import random
 import shlex
 import shutil
-import signal
 import statistics
 import subprocess
 import sys
@@ -18,30 +19,31 @@ import tempfile
 import time
 from pathlib import Path
 
+from stopwatch import race, whole_run
+
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("PARTUNE_BINARY", ROOT / "build" / "partune")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "partune"
-WARM_UP, STEPS = 5, 25
-# For the last comparison. Eight loader workers may have 16 batches ready before the first step.
-LONG_WARM_UP, LONG_STEPS = 20, 80
+SWEEPS = 3
+MOST_RIVALS, LEAST_SHARE_OF_RIVAL = 8, 0.7  # by their whole runs
 GOOD_ENOUGH = 0.95
 
 TPE = """
 import json, optuna, sys
 optuna.logging.set_verbosity(optuna.logging.ERROR)
-space, rows, goal = json.load(sys.stdin)
+space, rows, good = json.load(sys.stdin)
 table = {tuple(setting): (speed, wall_s) for setting, speed, wall_s in rows}
 times = []
 for seed in range(30):
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(
         seed=seed, n_startup_trials=5, multivariate=True))
-    tried, speed = set(), 0
-    while speed < goal and len(study.trials) < 200:
+    tried = set()
+    while tried.isdisjoint(map(tuple, good)) and len(study.trials) < 200:
         trial = study.ask()
         setting = tuple(values[trial.suggest_int(name, 0, len(values) - 1)]
                         for name, values in space.items())
         tried.add(setting)  # a repeat costs nothing
-        study.tell(trial, speed := table[setting][0])
+        study.tell(trial, table[setting][0])
     times.append(sum(table[each][1] for each in tried))
 print(json.dumps(times))
 """
@@ -81,12 +83,13 @@ def trainer(more):
 
 
 def zero_command(micro, stage, workers):
-    Path("ds.json").write_text(json.dumps({
+    config = f"ds_{micro}_{stage}.json"
+    Path(config).write_text(json.dumps({
         "train_batch_size": 32, "train_micro_batch_size_per_gpu": micro,
         "optimizer": {"type": "Adam", "params": {"lr": 1e-3, "torch_adam": True}},
         "zero_optimization": {"stage": stage}}))
     return ("env DS_ACCELERATOR=cpu torchrun --standalone --nproc_per_node 2 zero.py "
-            f"--deepspeed_config ds.json --num_workers {workers}")
+            f"--deepspeed_config {config} --num_workers {workers}")
 
 
 # The environment, the command for a setting, and the space. The first values are the user's.
@@ -103,7 +106,7 @@ JOBS = {
                   {"micro": [8, 16, 32], "workers": [0, 2, 4, 8],
                    "layout": ["", "--channels_last"]}),
     "deepspeed": (None, zero_command, {"micro": [2, 4, 8, 16], "stage": [2, 1, 0],
-                                       "workers": [0, 2]}),
+                                       "workers": [0, 2, 4]}),
     "paddle": ("paddle", lambda micro, recompute, workers:
                f"python paddle_loop.py --batch_size {micro} --accum_steps {64 // micro} "
                f"--use_recompute {recompute} --num_workers {workers}",
@@ -111,37 +114,24 @@ JOBS = {
 }
 
 
-def stopwatch(command, warm_up=WARM_UP, steps=STEPS):
-    """The steps per second, and the seconds that the whole run took."""
-    start_s, ends_s = time.monotonic(), []
-    with subprocess.Popen(command, shell=True, text=True, stdout=subprocess.PIPE,
-                          stderr=subprocess.DEVNULL, start_new_session=True) as job:
-        for line in job.stdout:
-            if line.startswith("step "):
-                ends_s.append(time.monotonic())
-            if len(ends_s) == steps:
-                os.killpg(job.pid, signal.SIGTERM)
-                break
-    return (steps - warm_up) / (ends_s[steps - 1] - ends_s[warm_up - 1]), ends_s[-1] - start_s
-
-
-def steady_speed(command):
-    return stopwatch(command, LONG_WARM_UP, LONG_STEPS)[0]
-
-
-def tune(command):
-    """The commands of the winner and the offers, and the seconds until a trial was that fast."""
+def tune(command, folder):
+    """The fastest command that it names, the seconds until that had run, and those of it all."""
     start_s = time.time()
-    subprocess.run([BINARY, "tune", "--", *shlex.split(command)], capture_output=True, check=True)
+    subprocess.run([BINARY, "tune", "--sweep_dir", folder, "--", *shlex.split(command)],
+                   capture_output=True, check=True)
     whole_s = time.time() - start_s
     report = json.loads(subprocess.check_output(
-        [BINARY, "report", "partune-sweep/tune.db", "--format", "json"]))
-    named = [report["best"], *report["best"]["offers"]]
-    scores = {trial["id"]: trial["pooled_score"] or 0 for trial in report["trials"]}
-    goal = GOOD_ENOUGH * max(scores[each["id"]] for each in named)
-    first = next(each for each in report["trials"] if scores[each["id"]] >= goal)
-    return ([each["user_command"] for each in named], len(report["trials"]),
-            first["started_unix_s"] + first["duration_s"] - start_s, whole_s)
+        [BINARY, "report", f"{folder}/tune.db", "--format", "json"]))
+    best = max([report["best"], *report["best"]["offers"]], key=lambda each: each["gain"]["lead"])
+    first = next(each for each in report["trials"] if each["config"] == best["config"])
+    return {"config": str(best["config"]), "command": best["user_command"], "whole_s": whole_s,
+            "found_s": first["started_unix_s"] + first["duration_s"] - start_s}
+
+
+def time_of_optuna_s(space, rows, good):
+    return statistics.mean(json.loads(subprocess.check_output(
+        [CACHE / "optuna" / "bin" / "python", "-W", "ignore", "-c", TPE], text=True,
+        input=json.dumps([space, rows, good]))))
 
 
 def measure(name):
@@ -150,31 +140,37 @@ def measure(name):
         [ROOT / "scripts" / "install-framework", name], text=True).strip()
     os.environ.update(PATH=f"{prefix}/bin:/usr/bin:/bin", OMP_NUM_THREADS="1")
     settings = list(itertools.product(*space.values()))
-    rows = [(each, *stopwatch(command_for(*each))) for each in settings]
-    commands, trials, found_s, whole_s = tune(command_for(*settings[0]))
-    # The table's best were picked for their luck, so they run again, in turn with ours.
-    leaders = [row[0] for row in sorted(rows, key=lambda row: -row[1])[:2]]
-    turns = [(max(map(steady_speed, commands)),
-              *(steady_speed(command_for(*each)) for each in leaders)) for _ in range(3)]
-    ours, *others = map(max, zip(*turns))
-    table_best = max(row[1] for row in rows)
-    optuna_s = statistics.mean(json.loads(subprocess.check_output(
-        [CACHE / "optuna" / "bin" / "python", "-W", "ignore", "-c", TPE], text=True,
-        input=json.dumps([space, rows, GOOD_ENOUGH * table_best]))))
-    print(f"{name:10}{len(rows):9}{table_best / rows[0][1]:10.1f}x{ours / max(others):9.0%}"
-          f"{trials:8}{found_s:9.0f} s{whole_s:7.0f} s{optuna_s:7.0f} s{found_s / optuna_s:7.2f}",
-          flush=True)
-    print(f"  The table's best: {leaders[0]}; partune's: {commands}", flush=True)
+    own = command_for(*settings[0])
+    random.Random(0).shuffle(settings)
+    rows, sweeps = [], []
+    for turn in range(SWEEPS):
+        rows += [(each, *whole_run(command_for(*each))) for each in settings[turn::SWEEPS]]
+        sweeps.append(tune(own, f"sweep_{turn}"))
+    rows.sort(key=lambda row: -row[1])
+    rivals = [row[0] for row in rows[:MOST_RIVALS] if row[1] > LEAST_SHARE_OF_RIVAL * rows[0][1]]
+    commands = {"own": own, **{each: command_for(*each) for each in rivals},
+                **{each["config"]: each["command"] for each in sweeps}}
+    speeds = dict(zip(commands, race(commands.values())))
+    best = max(speeds[each] for each in rivals)
+    optuna_s = time_of_optuna_s(space, rows,
+                                [each for each in rivals if speeds[each] >= GOOD_ENOUGH * best])
+    shares = ", ".join(f"{speeds[each['config']] / best:.0%}" for each in sweeps)
+    found_s, whole_s = (statistics.mean(each[key] for each in sweeps)
+                        for key in ("found_s", "whole_s"))
+    print(f"{name:10}{len(rows):9}{best / speeds['own']:10.1f}x{shares:>18}{found_s:9.0f} s"
+          f"{whole_s:5.0f} s{optuna_s:7.0f} s{found_s / optuna_s:7.2f}")
+    for each, speed in speeds.items():
+        print(f"  {speed / best:4.0%}  {each}", flush=True)
     if name == "lightning":
         printed = subprocess.check_output(["python", "-c", FINDER, "--batch_size", "32"],
                                           text=True, stderr=subprocess.DEVNULL)
         size, finder_s, samples_per_s = map(float, printed.split()[-3:])
         print(f"  Lightning's finder took {finder_s:.0f} s to choose a batch of {size:.0f} instead "
-              f"of 32, with {samples_per_s / 32 / max(others):.0%} of the best speed", flush=True)
+              f"of 32, with {samples_per_s / 32 / best:.0%} of the best speed", flush=True)
 
 
 def main():
-    print("Job        Settings  Best gain    Share  Trials  Got there    Whole   Optuna  Ratio")
+    print("Job        Settings  Best gain            Shares  Got there  Whole   Optuna  Ratio")
     for name in sys.argv[1:] or JOBS:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(shutil.copytree(Path(__file__).with_name("jobs"), Path(folder) / "job"))

@@ -1,5 +1,7 @@
 """Gains that change the training in ways that the first losses do not show."""
 
+import re
+
 import pytest
 
 import real_paddle
@@ -27,7 +29,7 @@ class Rows:
         return torch.ones(4) + len(read)
 
 loader = torch.utils.data.DataLoader(Rows(), args.batch_size, num_workers=args.num_workers)
-model = torch.nn.Linear(4, 1)
+model = torch.nn.Linear(4, 4)
 optimizer = torch.optim.SGD(model.parameters(), 1e-4)
 kinds = torch.optim.lr_scheduler
 schedule = {"milestones": lambda: kinds.MultiStepLR(optimizer, [3000]),
@@ -40,10 +42,24 @@ length = 3 * len(loader) // (1 if args.trait == "after_warm_up" else args.grad_a
 by_step = "warm_up" in args.trait and kinds.SequentialLR(optimizer, [
     kinds.LinearLR(optimizer, 0.1, 1, 300), kinds.LinearLR(optimizer, 1, 0, length)], [300])
 average = torch.optim.swa_utils.AveragedModel(model)
+shadow = {name: each.detach().clone() for name, each in model.named_parameters()}
+progress = argparse.Namespace(batches=0, steps=0)
+
+def set_rate(value):
+    for group in optimizer.param_groups:
+        group["lr"] = value
+
 for epoch in range(3):
     for index, batch in enumerate(loader):
         if args.trait == "by_hand":
             optimizer.param_groups[0]["lr"] = 1e-4 if epoch * len(loader) + index < 3000 else 1e-5
+        if args.trait == "by_epoch":
+            set_rate(1e-4 * 0.1 ** (epoch // 2))
+        progress.batches += 1
+        if args.trait == "only_later" and progress.batches in (3000, 5000):
+            optimizer.param_groups[0]["lr"] *= 0.1
+        if index % 100 == 0:
+            print({"lr": optimizer.param_groups[0]["lr"]})
         if args.trait == "short_first_step":
             batch = torch.nn.functional.dropout(batch, 0.01)
         time.sleep(0.004)
@@ -54,11 +70,19 @@ for epoch in range(3):
             if args.trait == "overflows":
                 optimizer.param_groups[0]["lr"] = 1e-4
             optimizer.zero_grad()
+            progress.steps += 1
+            if args.trait == "once_a_step":
+                set_rate(1e-4 * 0.1 ** (progress.batches // 3000))
+            if args.trait == "by_steps":
+                set_rate(1e-4 * 0.1 ** (progress.steps // 700))
             average.update_parameters(model)
             if by_step:
                 by_step.step()
         if args.trait == "ema":
             average.update_parameters(model)
+        if args.trait == "ema_of_tensors":
+            for name, each in model.named_parameters():
+                shadow[name] = 0.9 * shadow[name] + 0.1 * each.detach()
         if schedule:
             schedule.step()
 """
@@ -69,8 +93,9 @@ parser = argparse.ArgumentParser()
 parser.add_argument("--batch_size", type=int, default=2)
 parser.add_argument("--grad_accum", type=int, default=4)
 args = parser.parse_args()
-model, schedule = paddle.nn.Linear(4, 1), paddle.optimizer.lr.MultiStepDecay(1e-4, [3000])
+model, schedule = paddle.nn.Linear(4, 4), paddle.optimizer.lr.MultiStepDecay(1e-4, [3000])
 optimizer = paddle.optimizer.SGD(schedule, model.parameters())
+shadow = [model.weight.detach().clone()]
 for index in range(1, 8000 // args.batch_size):
     time.sleep(0.004)
     (model(paddle.ones([args.batch_size, 4])).pow(2).mean() / args.grad_accum).backward()
@@ -82,31 +107,38 @@ for index in range(1, 8000 // args.batch_size):
 
 
 def tuned(tuning, trait, task_limit=2):
-    tuning.partune.write("train.py", LOOP)
+    # The probe reads the source, which therefore has only the branches of this trait.
+    others = rf'^( +)if args.trait == "(?!{trait}")\w+".*\n(\1 .*\n)+'
+    tuning.partune.write("train.py", re.sub(others, "", LOOP, flags=re.MULTILINE))
     result = tuning.run(f"--task_limit {task_limit} -- python3 train.py {trait}", timeout_s=600)
     return tuning.report()["best"]["config"], result.stdout
 
 
-@pytest.mark.parametrize("trait", ["milestones", "by_hand", "after_warm_up"])
+@pytest.mark.parametrize("trait", ["milestones", "by_hand", "after_warm_up", "once_a_step",
+                                   "only_later"])
 def test_a_schedule_that_counts_micro_batches_keeps_the_micro_batch(tuning, trait):
     best, summary = tuned(tuning, trait)
     assert best == {} and "--allow schedule" in summary and "apart from offers" in summary
 
 
-def test_so_does_an_average_of_the_weights(tuning):
-    best, summary = tuned(tuning, "ema")
+@pytest.mark.parametrize("trait", ["ema", "ema_of_tensors"])
+def test_so_does_an_average_of_the_weights(tuning, trait):
+    best, summary = tuned(tuning, trait)
     assert best == {} and "--allow ema" in summary
 
 
-def test_so_does_a_schedule_in_paddle(tuning):
+@pytest.mark.parametrize("kind, line", [
+    ("schedule", "schedule.step()"),
+    ("ema", "shadow = [0.9 * shadow[0] + 0.1 * model.weight.detach()]")])
+def test_so_does_either_in_paddle(tuning, kind, line):
     real_paddle.need_paddle()
-    tuning.partune.write("train.py", PADDLE_LOOP)
+    tuning.partune.write("train.py", PADDLE_LOOP.replace("schedule.step()", line))
     result = tuning.run(f"--task_limit 2 -- {real_paddle.PYTHON} train.py", timeout_s=600)
-    assert tuning.report()["best"]["config"] == {} and "--allow schedule" in result.stdout
+    assert tuning.report()["best"]["config"] == {} and f"--allow {kind}" in result.stdout
 
 
 @pytest.mark.parametrize("trait", ["scaled_cosine", "scaled_milestones", "honest_warm_up",
-                                   "short_first_step", "overflows"])
+                                   "short_first_step", "overflows", "by_epoch", "by_steps"])
 def test_a_loop_that_keeps_its_pace_gets_a_larger_micro_batch(tuning, trait):
     best, summary = tuned(tuning, trait)
     assert best == {"batch_size": 8} and "now 1 instead of" in summary
@@ -126,3 +158,10 @@ def test_workers_that_share_an_open_file_cannot_win(tuning):
 
 def test_workers_that_read_it_by_position_can(tuning):
     assert "num_workers" in tuned(tuning, "preads")[0]
+
+
+def test_a_micro_batch_that_no_setting_reaches_is_named(tuning):
+    tuning.partune.write("train.py", re.sub(r"parser.add_argument..--(batch|grad).*\n", "", LOOP)
+                         .replace("args.batch_size", "2").replace("args.grad_accum", "4"))
+    result = tuning.run("-- python3 train.py plain", timeout_s=600)
+    assert "a step has 4 micro batches of 2" in result.stdout and "=2:4,8:1" in result.stdout

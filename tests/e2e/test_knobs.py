@@ -197,7 +197,7 @@ def test_a_traced_setting_that_does_something_else_is_neither_chosen_nor_offered
                          .replace("args.update_every", "1")
                          .replace("optimizer.step()", "optimizer.step(time.sleep(args.tidy / 30))"))
     result = tuning.run("--task_limit 3 -- python3 train.py", timeout_s=600)
-    assert "tidy did not do what partune expected of it" in result.stdout
+    assert "tidy was taken for a setting of" in result.stdout
     best = tuning.report()["best"]
     assert best["user_command"] == "python3 train.py" and not best["offers"]
 

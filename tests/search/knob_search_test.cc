@@ -118,6 +118,59 @@ TEST(KnobSearch, PaddingIsTakenFromTheMicroBatchThatWouldThenLead) {
   }
 }
 
+KnobSweep with_micro_batches(std::vector<Knob> knobs) {
+  KnobSweep sweep(std::move(knobs));
+  sweep.problem.model.global_batch_size = 16;
+  sweep.problem.candidates.clear();
+  for (const int size : {1, 2, 4, 8, 16})
+    sweep.problem.candidates.push_back(Config().set(Dim::kMicroBatch, size));
+  sweep.problem.baseline = sweep.problem.candidates.front();
+  return sweep;
+}
+
+TEST(KnobSearch, HarmlessKnobsShareTheirTrialWithACandidate) {
+  for (const double risk : {0.05, 0.4}) {
+    KnobSweep sweep = with_micro_batches({{.name = "k", .values = {false, true}, .risk = risk}});
+    sweep.run([](const Config& config) { return config[Dim::kMicroBatch] + has(config, "k"); });
+    EXPECT_TRUE(has(sweep.history.at(1).config, "k"));
+    EXPECT_EQ(sweep.history.at(1).config[Dim::kMicroBatch] > 1, risk < 0.1);
+  }
+}
+
+TEST(KnobSearch, AFailureOfBothIsBlamedOnNeither) {
+  for (const bool is_knob_broken : {false, true}) {
+    KnobSweep sweep = with_micro_batches(switches(1));
+    sweep.run([&](const Config& config) -> double {
+      if (is_knob_broken ? has(config, "k0") : config[Dim::kMicroBatch] > 1) return -1;
+      return config[Dim::kMicroBatch] + (has(config, "k0") ? 1 : 0);
+    });
+    EXPECT_EQ(sweep.winner().summary(),
+              is_knob_broken ? "dp1 mp1 pp1 mbs16" : "dp1 mp1 pp1 mbs1 k0=True");
+  }
+}
+
+TEST(KnobSearch, KnobsThatExplainTheWholeGainAreTriedOnTheUsersCandidate) {
+  KnobSweep sweep =
+      with_micro_batches({{.name = "k", .values = {false, true}, .chance = 0.9, .gain = 0.3}});
+  sweep.run([](const Config& config) {
+    return (config[Dim::kMicroBatch] == 1 ? 100 : 85) * (has(config, "k") ? 1.4 : 1);
+  });
+  EXPECT_EQ(sweep.winner().summary(), "dp1 mp1 pp1 mbs1 k=True");
+}
+
+TEST(KnobSearch, MeasuredPaddingLeadsToASmallerMicroBatch) {
+  const auto first_micro_batch = [](const Curve& widths) {
+    KnobSweep sweep = with_micro_batches(switches(1));
+    sweep.problem.hardware.is_cpu = true;
+    sweep.training_of = [&](const Config& /*config*/) {
+      return Training{Probed{.widths = widths}};
+    };
+    sweep.run([](const Config& /*config*/) { return 100; }, 2);
+    return sweep.history.at(1).config[Dim::kMicroBatch];
+  };
+  EXPECT_LT(first_micro_batch({{1, 500}, {4, 1000}, {16, 2000}}), first_micro_batch({}));
+}
+
 TEST(KnobSearch, ASlowStartIsNotTriedForAShortTraining) {
   for (const double training_s : {60.0, 1e6}) {
     KnobSweep sweep({{.name = "compile", .values = {false, true}, .start_up_s = 60}});

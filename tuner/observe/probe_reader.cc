@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "launcher/environment.h"
@@ -45,6 +46,25 @@ double sum_of_distinct(std::vector<double> values) {
   return sum;
 }
 
+// A larger micro batch is as wide as the widest of those that it joins, and one sample has no
+// padding.
+search::Curve widths_by_micro_batch(std::vector<double> widths, const search::Probed& probed) {
+  constexpr std::size_t kFewestBatches = 4;
+  if (widths.size() < kFewestBatches || std::ranges::min(widths) == std::ranges::max(widths) ||
+      std::ranges::min(widths) <= 0 || probed.tokens_per_step <= 0)
+    return {};
+  search::Curve curve;
+  auto size = static_cast<std::int64_t>(probed.micro_batch);
+  if (size > 1) curve.push_back({1, probed.tokens_per_step / probed.samples_per_step});
+  for (; widths.size() >= kFewestBatches; size *= 2) {
+    curve.push_back({size, std::reduce(widths.begin(), widths.end()) / widths.size()});
+    for (std::size_t at = 0; at < widths.size() / 2; ++at)
+      widths[at] = std::max(widths[2 * at], widths[2 * at + 1]);
+    widths.resize(widths.size() / 2);
+  }
+  return curve;
+}
+
 }  // namespace
 
 std::optional<ProbeReader::Step> ProbeReader::read(std::string_view line) try {
@@ -61,6 +81,9 @@ std::optional<ProbeReader::Step> ProbeReader::read(std::string_view line) try {
   if (record.contains("origins")) origins_ = record["origins"].get<search::Origins>();
   for (const Json& point : record.value("rates_ahead", Json::array()))
     probed_.rates_ahead.push_back({point.at(0), point.at(1)});
+  if (rank == 0) {
+    for (const Json& width : record.value("widths", Json::array())) widths_.push_back(width);
+  }
   if (record.contains("facts")) {
     for (const auto& [name, value] : record["facts"].items()) {
       if (name == "optimizer") training_ranks_.insert(rank);
@@ -127,7 +150,7 @@ ProbeReader::Step ProbeReader::combine(std::int64_t number, const std::map<int, 
   for (const char* name : {"samples", "tokens", "positions", "passes"})
     totals_[name] += figure(whole, name);
   if (counted_++ > 0 && !step.spans_pause) {
-    for (const char* name : {"seconds", "wait_s", "share_of_restart_s"})
+    for (const char* name : {"seconds", "wait_s", "share_of_restart_s", "loading_s"})
       totals_[name] += figure(whole, name);
     if (whole.contains("communication_s"))
       communication_shares_.push_back(whole["communication_s"] / whole["seconds"]);
@@ -174,11 +197,13 @@ std::optional<search::Probed> ProbeReader::summary() const {
   probed.padding_share = probed.tokens.empty() ? 0 : 1 - share("tokens", "positions");
   probed.data_wait_share = std::min(1.0, share("wait_s", "seconds"));
   probed.restart_share = std::min(probed.data_wait_share, share("share_of_restart_s", "seconds"));
+  probed.loading_share = std::min(1.0, share("loading_s", "seconds"));
   // An epoch may end in a short step, and one may hold updates that a loss scaler has skipped.
   std::vector<double> passes = pass_counts_;
   std::ranges::sort(passes);
   probed.passes = passes[passes.size() * 2 / 3];
   probed.batches = search::median(batch_counts_);
+  probed.widths = widths_by_micro_batch(widths_, probed);
   probed.cached_s = fact("cached_s");
   probed.loader_workers = static_cast<int>(std::clamp(fact("loader_workers"), 0.0, 1e6));
   if (!optimizer_shares_.empty())
@@ -196,6 +221,7 @@ std::optional<search::Probed> ProbeReader::summary() const {
     probed.data_set_samples = figure(facts_, "loader_samples");
   probed.workers_share_file = has("workers_share_file");
   probed.sets_rate_per_pass = has("sets_rate_per_pass");
+  if (facts_.contains("rate_counts_passes")) probed.rate_counts_passes = has("rate_counts_passes");
   probed.averages_per_pass = has("averages_per_pass");
   probed.streams = has("streams");
   probed.parameters = figure(facts_, "parameters");

@@ -60,6 +60,7 @@ class ProbeReader {
   std::vector<double> optimizer_shares_;
   std::vector<double> pass_counts_;
   std::vector<double> batch_counts_;
+  std::vector<double> widths_;  // of the first worker's first micro batches
   std::vector<search::DeclaredOption> options_;
   search::Origins origins_;
   std::string error_;

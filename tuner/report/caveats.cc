@@ -50,7 +50,9 @@ std::string describe_growth(const Report& report, const Standing& standing) {
 std::string why_it_cannot_train(const Report& report, const Standing& standing) {
   if (standing.failed_rehearsal || standing.unsaved) return why_rehearsal_failed(standing);
   if (!standing.refuted_setting.empty())
-    return standing.refuted_setting + " did not do what partune expected of it";
+    return standing.refuted_setting +
+           " was taken for a setting of the micro batch, the loader workers or recompute, but the "
+           "probe did not see the job follow it";
   if (standing.has_wrong_loss()) {
     return describe_fault(standing.loss_fault) +
            "; `partune report` shows the curves, and \"check_loss\": false ends this check";

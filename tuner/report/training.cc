@@ -52,7 +52,7 @@ std::string describe_difference(const Report& report, const Standing& standing,
       return "the script may count its learning rate's schedule in micro batches, which would then "
              "run at another pace";
     case TrainingChange::kEma:
-      return "the script updates a copy of its model, such as an EMA, in every micro batch, so "
+      return "the script updates a copy of its weights, such as an EMA, in every micro batch, so "
              "that copy would follow at another pace";
     case TrainingChange::kLoss: return in_place_of_own("at the same steps its loss is");
     case TrainingChange::kGradient:
@@ -103,6 +103,30 @@ bool is_split_otherwise(const search::Config& one, const search::Config& other) 
       [&](Dim dim) { return one[dim] != other[dim]; });
 }
 
+// A trial that the probe did not see may have been the one.
+void add_what_no_trial_changed(const Report& report, const search::Probed& seen,
+                               std::vector<std::string>& lines) {
+  const auto all_share = [&](auto search::Probed::* figure) {
+    return std::ranges::all_of(report.trials, [&](const storage::Trial& each) {
+      return each.result && each.result->training.probed &&
+             *each.result->training.probed.*figure == seen.*figure;
+    });
+  };
+  if (seen.batches > 1 && seen.passes > 1 && all_share(&search::Probed::micro_batch)) {
+    lines.push_back(
+        fmt::format("a step has {0:g} micro batches of {1:g}, and partune found no setting for "
+                    "them. Larger ones "
+                    "are often faster; name the two settings with --vary "
+                    "BATCH:ACCUMULATION={1:g}:{0:g},{2:g}:1",
+                    seen.batches, seen.micro_batch, seen.batches * seen.micro_batch));
+  }
+  if (seen.recomputes == true && all_share(&search::Probed::recomputes)) {
+    lines.emplace_back(
+        "the job recomputes its activations, and partune found no setting for that. If they fit "
+        "in memory, it is faster without; name the setting with --vary NAME=true,false");
+  }
+}
+
 void add_what_only_code_can_change(const Report& report, std::vector<std::string>& lines) {
   constexpr double kWaitWorthMending = 0.1;
   if (!report.has_finished() || describe_early_stop(report)) return;  // a setting may yet do it
@@ -129,6 +153,7 @@ void add_what_only_code_can_change(const Report& report, std::vector<std::string
         seen->waits_for_restarts() ? "fewer or persistent workers" : "a higher num_workers",
         1 / (1 - seen->data_wait_share)));
   }
+  if (seen && report.run.candidate_count == 1) add_what_no_trial_changed(report, *seen, lines);
   if (!has_others && report.run.candidate_count == 1)
     lines.emplace_back(
         "partune found no other setting worth a trial. Name one with --vary NAME=A,B, or two that "

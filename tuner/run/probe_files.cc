@@ -26,9 +26,10 @@ std::vector<launcher::Worker> with_probe(std::vector<launcher::Worker> workers,
   if (workers.empty() || !job.has_probe || folder.native().find(':') != std::string::npos)
     return workers;
   std::filesystem::create_directories(folder);
-  for (const std::string name :
-       {"sitecustomize.py", "partune_probe.py", "partune_options.py", "partune_origins.py"})
-    std::ofstream(folder / name) << builtin_file("python/" + name);
+  for (const BuiltinFile& file : builtin_files()) {
+    const std::filesystem::path name = file.name;
+    if (name.parent_path() == "python") std::ofstream(folder / name.filename()) << file.content;
+  }
   for (launcher::Worker& worker : workers) {
     auto path = launcher::lookup(worker.env, "PYTHONPATH");
     if (!path) path = launcher::lookup(job.share.options.environment, "PYTHONPATH");
