@@ -13,6 +13,7 @@
 #include "tuner/record/score_scale.h"
 #include "tuner/record/withheld.h"
 #include "tuner/sweep/accidents.h"
+#include "tuner/sweep/allowance.h"
 #include "tuner/sweep/common_failure.h"
 #include "tuner/sweep/consequences.h"
 #include "tuner/sweep/echo_watch.h"
@@ -31,12 +32,6 @@ constexpr double kTickS = 0.5;
 constexpr std::size_t kFailuresBeforeProbe = 2;
 constexpr double kTrialTimeMargin = 1.2;      // over the longest so far
 constexpr double kShortestUsefulTrialS = 30;  // assumed until one has been timed
-
-// A user's limit that has been reached.
-struct Limit {
-  std::string key;
-  std::string reason;
-};
 
 // Those of a sweep that was killed.
 std::vector<Trial> with_unfinished_closed(storage::Writer& store, const storage::Run& run) {
@@ -63,8 +58,8 @@ class Loop {
         state_{{run, with_unfinished_closed(store, run)}},
         length_(state_, problem, rules.limits, policy_for(run, rules.limits, store),
                 problem.options.has_run_off() && !rules.repeats_baseline),
+        allowance_(state_, problem, rules, store.runs()),
         started_s_(runner.now_s()) {
-    for (const storage::Run& earlier : store.runs()) earlier_runs_s_ += earlier.search_s;
     estimate_time_left();
   }
 
@@ -90,10 +85,10 @@ class Loop {
     }
     if (count == 0) return;
     const double trial_s = total_s / count;
-    const int rehearsals = expects_rehearsal() ? 2 : 0;  // the winner's and the user's
+    const int rehearsals = allowance_.expects_rehearsal() ? 2 : 0;  // the winner's and the user's
     const double left_s =
         trial_s * (1.0 * state_.run.trials_left / runner_.capacity() + rehearsals);
-    state_.estimated_seconds_left = std::min(left_s, seconds_left());
+    state_.estimated_seconds_left = std::min(left_s, allowance_.seconds_left());
   }
 
   bool has_ended() const { return !state_.run.ending.empty(); }
@@ -111,9 +106,10 @@ class Loop {
 
   // The first score is awaited, since the time would otherwise be spent for nothing.
   void heed_time_limit() {
-    const auto limit = time_limit();
+    const auto limit = allowance_.time_limit();
     const double search_s = runner_.now_s() - started_s_;
-    if (!limit || has_ended() || !state_.leader() || earlier_runs_s_ + search_s < limit->first)
+    if (!limit || has_ended() || !state_.leader() ||
+        allowance_.earlier_runs_s() + search_s < limit->first)
       return;
     state_.run.search_s = search_s;
     finish_at(limit->second);
@@ -142,66 +138,6 @@ class Loop {
     for (const TrialEnd& each : ends) record(each);
   }
 
-  // The tighter of the user's two limits on time.
-  std::optional<std::pair<double, Limit>> time_limit() const {
-    const Limits& limits = rules_.limits;
-    const double of_gpus_s = limits.max_gpu_hours.value_or(HUGE_VAL) * 3600 / state_.gpu_count();
-    const auto limit = [](double seconds, const char* key, const std::string& value) {
-      return std::pair{seconds, Limit{key, fmt::format("{} ({}) was reached", key, value)}};
-    };
-    if (const auto& seconds = limits.max_search_time_s; seconds && *seconds <= of_gpus_s)
-      return limit(*seconds, "max_search_time", fmt::format("{:g} s", *seconds));
-    if (!limits.max_gpu_hours) return std::nullopt;
-    return limit(of_gpus_s, "max_gpu_hours", fmt::format("{:g}", *limits.max_gpu_hours));
-  }
-
-  double spent_s() const { return earlier_runs_s_ + state_.run.search_s; }
-
-  double seconds_left() const {
-    const auto limit = time_limit();
-    return limit ? std::max(0.0, limit->first - spent_s()) : HUGE_VAL;
-  }
-
-  bool expects_rehearsal() const {
-    const auto& leader = state_.leader();
-    return rules_.may_rehearse && problem_.baseline && leader && leader->is_probed &&
-           !leader->rehearsal;
-  }
-
-  // The search leaves time for its winner's rehearsal.
-  search::Budget budget() const {
-    search::Budget left{
-        .trials = std::max<std::int64_t>(0, rules_.limits.task_limit - std::ssize(history_)),
-        .spent_s = spent_s()};
-    const bool will_rehearse = expects_rehearsal() && state_.leader()->config != *problem_.baseline;
-    if (time_limit()) {
-      left.seconds = std::max(
-          0.0, seconds_left() - (will_rehearse ? search::typical_duration_s(history_) : 0));
-    }
-    return left;
-  }
-
-  // Slow settings take longer than most, although a repeat may be cut shorter than the first run.
-  double expected_duration_s(const search::Config& config) const {
-    constexpr double kShareOfLastRun = 0.8;
-    double own_s = 0;
-    for (const search::Observation& trial : history_) {
-      if (trial.result && trial.config == config) own_s = trial.result->duration_s;
-    }
-    return std::max(search::typical_duration_s(history_), kShareOfLastRun * own_s);
-  }
-
-  std::optional<Limit> reached_limit(const search::Config& next) const {
-    const search::Budget left = budget();
-    if (left.trials == 0) {
-      return Limit{"task_limit",
-                   fmt::format("task_limit ({}) was reached", rules_.limits.task_limit)};
-    }
-    if (left.seconds && (left.seconds == 0.0 || left.seconds < expected_duration_s(next)))
-      return time_limit()->second;
-    return std::nullopt;
-  }
-
   // Ends the sweep for now if a trial started now would be cut off, unless others still run.
   bool allocation_suffices() {
     const std::optional<double> left_s = runner_.seconds_left();
@@ -224,7 +160,7 @@ class Loop {
   }
 
   bool needs_host_check() const {
-    return hosts_.suspect() && state_.leader() && budget().trials > 0;
+    return hosts_.suspect() && state_.leader() && allowance_.budget().trials > 0;
   }
 
   bool start_host_check() {
@@ -236,10 +172,10 @@ class Loop {
 
   bool start_retry() {
     const Trial* owed = next_retry(state_.trials());
-    if (owed == nullptr || (budget().trials == 0 && !owed->is_rehearsal())) return false;
-    const double left_s =
-        owed->is_rehearsal() ? seconds_left() : budget().seconds.value_or(HUGE_VAL);
-    if (state_.leader() && left_s <= expected_duration_s(owed->config)) return false;
+    if (owed == nullptr || (allowance_.budget().trials == 0 && !owed->is_rehearsal())) return false;
+    const double left_s = owed->is_rehearsal() ? allowance_.seconds_left()
+                                               : allowance_.budget().seconds.value_or(HUGE_VAL);
+    if (state_.leader() && left_s <= allowance_.expected_duration_s(owed->config)) return false;
     return start({.config = owed->config,
                   .purpose = owed->is_rehearsal() ? Purpose::kRehearsal : Purpose::kRetry,
                   .retry_of = owed->id,
@@ -248,7 +184,7 @@ class Loop {
   }
 
   bool start_baseline() {
-    if (!problem_.baseline || budget().trials == 0) return false;
+    if (!problem_.baseline || allowance_.budget().trials == 0) return false;
     const search::Observation* known = find_baseline(history_);
     if (known != nullptr && known->config.identity() == problem_.baseline->identity()) return false;
     return start({.config = *problem_.baseline,
@@ -271,24 +207,25 @@ class Loop {
     if (failures.size() > kFailuresBeforeProbe) return false;  // run() gives up
 
     // Asked even when a limit has been reached, so that a resumed sweep redoes its pruning.
-    const Decision decision = strategy_->next(history_, budget());
+    const Decision decision = strategy_->next(history_, allowance_.budget());
     rule_out(decision.ruled_out);
     state_.pruned_count += std::ssize(decision.ruled_out);
     for (SweepListener* listener : listeners_) listener->pruned(decision.ruled_out);
     if (decision.action != Decision::Action::kRun) {
       if (!running_.empty()) return false;
       if (start_last_check()) return true;
-      end(storage::kRunFinished, lacked_time() ? time_limit()->second.reason : decision.reason);
+      end(storage::kRunFinished,
+          allowance_.lacked_time() ? allowance_.time_limit()->second.reason : decision.reason);
       return false;
     }
-    if (const auto limit = reached_limit(decision.config)) {
+    if (const auto limit = allowance_.reached_limit(decision.config)) {
       if (!running_.empty()) return false;
       if (start_last_check()) return true;
       finish_at(*limit);
       return false;
     }
 
-    state_.run.trials_left = std::min(decision.trials_left, *budget().trials);
+    state_.run.trials_left = std::min(decision.trials_left, *allowance_.budget().trials);
     Trial trial{.config = decision.config,
                 .purpose = decision.purpose,
                 .reason = decision.reason,
@@ -305,22 +242,15 @@ class Loop {
     return start(std::move(trial));
   }
 
-  // The search plans within its budget, so it may end before the limit with its winner unproven.
-  bool lacked_time() const {
-    if (!time_limit() || seconds_left() > 2 * search::typical_duration_s(history_)) return false;
-    const search::Ranking ranking = state_.ranking();
-    return ranking.baseline_place > 0 &&
-           (expects_rehearsal() || !ranking.gain || ranking.gain->pairs == 0);
-  }
-
   // A rehearsal is no trial of the search, so task_limit does not count it.
   bool start_last_check() {
     if (!problem_.baseline) return false;
     const search::Ranking ranking = state_.ranking();
     std::optional<Decision> due;
-    if (!reached_limit(*problem_.baseline))
+    if (!allowance_.reached_limit(*problem_.baseline))
       due = search::due_rerun(history_, ranking, state_.run.goal);
-    if (!due && rules_.may_rehearse && seconds_left() > search::typical_duration_s(history_) / 2)
+    if (!due && rules_.may_rehearse &&
+        allowance_.seconds_left() > search::typical_duration_s(history_) / 2)
       due = search::due_rehearsal(ranking);
     return due && start({.config = due->config, .purpose = due->purpose, .reason = due->reason});
   }
@@ -451,6 +381,7 @@ class Loop {
   SweepState state_;
   const search::History& history_ = state_.history();
   TrialLength length_;
+  const Allowance allowance_;
   std::unordered_set<std::string> explained_;  // identities that need no further reason
   std::vector<std::string> metric_names_seen_;
   HostWatch hosts_;
@@ -460,7 +391,6 @@ class Loop {
   std::unordered_set<std::int64_t> crowded_;  // those of them that have had a neighbour
   std::string last_blamed_host_;              // of a trial on several
   const double started_s_;
-  double earlier_runs_s_ = 0;
   bool running_alone_ = false;  // a run-off or a check, which neighbours must not decide
 };
 
