@@ -33,8 +33,8 @@ void each_part(search::Probed& probed, const auto& visit) {
   visit("has_batch_norm", probed.has_batch_norm);
   visit("workers_share_file", probed.workers_share_file);
   visit("sets_rate_per_pass", probed.sets_rate_per_pass);
-  visit("rate_counts_passes", probed.rate_counts_passes);
-  visit("averages_per_pass", probed.averages_per_pass);
+  visit("rate_counter", probed.rate_counter);
+  visit("copy_moves", probed.copy_moves);
   visit("is_random", probed.is_random);
   visit("rates_ahead", probed.rates_ahead);
   visit("widths", probed.widths);

@@ -14,6 +14,7 @@ import signal
 import stat
 import sys
 import time
+import weakref
 from typing import Any, Callable, Iterator
 
 LEAST_STEPS_AHEAD = 2000
@@ -24,9 +25,10 @@ LARGEST_WATCHED_WEIGHT = 20_000_000
 LEAST_WATCHED_WEIGHT = 8  # in a smaller one, a gradient may point its way by chance
 LIKENESS_OF_COPY = 0.95  # as a cosine
 WATCHED_STEP = 2
+MOST_SEARCHES = 4  # each goes through all objects
 MOST_VALUES = 20_000
 MOST_PARTS = 2000
-DEEPEST_PART = 3
+DEEPEST_PART = 4
 
 
 class PaceCheck:
@@ -39,7 +41,9 @@ class PaceCheck:
         self.steps_with_rates: set[int] = set()  # that were set between their passes
         self.schedule_calls: list[Any] = []  # from the first update to the second
         self.is_in_schedule = False
-        self.copies: list[Any] = []  # of one weight, as they were a pass ago
+        self.weight: Any = None
+        self.copies: list[tuple[Any, Any]] = []  # of it: weak references, and values a pass ago
+        self.searches = 0
         self.counters: dict[tuple[Any, ...], int] = {}  # the script's, as they were a step ago
 
     def saw_pass(self) -> None:
@@ -51,26 +55,46 @@ class PaceCheck:
             self.steps_with_rates.add(probe.steps)
             # One alone may hold updates that a loss scaler has skipped.
             probe.note("sets_rate_per_pass", len(self.steps_with_rates) > 1)
-        if probe.steps != WATCHED_STEP or probe.root is None:
-            return
         with contextlib.suppress(Exception):  # a sharded weight may not be there to read
-            if passes == 1:
-                self.copies = list(self.copies_of_a_weight())
-            elif passes == 2 and self.copies:
-                before, self.copies = self.copies, []
-                probe.note("averages_per_pass", any(
-                    not any(bool((each == old).all()) for old in before)
-                    for each in self.copies_of_a_weight()))
+            if probe.steps == WATCHED_STEP and passes == 1 and probe.root is not None:
+                self.find_copies()
+            elif self.copies:
+                self.count_moves_of_copies()
+
+    def find_copies(self) -> None:
+        self.copies = []  # or their own values would be found
+        self.searches += 1
+        if self.searches <= MOST_SEARCHES:
+            self.remember({id(each): each for each in self.copies_of_a_weight()}.values())
+
+    def remember(self, tensors: Any) -> None:
+        self.copies = [(weakref.ref(each), self.probe.as_floats(each).clone()) for each in tensors]
+        if self.copies:
+            self.probe.step.sums.setdefault("copy_moves", 0)
+
+    def count_moves_of_copies(self) -> None:
+        """Without waiting for the device."""
+        probe, tensors = self.probe, [each() for each, _ in self.copies]
+        if any(each is None for each in tensors):  # a new one has taken its place
+            probe.step.sums["copy_moves"] += 1
+            self.find_copies()
+            return
+        for each, (_, before) in zip(tensors, self.copies):
+            has_moved = (probe.as_floats(each) != before).any()
+            probe.step.sums["copy_moves"] += probe.as_floats(has_moved, like=self.weight)
+        self.remember(tensors)
 
     def copies_of_a_weight(self) -> Iterator[Any]:
-        """The values of all tensors that point the way of a small matrix of the model."""
+        """All tensors that point the way of a small matrix of the model."""
         probe, tensor_class = self.probe, self.probe.framework.Tensor
         weights: list[Any] = list(filter(probe.is_trained, probe.root.parameters()))
         weight = min(weights, key=lambda each: (
             each.ndim < 2 or product(each.shape) < LEAST_WATCHED_WEIGHT, product(each.shape)))
         if product(weight.shape) > LARGEST_WATCHED_WEIGHT:
             return
-        own, trained = probe.as_floats(weight), set(map(id, weights))
+        self.weight = weight
+        own = probe.as_floats(weight)
+        trained = set(map(id, [own, *weights]))
         # Paddle's plain tensors are hidden from the collector.
         for each in itertools.chain(gc.get_referrers(tensor_class, type(weight)),
                                     (value for _, value in values_of_script())):
@@ -80,7 +104,7 @@ class PaceCheck:
                     other = probe.as_floats(each, like=own)
                     size = (own.square().sum() * other.square().sum()).sqrt()
                     if float((own * other).sum()) > LIKENESS_OF_COPY * float(size):
-                        yield other.clone()
+                        yield each
 
     def saw_update(self) -> None:
         probe = self.probe
@@ -104,10 +128,14 @@ class PaceCheck:
         for path in before.keys() & self.counters.keys():
             moves.setdefault(path[-1], set()).add(self.counters[path] - before[path])
         schedulers = {path[-1] for path, value in values if "last_epoch" in parts_of(value)}
-        divisors = {path[-1] for path, value in self.counters.items() if value == passes}
-        flows = importlib.import_module("partune_rate_inputs").RateInputs(schedulers, divisors)
-        if (does := flows.count_passes(moves, passes)) is not None:
-            self.probe.note("rate_counts_passes", does)
+        plain: dict[str, list[Any]] = {}
+        for path, value in values:
+            if type(value) in (int, bool, str):
+                plain.setdefault(path[-1], []).append(value)
+        module = importlib.import_module("partune_rate_inputs")
+        name = module.RateInputs(plain, schedulers, passes).counter_of_passes(moves)
+        if name is not None:
+            self.probe.note("rate_counter", name)
 
     def watch_schedulers(self, module: Any) -> None:
         for each in {each for each in vars(module).values() if isinstance(each, type)}:

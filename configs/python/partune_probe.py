@@ -361,9 +361,9 @@ class Probe:
     def saw_end_of_backward(self) -> None:
         self.watch_all_modules(False)
         self.end_exchange()
+        self.pace.was_rate_set = False
         if self.steps < COMPARED_STEPS and not self.is_capturing():
             self.watch_rates(True)
-            self.pace.was_rate_set = False
             self.step.backward_end = self.now()
             self.step.in_optimizer = slice(len(self.step.exchanges), None)
 
@@ -397,7 +397,7 @@ class Probe:
             self.watch_all_modules(True)
 
     def checks_pace(self) -> bool:
-        return self.steps < COMPARED_STEPS and not self.is_rehearsal and not self.is_capturing()
+        return self.steps < STEPS_WITH_LOSS and not self.is_rehearsal and not self.is_capturing()
 
     def around_clipping(self, original: Any, *args: Any, **options: Any) -> Any:
         norm = original(*args, **options)

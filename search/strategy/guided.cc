@@ -89,8 +89,9 @@ class Guided : public Strategy {
   Decision next(const History& history, const Budget& budget) override {
     const auto is_running_off = [](const Observation& t) { return is_running(t) && is_run_off(t); };
     if (std::ranges::any_of(history, is_running_off)) return wait("the run-off runs alone");
-    if (!history.empty() && history.front().result && history.front().result->training.probed)
-      forecaster_.heed_padding(history.front().result->training.probed->widths);
+    if (const Observation* own = find_baseline(history);
+        own != nullptr && own->result && own->result->training.probed)
+      forecaster_.heed_padding(own->result->training.probed->widths);
     const std::vector<std::size_t> untried = list_untried(history);
     if (auto decision = follow_schedule_prior(history, untried)) return *decision;
 

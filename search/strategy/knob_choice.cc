@@ -22,7 +22,6 @@ constexpr double kCostOfAChange = 0.002;  // the user would rather not have it
 constexpr double kChanceToBeIdle = 0.7;
 constexpr double kLeastPartOfStep = 0.04;  // of a step, that a knob for that part needs
 constexpr double kLeastPadding = 0.15;
-constexpr double kLongWait = 0.2;      // for data, as a share of a step
 constexpr double kShareRemoved = 0.6;  // by a knob, of its part of the step
 
 const Result& result_of(const History& history, std::int64_t trial_id) {

@@ -8,6 +8,8 @@
 
 namespace partune::search {
 
+inline constexpr double kLongWait = 0.2;  // for data, as a share of a step, which hides all else
+
 class KnobChoice {
  public:
   // `leader` is a safe one among the standings. All must outlive the choice.

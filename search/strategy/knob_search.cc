@@ -10,8 +10,7 @@
 namespace partune::search {
 namespace {
 
-constexpr double kWaitThatHidesAllElse = 0.2;  // as a share of a step
-constexpr double kDoubtOfKnobs = 0.1;          // of their effect on a score
+constexpr double kDoubtOfKnobs = 0.1;  // of their effect on a score
 constexpr std::size_t kMostTrialsBeforeCandidates = 4;
 
 // Even where a tie would leave the user's own settings in the lead.
@@ -27,7 +26,7 @@ const Standing* fastest_safe(const Ranking& ranking, Direction direction) {
 
 bool waits_for_data(const Observation& trial) {
   const std::optional<Probed>& probed = trial.result->training.probed;
-  return probed && probed->data_wait_share > kWaitThatHidesAllElse;
+  return probed && probed->data_wait_share > kLongWait;
 }
 
 class KnobSearch : public Strategy {
@@ -147,13 +146,14 @@ class KnobSearch : public Strategy {
       if (setting.places != places) continue;
       seen_.emplace_back(trial).config = std::move(setting.candidate);
     }
-    // The user's own trial stands in for one of that candidate with these knobs.
-    const Observation* own = find_baseline(history);
-    if (own != nullptr && own->result->score &&
-        std::ranges::none_of(seen_, [&](const auto& trial) { return has_own_candidate(trial); }))
+    const auto first =
+        std::ranges::find_if(seen_, [&](const auto& trial) { return has_own_candidate(trial); });
+    if (const Observation* own = find_baseline(history); first != seen_.end()) {
+      first->purpose = Purpose::kBaseline;
+    } else if (own != nullptr && own->result->score) {  // it stands in for one with these knobs
       seen_.insert(seen_.begin(), *own)->result->score_error =
           kDoubtOfKnobs * std::abs(*own->result->score);
-    if (!seen_.empty()) seen_.front().purpose = Purpose::kBaseline;
+    }
     Decision decision = of_candidates_->next(seen_, budget);
     if (decision.action == Decision::Action::kRun)
       decision.config = KnobSetting{decision.config, places}.config(knobs_);

@@ -97,19 +97,31 @@ bool keeps_schedule(const Probed& own, const Probed& other) {
   if (own.passes == other.passes || rates.empty()) return true;
   if (const Pairs ahead(own.rates_ahead, other.rates_ahead); !ahead.empty()) {
     const auto [least, peak] = std::ranges::minmax(ahead.own);
-    int apart = 0;  // one point may lie on a jump
-    for (std::size_t at = 0; at < ahead.own.size(); ++at)
-      apart += std::abs(ahead.own[at] - ahead.other[at]) > kShareOfPeak * peak ? 1 : 0;
+    int apart = 0;  // one point may lie on a jump, but only a later one would show that
+    bool is_apart = false;
+    for (std::size_t at = 0; at < ahead.own.size(); ++at) {
+      is_apart = std::abs(ahead.own[at] - ahead.other[at]) > kShareOfPeak * peak;
+      apart += is_apart ? 1 : 0;
+    }
     if (apart > 1) return false;
-    if (rates.own.back() == rates.own.front() && least < (1 - kShareOfPeak) * peak) return true;
+    if (!is_apart && rates.own.back() == rates.own.front() && least < (1 - kShareOfPeak) * peak)
+      return true;
   }
   const double own_move = rates.own.back() - rates.own.front();
   const double other_move = rates.other.back() - rates.other.front();
   const auto is_in_doubt = [](const Probed& each) {
-    return each.rate_counts_passes.value_or(each.sets_rate_per_pass);
+    return each.rate_counter ? !each.rate_counter->empty() : each.sets_rate_per_pass;
   };
   if (own_move == 0 || other_move == 0) return !is_in_doubt(own) && !is_in_doubt(other);
   return rates.own.size() < kFewestNoisySteps || gap(own_move, other_move) <= kPaceLimit;
+}
+
+// Copies of the weights must move as often over the same steps.
+bool keeps_average(const Probed& own, const Probed& other) {
+  constexpr double kMovesLimit = 0.25;
+  const Pairs moves(own.copy_moves, other.copy_moves);
+  return own.passes == other.passes || moves.empty() ||
+         gap(mean(moves.own), mean(moves.other)) <= kMovesLimit;
 }
 
 class TrainingComparison {
@@ -133,9 +145,7 @@ class TrainingComparison {
       if (!compare_rates({own.probed->learning_rate, other.probed->learning_rate}) &&
           !keeps_schedule(*own.probed, *other.probed))
         found_.push_back({TrainingChange::kSchedule});
-      if (own.probed->passes != other.probed->passes &&
-          (own.probed->averages_per_pass || other.probed->averages_per_pass))
-        found_.push_back({TrainingChange::kEma});
+      if (!keeps_average(*own.probed, *other.probed)) found_.push_back({TrainingChange::kEma});
       if (other.probed->workers_share_file && !own.probed->workers_share_file)
         found_.push_back({TrainingChange::kSharedFile});
     } else if (compares_curves) {

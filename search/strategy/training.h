@@ -51,10 +51,11 @@ struct Probed {
   bool streams = false;             // its data set has no index
   bool workers_share_file = false;  // several of its loader's move the offset of one open file
   bool sets_rate_per_pass = false;  // and not only once in a step
-  std::optional<bool> rate_counts_passes;  // by its source, if that can be told
-  bool averages_per_pass = false;          // into a copy of its weights
-  bool is_random = true;                   // its steps draw random numbers, as dropout does
+  bool is_random = true;            // its steps draw random numbers, as dropout does
 
+  // The script's count of micro batches that its rate goes by, or "", if the source shows that.
+  std::optional<std::string> rate_counter;
+  Curve copy_moves;   // in each step, of copies of a weight, such as an EMA's
   Curve rates_ahead;  // that its schedulers will give, by the steps after the second
   // By the size of a micro batch, the length to which it would be padded. Empty if all are alike.
   Curve widths;

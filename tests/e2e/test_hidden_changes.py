@@ -43,7 +43,19 @@ by_step = "warm_up" in args.trait and kinds.SequentialLR(optimizer, [
     kinds.LinearLR(optimizer, 0.1, 1, 300), kinds.LinearLR(optimizer, 1, 0, length)], [300])
 average = torch.optim.swa_utils.AveragedModel(model)
 shadow = {name: each.detach().clone() for name, each in model.named_parameters()}
-progress = argparse.Namespace(batches=0, steps=0)
+
+class Progress:
+    def __init__(self, by_epoch):
+        self.batches, self.steps, self.by_epoch = 0, 0, by_epoch
+    @property
+    def count(self):
+        return self.batches
+
+progress = Progress(True)
+
+def rate_at(epoch, index, per_epoch):
+    print(index, end=" ")
+    return 1e-4 * 0.1 ** (epoch + index // per_epoch if progress.by_epoch else index // 3000)
 
 def set_rate(value):
     for group in optimizer.param_groups:
@@ -72,10 +84,12 @@ for epoch in range(3):
             optimizer.zero_grad()
             progress.steps += 1
             if args.trait == "once_a_step":
-                set_rate(1e-4 * 0.1 ** (progress.batches // 3000))
+                for group in optimizer.param_groups:
+                    group.update(lr=1e-4 * 0.1 ** (progress.batches // 3000))
             if args.trait == "by_steps":
                 set_rate(1e-4 * 0.1 ** (progress.steps // 700))
-            average.update_parameters(model)
+            if args.trait != "ema_now_and_then":
+                average.update_parameters(model)
             if by_step:
                 by_step.step()
         if args.trait == "ema":
@@ -83,6 +97,12 @@ for epoch in range(3):
         if args.trait == "ema_of_tensors":
             for name, each in model.named_parameters():
                 shadow[name] = 0.9 * shadow[name] + 0.1 * each.detach()
+        if args.trait == "ema_now_and_then" and index % 10 == 0:
+            average.update_parameters(model)
+        if args.trait == "by_property":
+            set_rate(1e-4 * 0.1 ** (progress.count // 3000))
+        if args.trait == "idle_branch":
+            set_rate(rate_at(epoch, index, len(loader)))
         if schedule:
             schedule.step()
 """
@@ -115,13 +135,13 @@ def tuned(tuning, trait, task_limit=2):
 
 
 @pytest.mark.parametrize("trait", ["milestones", "by_hand", "after_warm_up", "once_a_step",
-                                   "only_later"])
+                                   "only_later", "by_property"])
 def test_a_schedule_that_counts_micro_batches_keeps_the_micro_batch(tuning, trait):
     best, summary = tuned(tuning, trait)
     assert best == {} and "--allow schedule" in summary and "apart from offers" in summary
 
 
-@pytest.mark.parametrize("trait", ["ema", "ema_of_tensors"])
+@pytest.mark.parametrize("trait", ["ema", "ema_of_tensors", "ema_now_and_then"])
 def test_so_does_an_average_of_the_weights(tuning, trait):
     best, summary = tuned(tuning, trait)
     assert best == {} and "--allow ema" in summary
@@ -138,7 +158,8 @@ def test_so_does_either_in_paddle(tuning, kind, line):
 
 
 @pytest.mark.parametrize("trait", ["scaled_cosine", "scaled_milestones", "honest_warm_up",
-                                   "short_first_step", "overflows", "by_epoch", "by_steps"])
+                                   "short_first_step", "overflows", "by_epoch", "by_steps",
+                                   "idle_branch"])
 def test_a_loop_that_keeps_its_pace_gets_a_larger_micro_batch(tuning, trait):
     best, summary = tuned(tuning, trait)
     assert best == {"batch_size": 8} and "now 1 instead of" in summary

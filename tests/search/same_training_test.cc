@@ -50,6 +50,18 @@ class SameTraining : public testing::Test {
   Probed& seen_ = *other_.training.probed;
 };
 
+TEST_F(SameTraining, AJumpAtTheEndOfALookAheadLeavesTheScheduleInDoubt) {
+  Probed& own = *own_.training.probed;
+  own.passes = 4;
+  own.sets_rate_per_pass = true;
+  own.rates_ahead = seen_.rates_ahead = level_curve(0.01);
+  own.rates_ahead.back().value = 0.001;
+  EXPECT_THAT(differences(), ElementsAre("schedule"));
+  own.rates_ahead.push_back({9, 0.001});
+  seen_.rates_ahead.push_back({9, 0.001});
+  EXPECT_THAT(differences(), IsEmpty());
+}
+
 TEST_F(SameTraining, AnotherBatchExplainsAllElse) {
   EXPECT_THAT(differences(), IsEmpty());
   seen_.samples = level_curve(32);

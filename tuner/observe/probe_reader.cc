@@ -127,10 +127,10 @@ ProbeReader::Step ProbeReader::combine(std::int64_t number, const std::map<int, 
   }
   if (is_split) {
     std::erase_if(whole, [](const auto& each) {
-      return !launcher::is_listed(
-          each.first,
-          "samples,micro_batch,passes,rate,seconds,wait_s,communication_s,optimizer_s,paused,"
-          "epoch_share,share_of_restart_s,restarted");
+      return !launcher::is_listed(each.first,
+                                  "samples,micro_batch,passes,rate,copy_moves,seconds,wait_s,"
+                                  "communication_s,optimizer_s,paused,"
+                                  "epoch_share,share_of_restart_s,restarted");
     });
   }
   // A second model may have steps of its own, which the job's samples must pay for too.
@@ -170,6 +170,7 @@ void ProbeReader::extend_curves(std::int64_t number, const Figures& whole) {
   add(probed_.elements, "elements", std::identity());
   add(probed_.tokens, "tokens", std::identity());
   add(probed_.learning_rate, "rate", std::identity());
+  add(probed_.copy_moves, "copy_moves", std::identity());
   add(probed_.data, "data", std::identity());
   add(probed_.loss, "loss", std::identity());
   add(probed_.mean_loss, "loss",
@@ -221,8 +222,7 @@ std::optional<search::Probed> ProbeReader::summary() const {
     probed.data_set_samples = figure(facts_, "loader_samples");
   probed.workers_share_file = has("workers_share_file");
   probed.sets_rate_per_pass = has("sets_rate_per_pass");
-  if (facts_.contains("rate_counts_passes")) probed.rate_counts_passes = has("rate_counts_passes");
-  probed.averages_per_pass = has("averages_per_pass");
+  probed.rate_counter = launcher::lookup(types_, "rate_counter");
   probed.streams = has("streams");
   probed.parameters = figure(facts_, "parameters");
   probed.has_batch_norm = has("batch_norm");

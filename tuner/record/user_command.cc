@@ -20,7 +20,7 @@ using storage::Edit;
 using storage::Facts;
 using storage::Launch;
 
-constexpr const char* kNotSet = "none";
+constexpr const char* kNotSet = "unset";
 
 Launch with_all_files(const storage::Run& run, Launch launch) {
   for (storage::ArgumentFile& file : launch.files) {

@@ -42,7 +42,7 @@ storage::Facts tuned_variables(const storage::Run& run, const storage::Launch& l
 
 struct SettingChange {
   std::string name;  // "--micro-batch-size", "ds.json: zero_optimization.stage", "OMP_NUM_THREADS"
-  std::string before;  // "none" for a setting that was not there, and "on" for a switch that was
+  std::string before;  // "unset" for a setting that was not there, and "on" for a switch that was
   std::string after;
 };
 

@@ -47,12 +47,20 @@ std::string describe_difference(const Report& report, const Standing& standing,
     case TrainingChange::kSamples:
       return fmt::format("it trains on {} samples in all",
                          difference.other > difference.own ? "more" : "fewer");
-    case TrainingChange::kLearningRate: return in_place_of_own("its learning rate is");
+    case TrainingChange::kLearningRate:
+      return in_place_of_own("at the same step its learning rate is");
     case TrainingChange::kSchedule:
+      for (const Standing* each : {own_standing(report), &standing}) {
+        if (const auto& counter = probed(report, *each)->rate_counter; counter > "")
+          return fmt::format(
+              "its learning rate seems to go by the script's `{}`, which counts micro batches, and "
+              "so would change at other steps",
+              *counter);
+      }
       return "the script may count its learning rate's schedule in micro batches, which would then "
              "run at another pace";
     case TrainingChange::kEma:
-      return "the script updates a copy of its weights, such as an EMA, in every micro batch, so "
+      return "the script updates a copy of its weights, such as an EMA, by micro batches, so "
              "that copy would follow at another pace";
     case TrainingChange::kLoss: return in_place_of_own("at the same steps its loss is");
     case TrainingChange::kGradient:
@@ -351,7 +359,9 @@ std::string describe_diagnosis(const Report& report) {
   const Standing* own = own_standing(report);
   if (own == nullptr || !probed(report, *own) || !probed(report, *report.winner())) return "";
   const auto before = parts_of_step(report, *own);
-  const auto after = parts_of_step(report, *report.winner());
+  auto after = parts_of_step(report, *report.winner());
+  constexpr std::size_t kPadding = 1;  // more of which takes away from what computing has saved
+  after[kPadding + 1].second += std::max(0.0, after[kPadding].second - before[kPadding].second);
   double step_s = 0;
   for (const auto& [name, seconds] : before) step_s += seconds;
   if (step_s <= 0) return "";

@@ -82,7 +82,7 @@ std::string describe_margin(const search::Margin& margin) {
     text +=
         fmt::format(" (95% interval {:+.1f}% to {:+.1f}%)", 100 * *margin.low, 100 * *margin.high);
   }
-  if (!margin.tie) return text;
+  if (!margin.tie && (margin.lead < 0 || margin.low.value_or(0) >= 0)) return text;
   constexpr double kWidestTie = 0.1;
   return (std::abs(margin.lead) <= kWidestTie ? "a tie: " : "too noisy to tell: ") + text;
 }

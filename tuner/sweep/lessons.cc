@@ -42,8 +42,7 @@ std::string Sweep::describe_knobs() const {
     if (knob.own + 1 < knob.values.size() && knob.part != search::Knob::Part::kMemory)
       names.push_back(knob.name);
   }
-  return names.empty() ? ""
-                       : "Settings that may make this job faster: " + launcher::join(names, ", ");
+  return names.empty() ? "" : "Settings that the search may try: " + launcher::join(names, ", ");
 }
 
 // Only the baseline's origins are used, and only workers that it lacks can lose a cache.
