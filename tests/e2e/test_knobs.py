@@ -223,7 +223,7 @@ for batch in torch.utils.data.DataLoader(Rows(), 1, num_workers=cfg.IO.THREADS):
     optimizer.step()
 """)
     result = tuning.run("--task_limit 2 -- python3 train.py --config job.yaml")
-    assert re.search(r"Change +job.yaml: IO.THREADS unset -> [24]", result.stdout)
+    assert re.search(r"Change +job.yaml: IO.THREADS none -> [24]", result.stdout)
     assert (tuning.folder / "job.yaml").read_text() == "LR: 0.1\n"
 
 

@@ -191,8 +191,8 @@ class Applier {
       if (std::ranges::none_of(tuned_.edits, is_the_winners) && referenced_names(old).empty() &&
           !names_output(name, run_.settings.writing.output_options) && !name.ends_with("port") &&
           (parse_number(old) || without_dates(old) != without_dates(value)))
-        changes.push_back(fmt::format("{} {} -> {}", shown_name(place), old.empty() ? "none" : old,
-                                      value.empty() ? "none" : value));
+        changes.push_back(fmt::format("{} {} -> {}", shown_name(place), old.empty() ? kNotSet : old,
+                                      value.empty() ? kNotSet : value));
     }
     if (!changes.empty())
       warn("the winner was measured before these changes, which stay: " + join(changes, ", "));

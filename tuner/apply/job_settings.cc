@@ -7,6 +7,7 @@
 
 #include "tuner/invocation/names.h"
 #include "tuner/text/spelling.h"
+#include "tuner/record/user_command.h"
 
 namespace partune::tuner {
 namespace {
@@ -117,7 +118,7 @@ std::set<std::string> differing_ids(const JobSettings& one, const JobSettings& o
 std::string describe_difference(const std::string& id, const JobSettings& from,
                                 const JobSettings& to) {
   const auto value_in = [&](const JobSettings& settings) -> std::string {
-    if (!settings.contains(id)) return "none";
+    if (!settings.contains(id)) return kNotSet;
     return settings.at(id).text.empty() ? "on" : settings.at(id).text;
   };
   return fmt::format("{} {} -> {}", (to.contains(id) ? to : from).at(id).shown, value_in(from),

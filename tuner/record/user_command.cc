@@ -20,8 +20,6 @@ using storage::Edit;
 using storage::Facts;
 using storage::Launch;
 
-constexpr const char* kNotSet = "unset";
-
 Launch with_all_files(const storage::Run& run, Launch launch) {
   for (storage::ArgumentFile& file : launch.files) {
     const std::filesystem::path original = std::filesystem::path(run.working_dir) / file.original;

@@ -40,9 +40,11 @@ void add_defaults(std::span<const search::DeclaredOption> options, storage::Run&
 // Those of the launch that the real job needs.
 storage::Facts tuned_variables(const storage::Run& run, const storage::Launch& launch);
 
+inline constexpr const char* kNotSet = "none";
+
 struct SettingChange {
   std::string name;  // "--micro-batch-size", "ds.json: zero_optimization.stage", "OMP_NUM_THREADS"
-  std::string before;  // "unset" for a setting that was not there, and "on" for a switch that was
+  std::string before;  // kNotSet for a setting that was not there, and "on" for a switch that was
   std::string after;
 };
 

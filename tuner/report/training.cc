@@ -123,8 +123,7 @@ void add_what_no_trial_changed(const Report& report, const search::Probed& seen,
   if (seen.batches > 1 && seen.passes > 1 && all_share(&search::Probed::micro_batch)) {
     lines.push_back(
         fmt::format("a step has {0:g} micro batches of {1:g}, and partune found no setting for "
-                    "them. Larger ones "
-                    "are often faster; name the two settings with --vary "
+                    "them. Larger ones are often faster; name the two settings with --vary "
                     "BATCH:ACCUMULATION={1:g}:{0:g},{2:g}:1",
                     seen.batches, seen.micro_batch, seen.batches * seen.micro_batch));
   }
