@@ -185,7 +185,7 @@ def test_settings_of_a_loader_and_a_token_budget_are_found_by_name(job):
     job.partune.write("train.py", "import engine\nengine.Loop(8, 1)")
     result = job.run("--task_limit 2 -- python3 train.py worker_num=2 actor.use_dynamic_bsz=True "
                      "actor.max_token_len_per_gpu=8192 rollout.max_token_len_per_gpu=8192")
-    assert "faster: worker_num, actor.max_token_len_per_gpu\n" in result.stderr
+    assert "may try: worker_num, actor.max_token_len_per_gpu\n" in result.stderr
 
 
 def test_a_model_that_is_not_known_is_searched_without_a_pipeline(tuning):

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "tuner/invocation/names.h"
-#include "tuner/text/spelling.h"
 #include "tuner/record/user_command.h"
+#include "tuner/text/spelling.h"
 
 namespace partune::tuner {
 namespace {

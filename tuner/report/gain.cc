@@ -102,13 +102,12 @@ std::string describe_scores(const Report& report) {
       gain && gain->pairs > 0 && own->score > 0 && winner->score > 0 &&
       std::abs(std::abs(std::log(winner->score / own->score)) - std::log1p(gain->lead)) > 0.01;
   const bool has_drifted = report.ranking.noise && report.ranking.noise->drift() > 0;
-  return fmt::format(
-      "{} {} over {}, against {} with your settings over {}{}{}",
-      format_score(winner->score, winner->score_error), report.run.metric_name,
-      count_of(winner->trial_ids.size(), "trial"), format_score(own->score, own->score_error),
-      own->trial_ids.size(),
-      has_drifted ? ", both as at the end of the sweep" : "",
-                  differs ? "; the gain rests on the runs that followed each other" : "");
+  return fmt::format("{} {} over {}, against {} with your settings over {}{}{}",
+                     format_score(winner->score, winner->score_error), report.run.metric_name,
+                     count_of(winner->trial_ids.size(), "trial"),
+                     format_score(own->score, own->score_error), own->trial_ids.size(),
+                     has_drifted ? ", both as at the end of the sweep" : "",
+                     differs ? "; the gain rests on the runs that followed each other" : "");
 }
 
 std::string format_gain(const Report& report) {
