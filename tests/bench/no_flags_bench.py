@@ -25,7 +25,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("PARTUNE_BINARY", ROOT / "build" / "partune")
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "partune"
 SWEEPS = 3
-MOST_RIVALS, LEAST_SHARE_OF_RIVAL = 8, 0.7  # by their whole runs
+MOST_RIVALS, LEAST_SHARE_OF_RIVAL = 6, 0.7  # by their whole runs
 GOOD_ENOUGH = 0.95
 
 TPE = """

@@ -3,13 +3,16 @@
 import contextlib
 import os
 import select
+import shlex
 import signal
+import statistics
 import subprocess
 import time
 from pathlib import Path
 
 TURN_S = 0.25
-TURNS = 32
+TURNS = 16
+HEATS = 3  # two processes of one command may differ by a tenth for as long as they run
 # The benchmark's Trainer has epochs of this many steps, and 16 loader workers may have 32 batches
 # ready before the first step.
 EPOCH_STEPS = 20
@@ -72,8 +75,8 @@ def whole_run(command, warm_up=5, steps=25):
         return runner.speed(warm_up, steps), runner.ends_s[steps - 1]
 
 
-def race(commands):
-    """The steps per second of each. They take short turns, so a host's moods hit them all alike."""
+def heat(commands):
+    """They take short turns, so that other load on the host slows them all alike."""
     with contextlib.ExitStack() as stack:
         runners = []
         for command in commands:
@@ -84,3 +87,11 @@ def race(commands):
                 runner.run(TURN_S)
         return [each.speed(WARM_UP_OF_RACE, len(each.ends_s) // EPOCH_STEPS * EPOCH_STEPS)
                 for each in runners]
+
+
+def race(commands):
+    """The steps per second of each. Those with the same words run as one."""
+    plain = [shlex.join(shlex.split(each)) for each in commands]
+    distinct = list(dict.fromkeys(plain))
+    speeds = dict(zip(distinct, zip(*(heat(distinct) for _ in range(HEATS)))))
+    return [statistics.mean(speeds[each]) for each in plain]
