@@ -8,12 +8,16 @@ import real_paddle
 
 # Its time is in sleeps, so that the gains do not depend on the host.
 LOOP = """
-import argparse, os, time, torch
+import argparse, os, sys, time, torch
 parser = argparse.ArgumentParser()
 parser.add_argument("trait")
 parser.add_argument("--batch_size", type=int, default=2)
 parser.add_argument("--grad_accum", type=int, default=4)
-parser.add_argument("--num_workers", type=int, default=0)
+parser.set_defaults(num_workers=0)
+# Only a slow loader has the option: a quick one is worth workers on some hosts and not on others.
+has_slow_loader = sys.argv[1] in ("seeks", "preads", "fixed_cosine")
+if has_slow_loader:
+    parser.add_argument("--num_workers", type=int, default=0)
 args = parser.parse_args()
 file = open(__file__, "rb", buffering=0)
 
@@ -23,7 +27,7 @@ class Rows:
     def __getitem__(self, index):
         if args.trait == "seeks":
             file.seek(index % 500)
-        if args.trait in ("seeks", "preads", "fixed_cosine"):
+        if has_slow_loader:
             time.sleep(0.003)
         read = file.read(4) if args.trait == "seeks" else os.pread(file.fileno(), 4, index % 500)
         return torch.ones(4) + len(read)
