@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 TURN_S = 0.25
-TURNS = 16
+LEAST_TURNS = 16
 HEATS = 3  # two processes of one command may differ by a tenth for as long as they run
 # The benchmark's Trainer has epochs of this many steps, and 16 loader workers may have 32 batches
 # ready before the first step.
@@ -82,9 +82,13 @@ def heat(commands):
         for command in commands:
             runners.append(stack.enter_context(Runner(command)))
             runners[-1].run(steps=WARM_UP_OF_RACE)
-        for _ in range(TURNS):
+        turns = 0
+        # Only whole epochs count, so the slowest must finish one.
+        while turns < LEAST_TURNS or any(len(each.ends_s) < WARM_UP_OF_RACE + EPOCH_STEPS
+                                         for each in runners):
             for runner in runners:
                 runner.run(TURN_S)
+            turns += 1
         return [each.speed(WARM_UP_OF_RACE, len(each.ends_s) // EPOCH_STEPS * EPOCH_STEPS)
                 for each in runners]
 
