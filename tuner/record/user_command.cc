@@ -119,9 +119,9 @@ std::vector<SettingChange> changes_between(const storage::Run& run, const Launch
                            : tuned.edits) {
     if (reason == Edit::Reason::kOutput || place.form == Place::kVariable) continue;
     const std::string name = shown_name(place);
-    const auto shown = [&, &place = place](const Words& words, const Words& other) {
-      return !words.empty()               ? shown_value(place, words)
-             : other == Words{place.name} ? "off"
+    const auto shown = [&, &where = place](const Words& words, const Words& other) {
+      return !words.empty()               ? shown_value(where, words)
+             : other == Words{where.name} ? "off"
                                           : kNotSet;
     };
     const auto usual =
